@@ -1,0 +1,1 @@
+//! Bulkhead runs Kubernetes controllers as sandboxed WebAssembly components.
