@@ -1,0 +1,70 @@
+use granit_parser::{ErrorKind, Marker, ScanError};
+
+use crate::{MAX_ALIAS_BYTES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
+
+/// Why a text was refused, and where. It never quotes the text, which may be a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {problem}")]
+pub struct Error {
+    line: usize,
+    column: usize,
+    problem: Problem,
+}
+
+impl Error {
+    /// The line of the problem, counted from 1 across all documents.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    /// The column of the problem, in characters and counted from 1.
+    pub fn column(&self) -> usize {
+        self.column
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("{0}")]
+    Syntax(ErrorKind),
+    #[error("this character is not allowed here; put the value in double quotes")]
+    Character,
+    #[error("duplicate key; remove one of the two, or put `---` between two documents")]
+    DuplicateKey,
+    #[error("a key must be a string, number or boolean; put it in quotes")]
+    Key,
+    #[error("`<<` takes a mapping or a list of mappings")]
+    Merge,
+    #[error("an alias cannot be used inside its own anchor")]
+    Cycle,
+    #[error("JSON has no infinity or NaN; put the value in quotes")]
+    NotFinite,
+    #[error("the value does not fit its tag")]
+    Tag,
+    #[error("a second document starts here, but only one is expected")]
+    SecondDocument,
+    #[error("the text is larger than the limit of {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("the text has more than the limit of {MAX_NODES} keys and values")]
+    TooManyNodes,
+    #[error("nested deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("anchors and aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20)]
+    TooManyAliases,
+}
+
+impl Problem {
+    pub(crate) fn at(self, place: Marker) -> Error {
+        Error { line: place.line(), column: place.col() + 1, problem: self }
+    }
+}
+
+pub(crate) fn syntax(error: &ScanError) -> Error {
+    let problem = match error.kind() {
+        // The parser's own message would show the character.
+        ErrorKind::UnexpectedCharacter { .. } => Problem::Character,
+        ErrorKind::RecursionLimitExceeded => Problem::TooDeep,
+        kind => Problem::Syntax(kind.clone()),
+    };
+    problem.at(*error.marker())
+}
