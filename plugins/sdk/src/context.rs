@@ -1,0 +1,91 @@
+//! What a reconcile is given, and what it returns.
+
+use std::time::Duration;
+
+pub use crate::wit::run::Trigger;
+use crate::wit::{cache, events, queue, run, types};
+use crate::{Api, ApiError, Cache, Key, Kind, Resource, Watch, log};
+
+/// How a successful reconcile ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Run again only when something that the key depends on changes.
+    Done,
+    /// Also run again after this delay.
+    RequeueAfter(Duration),
+}
+
+/// One run of one key, and its way to the cluster.
+pub struct Context {
+    key: Key,
+    trigger: Trigger,
+    pub(crate) cluster: types::Cluster,
+}
+
+impl Context {
+    pub(crate) fn new(context: &run::Context) -> Self {
+        let types::Key { namespace, name } = context.key();
+        Self { key: Key { namespace, name }, trigger: context.trigger(), cluster: context.cluster() }
+    }
+
+    /// The key to reconcile.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// Why the key runs. Triggers are merged, so use it to explain a run and never to decide what to do.
+    pub fn trigger(&self) -> Trigger {
+        self.trigger
+    }
+
+    /// Reads from the controller's [`Watch::of::<T>()`](Watch::of).
+    pub fn cache<T: Resource>(&self) -> Cache<'_, T> {
+        Cache::new(self, T::resource_type().kind.kind)
+    }
+
+    /// Reads from the controller's watch of this name.
+    pub fn watch<'a, T>(&'a self, name: &'a str) -> Cache<'a, T> {
+        Cache::new(self, name.into())
+    }
+
+    /// Starts a watch of a kind learnt at run time, or keeps it alive, and says whether it is filled yet. The key runs
+    /// again once it is.
+    pub fn add_watch(&self, watch: &Watch) -> Result<bool, ApiError> {
+        Ok(cache::add_watch(&self.cluster, watch.to_wit())?)
+    }
+
+    /// Requests to the API server for objects of `T`.
+    pub fn api<T: Resource>(&self) -> Api<'_, T> {
+        Api::new(self, T::resource_type().kind)
+    }
+
+    /// Requests to the API server for a kind known only at run time. Its objects are read as `T`, which may be
+    /// [`Dynamic`](crate::types::Dynamic), a `serde_json::Value` or a struct of the few fields that matter.
+    pub fn dynamic<T>(&self, kind: Kind) -> Api<'_, T> {
+        Api::new(self, kind)
+    }
+
+    /// Runs a key of one of this plugin's controllers.
+    pub fn enqueue(&self, controller: &str, key: &Key) -> Result<(), ApiError> {
+        Ok(queue::enqueue(controller, &key.to_wit())?)
+    }
+
+    /// Records a Normal event on an object. A failure to record it is logged and does not fail the reconcile.
+    pub fn event(&self, object: &impl Resource, reason: &str, message: &str) {
+        self.emit(object, events::Severity::Normal, reason, message);
+    }
+
+    /// Records a Warning event on an object. A failure to record it is logged and does not fail the reconcile.
+    pub fn warning(&self, object: &impl Resource, reason: &str, message: &str) {
+        self.emit(object, events::Severity::Warning, reason, message);
+    }
+
+    fn emit<T: Resource>(&self, object: &T, severity: events::Severity, reason: &str, message: &str) {
+        let meta = object.meta();
+        let uid = Some(meta.uid.clone()).filter(|uid| !uid.is_empty());
+        let subject = events::Subject { kind: T::resource_type().kind.to_wit(), key: meta.key().to_wit(), uid };
+        if let Err(error) = events::emit(&self.cluster, &subject, severity, reason, message) {
+            log::warn!(reason = reason, error = error.message; "an event was not recorded");
+        }
+    }
+}

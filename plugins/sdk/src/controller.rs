@@ -1,0 +1,135 @@
+//! Declaring a controller.
+
+use serde::de::DeserializeOwned;
+
+use crate::wit::manifest;
+use crate::{Action, Context, Key, Kind, Resource, Result, Rule, Verb, Watch};
+
+type Reconcile = dyn Fn(&Context) -> Result<Action>;
+
+/// A work queue, the watches that feed it and the function that works it off.
+#[must_use]
+pub struct Controller {
+    pub(crate) name: String,
+    pub(crate) reconcile: Box<Reconcile>,
+    primary: Option<Kind>,
+    watches: Vec<Watch>,
+    keys: Vec<Key>,
+    rules: Vec<Rule>,
+    concurrency: Option<u32>,
+    every_replica: bool,
+}
+
+impl Controller {
+    /// A controller of the objects of `T`. `reconcile` gets each from the cache, and is not called for one that is
+    /// gone: clean up through owner references or [`Api::with_finalizer`](crate::Api::with_finalizer).
+    ///
+    /// The name, of lower-case letters, digits and `-`, is part of the controller's field manager: keep it stable.
+    pub fn of<T>(name: &str, reconcile: impl Fn(&Context, T) -> Result<Action> + 'static) -> Self
+    where
+        T: Resource + DeserializeOwned,
+    {
+        Self::of_watch(name, Watch::of::<T>(), reconcile)
+    }
+
+    /// Like [`of`](Self::of), with a narrower watch of `T`.
+    pub fn of_watch<T>(name: &str, watch: Watch, reconcile: impl Fn(&Context, T) -> Result<Action> + 'static) -> Self
+    where
+        T: Resource + DeserializeOwned,
+    {
+        let primary = watch.name.clone();
+        let controller = Self::new(name, move |cx| match cx.watch(&primary).get(cx.key())? {
+            Some(object) => reconcile(cx, object),
+            None => Ok(Action::Done),
+        });
+        Self { primary: Some(T::resource_type().kind), ..controller.watch(watch.key_by_object()) }
+    }
+
+    /// A controller of bare keys, which come from its [`watch`](Self::watch)es' key sources, from
+    /// [`key`](Self::key) and from [`Context::enqueue`].
+    pub fn new(name: &str, reconcile: impl Fn(&Context) -> Result<Action> + 'static) -> Self {
+        Self {
+            name: name.into(),
+            reconcile: Box::new(reconcile),
+            primary: None,
+            watches: Vec::new(),
+            keys: Vec::new(),
+            rules: Vec::new(),
+            concurrency: None,
+            every_replica: false,
+        }
+    }
+
+    /// Adds a watch.
+    pub fn watch(mut self, watch: Watch) -> Self {
+        self.watches.push(watch);
+        self
+    }
+
+    /// Watches `Child`, runs the owner that controls a changed one, and requests the permission to create, patch and
+    /// delete them.
+    pub fn owns<Child: Resource>(self) -> Self {
+        let watch = match self.primary.clone() {
+            Some(owner) => Watch::of::<Child>().key_by_controller_kind(owner),
+            None => Watch::of::<Child>(),
+        };
+        self.watch(watch).may::<Child>(&[Verb::Create, Verb::Patch, Verb::Delete])
+    }
+
+    /// Adds a key that always exists and runs at start: a singleton, or a periodic job if it requeues.
+    pub fn key(mut self, key: Key) -> Self {
+        self.keys.push(key);
+        self
+    }
+
+    /// Requests verbs on `T` in the whole cluster. Watches request their own.
+    pub fn may<T: Resource>(self, verbs: &[Verb]) -> Self {
+        self.rule(Rule::on::<T>(verbs))
+    }
+
+    /// Requests the permission to patch the status of `T`.
+    pub fn may_set_status<T: Resource>(self) -> Self {
+        self.rule(Rule::on::<T>(&[Verb::Patch]).subresource("status"))
+    }
+
+    /// Requests the permission to record events.
+    pub fn may_emit_events(self) -> Self {
+        self.rule(Rule::new("", ["events"], &[Verb::Create, Verb::Patch]))
+    }
+
+    /// Requests any permission. All of a plugin's controllers share what each requests.
+    pub fn rule(mut self, rule: Rule) -> Self {
+        self.rules.push(rule);
+        self
+    }
+
+    /// How many keys may run at once. The default is 4.
+    pub fn concurrency(self, keys: u32) -> Self {
+        Self { concurrency: Some(keys), ..self }
+    }
+
+    /// Runs on standby replicas too, where writes fail with [`NotLeader`](crate::ErrorKind::NotLeader).
+    pub fn on_every_replica(self) -> Self {
+        Self { every_replica: true, ..self }
+    }
+
+    pub(crate) fn declare(&self, manifest: &manifest::Manifest) {
+        let controller = manifest::Controller::new(&self.name);
+        for watch in &self.watches {
+            controller.add_watch(watch.to_wit());
+        }
+        for key in &self.keys {
+            controller.add_key(&key.to_wit());
+        }
+        if let Some(keys) = self.concurrency {
+            controller.set_concurrency(keys);
+        }
+        if self.every_replica {
+            controller.run_on_every_replica();
+        }
+        manifest.add_controller(controller);
+        for rule in self.watches.iter().filter_map(Watch::rule).chain(self.rules.iter().cloned()) {
+            manifest.request_rule(&rule.0);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! How host calls and reconciles fail.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+pub use crate::wit::types::ErrorKind;
+
+/// The result of a reconcile, or of anything that it calls.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The failure of a host call. Branch on its [`kind`](Self::kind), or pass it on with `?`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiError {
+    /// What went wrong.
+    pub kind: ErrorKind,
+    /// The server's HTTP status, or 0 if the error is not the server's.
+    pub code: u16,
+    /// The server's reason, such as `AlreadyExists`, or empty.
+    pub reason: String,
+    /// For people.
+    pub message: String,
+}
+
+impl ApiError {
+    pub(crate) fn local(kind: ErrorKind, message: String) -> Self {
+        Self { kind, code: 0, reason: String::new(), message }
+    }
+
+    /// Whether the call lost a race with another writer, so that reading again and redoing it may succeed.
+    pub fn is_race(&self) -> bool {
+        matches!(self.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists)
+    }
+}
+
+impl From<crate::wit::types::Error> for ApiError {
+    fn from(error: crate::wit::types::Error) -> Self {
+        Self { kind: error.kind, code: error.code, reason: error.reason, message: error.message }
+    }
+}
+
+impl Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+/// Why a reconcile failed. Any error converts into it with `?`, and the host retries with backoff.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error {
+    pub(crate) message: String,
+    pub(crate) terminal: bool,
+    pub(crate) max_delay: Option<Duration>,
+}
+
+impl Error {
+    /// An error with this message. It reaches the log and the status page, so keep Secret data out of it.
+    pub fn msg(message: impl Display) -> Self {
+        Self { message: message.to_string(), terminal: false, max_delay: None }
+    }
+
+    /// Gives up until something that the key depends on changes.
+    #[must_use]
+    pub fn terminal(self) -> Self {
+        Self { terminal: true, ..self }
+    }
+
+    /// Caps the backoff before the next attempt.
+    #[must_use]
+    pub fn retry_within(self, delay: Duration) -> Self {
+        Self { max_delay: Some(delay), ..self }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        Self::msg(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}
+
+/// Adds to an error what was being done.
+pub trait ResultExt<T> {
+    /// Puts `doing` before the error's message.
+    fn context(self, doing: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> ResultExt<T> for Result<T, E> {
+    fn context(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| {
+            let error = error.into();
+            Error { message: format!("{doing}: {}", error.message), ..error }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn context_keeps_how_the_error_is_retried() {
+        let failed: Result<()> = Err(Error::msg("no such region").terminal());
+        assert_eq!(
+            failed.context("choosing an image"),
+            Err(Error::msg("choosing an image: no such region").terminal())
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! Objects to and from the JSON that crosses the sandbox.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{ApiError, ErrorKind, ObjectMeta};
+
+pub(crate) fn encode(object: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, ApiError> {
+    serde_json::to_vec(object).map_err(unwritable)
+}
+
+pub(crate) fn to_value(object: &impl Serialize) -> Result<Value, ApiError> {
+    serde_json::to_value(object).map_err(unwritable)
+}
+
+fn unwritable(error: serde_json::Error) -> ApiError {
+    ApiError::local(ErrorKind::BadRequest, format!("the object cannot be written as JSON: {error}"))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, ApiError> {
+    // Tracking the path is slower, so it is left to a second attempt that only explains the failure.
+    serde_json::from_slice(json).or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
+            .map_err(|error| ApiError::local(ErrorKind::Invalid, explain(json, &error)))
+    })
+}
+
+/// Names the object and the field, but not the value: serde quotes it, and it may be secret.
+fn explain(json: &[u8], error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Named {
+        kind: String,
+        metadata: ObjectMeta,
+    }
+    let named: Named = serde_json::from_slice(json).unwrap_or_default();
+    let cause = error.inner().to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let cause = match cause.rfind("expected ") {
+        Some(start) => &cause[start..],
+        None if cause.starts_with("missing field") || cause.starts_with("recursion limit") => cause,
+        None => "the value is not valid",
+    };
+    format!("cannot read {} {}: {}: {cause}", named.kind, named.metadata.key(), error.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Deserialize)]
+    struct Sized {
+        #[serde(rename = "size")]
+        _size: u32,
+    }
+
+    #[test]
+    fn a_wrongly_typed_field_is_named_without_its_value() {
+        let json = br#"{"kind":"Disk","metadata":{"namespace":"a","name":"b"},"size":"hunter2"}"#;
+        assert_eq!(decode::<Sized>(json).unwrap_err().message, "cannot read Disk a/b: size: expected u32");
+    }
+}
