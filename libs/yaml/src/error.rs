@@ -29,6 +29,10 @@ pub(crate) enum Problem {
     Syntax(ErrorKind),
     #[error("this character is not allowed here; put the value in double quotes")]
     Character,
+    #[error("a Markdown code fence is not YAML; remove this line")]
+    CodeFence,
+    #[error("{0}; this line or the one before has a no-break space, which YAML does not take for a space")]
+    NoBreakSpace(ErrorKind),
     #[error("duplicate key; remove one of the two, or put `---` between two documents")]
     DuplicateKey,
     #[error("a key must be a string, number or boolean; put it in quotes")]
@@ -59,11 +63,16 @@ impl Problem {
     }
 }
 
-pub(crate) fn syntax(error: &ScanError) -> Error {
+/// Explains the parser's `error`, looking in `text` for what pasting from a web page leaves behind.
+pub(crate) fn syntax(error: &ScanError, text: &str) -> Error {
+    let line =
+        |back: usize| error.marker().line().checked_sub(1 + back).and_then(|n| text.lines().nth(n)).unwrap_or_default();
     let problem = match error.kind() {
+        _ if line(0).starts_with("```") => Problem::CodeFence,
         // The parser's own message would show the character.
         ErrorKind::UnexpectedCharacter { .. } => Problem::Character,
         ErrorKind::RecursionLimitExceeded => Problem::TooDeep,
+        kind if line(0).contains('\u{a0}') || line(1).contains('\u{a0}') => Problem::NoBreakSpace(kind.clone()),
         kind => Problem::Syntax(kind.clone()),
     };
     problem.at(*error.marker())

@@ -57,6 +57,7 @@ fn prepare(text: &str) -> Result<Cow<'_, str>, Error> {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     /// Where the latest event starts.
     place: Marker,
@@ -69,12 +70,12 @@ impl<'a> Reader<'a> {
     fn new(text: &'a str) -> Self {
         let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
         let parser = Parser::new_from_str_with_options(text, options);
-        Self { parser, place: Marker::new(0, 1, 0), anchors: BTreeMap::new(), nodes: 0, alias_bytes: 0 }
+        Self { text, parser, place: Marker::new(0, 1, 0), anchors: BTreeMap::new(), nodes: 0, alias_bytes: 0 }
     }
 
     fn event(&mut self) -> Result<Event<'a>, Error> {
         let Some(next) = self.parser.next() else { return Ok(Event::StreamEnd) };
-        let (event, span) = next.map_err(|error| error::syntax(&error))?;
+        let (event, span) = next.map_err(|error| error::syntax(&error, self.text))?;
         self.place = span.start;
         Ok(event)
     }
@@ -272,6 +273,12 @@ mod tests {
             let message = refusal(text);
             assert!(message.starts_with(start) && !message.contains("hunter2") && !message.contains('@'), "{message}");
         }
+    }
+
+    #[test]
+    fn leftovers_from_a_web_page_are_named() {
+        assert!(refusal("```yaml\na: 1\n```").starts_with("line 1, column 1: a Markdown code fence"));
+        assert!(refusal("a:\u{a0}1\nb: 2").contains("no-break space"));
     }
 
     #[test]
