@@ -1,1 +1,3 @@
 //! Bulkhead runs Kubernetes controllers as sandboxed WebAssembly components.
+
+pub mod dev;
