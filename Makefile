@@ -1,0 +1,51 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+CARGO ?= cargo
+
+# wasmtime takes many minutes to compile, and any other profile or choice of packages would compile it again.
+HOST := --release -p bulkhead
+OTHERS := --workspace --exclude bulkhead
+WASM := wasm32-unknown-unknown
+
+crates = $(patsubst %/Cargo.toml,%,$(wildcard $(addsuffix /Cargo.toml,$(1))))
+package = $(shell sed -n '/^name = /{s/.*"\(.*\)".*/\1/p;q;}' $(1)/Cargo.toml)
+packages = $(foreach crate,$(1),-p $(call package,$(crate)))
+component = $(WASM)/plugin/$(subst -,_,$(call package,$(1))).wasm
+
+PLUGINS := $(filter-out plugins/sdk,$(call crates,plugins/*))
+COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/guests/*)
+COMMANDS := $(call crates,tools/*)
+
+.PHONY: help run test lint dist build tools
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+
+run: dist ## Show the plugins at work on a throwaway control plane
+	demo/run
+
+test: build ## Run all tests
+	$(CARGO) test $(OTHERS)
+	$(CARGO) test $(HOST)
+
+lint: tools ## Check formatting, and run clippy and shellcheck
+	scripts/shellcheck.sh
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy $(OTHERS) --all-targets -- -D warnings
+	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
+
+dist: build ## Put the host, the tools and the plugins into dist/
+	@rm -rf dist && mkdir -p dist/plugins
+	@target=$$($(CARGO) metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'); \
+	for command in bulkhead $(notdir $(COMMANDS)); do cp -v "$$target/release/$$command" dist/; done; \
+	$(foreach plugin,$(PLUGINS),cp -v "$$target/$(call component,$(plugin))" dist/$(plugin).wasm;)
+
+build: tools ## Build the host, the tools and every component
+	$(CARGO) build $(HOST)
+	$(if $(COMMANDS),$(CARGO) build --release $(call packages,$(COMMANDS)))
+	$(if $(COMPONENTS),$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(COMPONENTS)))
+
+tools: ## Install the missing tools under .tools/
+	@scripts/tools.sh

@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Installs under .tools/ what building and testing need and this machine lacks.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+readonly RUST=1.96.0 KUBERNETES=1.34.3
+readonly PREFIX=$PWD/.tools
+PATH=$PREFIX/bin:$PATH
+
+fail() {
+    printf '%s\n' "$@" >&2
+    exit 1
+}
+
+# micromamba's installer sets up a shell function and MAMBA_EXE, and may leave PATH alone.
+micromamba=$(command -v micromamba || command -v "${MAMBA_EXE:-micromamba}" || true)
+
+# Whether a program is under .tools/ or in one of the given folders. What happens to be on PATH has an unknown version,
+# so it serves only where the pinned one cannot be installed.
+have() {
+    local program=$1 folder
+    shift
+    for folder in "$PREFIX/bin" "$@"; do
+        if [[ $folder && -x $folder/$program ]]; then return; fi
+    done
+    [[ -z $micromamba ]] && command -v "$program" >/dev/null
+}
+
+have_server() {
+    have "$1" "${KUBEBUILDER_ASSETS:-}" "${K8S_BIN:-}"
+}
+
+# A toolchain serves if it is new enough and has the wasm target, clippy and rustfmt.
+have_rust() {
+    local oldest version
+    oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    version=$(rustc --version | cut -d ' ' -f 2) &&
+        printf '%s\n' "$oldest" "$version" | sort --version-sort --check=quiet &&
+        [[ -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]] &&
+        cargo-clippy --version && rustfmt --version
+} >/dev/null 2>&1
+
+compiler=${CC:-cc}
+command -v "${compiler%% *}" >/dev/null || fail "A C compiler is missing. Get one with:" \
+    "  Debian, Ubuntu  sudo apt-get install build-essential" \
+    "  Fedora          sudo dnf install gcc" \
+    "  macOS           xcode-select --install"
+
+missing=()
+have_rust || missing+=("rust=$RUST" "rust-std-wasm32-unknown-unknown=$RUST")
+have_server etcd || missing+=(etcd=3.4.16)
+{ have_server kube-apiserver && have_server kube-controller-manager; } || missing+=("kubernetes-server=$KUBERNETES")
+have kubectl || missing+=("kubernetes-client=$KUBERNETES")
+have crane || missing+=(crane=0.21.6)
+have kustomize || missing+=(kustomize=5.8.1)
+have helm || missing+=(kubernetes-helm=4.2.0)
+((${#missing[@]})) || exit 0
+
+[[ ! -L $PREFIX ]] || fail ".tools is a link to an installation that lacks ${missing[*]}." \
+    "Add them there, or remove the link."
+
+[[ $micromamba ]] ||
+    fail "micromamba is missing. It is needed to install ${missing[*]} under .tools/." \
+        "It is a single file: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+
+echo "Installing ${missing[*]} under .tools/"
+if [[ -d $PREFIX/conda-meta ]]; then action=install; else action=create; fi
+"$micromamba" "$action" --yes --quiet --prefix "$PREFIX" --override-channels --channel conda-forge "${missing[@]}"
