@@ -64,8 +64,11 @@ fn read_file(file: &Path) -> Result<Vec<Value>> {
 }
 
 fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<()> {
+    ensure!(!document.as_str().is_some_and(|text| text.starts_with("//")), "`//` starts no comment here; use `#`");
     ensure!(document.is_object(), "expected an object with `apiVersion`, `kind` and `metadata`");
-    if required(&document, "kind")?.ends_with("List")
+    required(&document, "kind")?;
+    // Lists go by many kinds, and none has a name.
+    if document["metadata"]["name"].is_null()
         && let Some(Value::Array(items)) = document.get_mut("items")
     {
         let mut items = items.drain(..).zip(1..);
@@ -132,6 +135,7 @@ mod tests {
         for (text, cause) in [
             (nameless.as_str(), "bad.yaml: document 2: item 1: `metadata.name` is missing"),
             ("- a\n", "bad.yaml: document 1: expected an object"),
+            ("// Samples\n{\"kind\":\"List\"}", "bad.yaml: document 1: `//` starts no comment"),
             ("a: [\n", "bad.yaml: "),
         ] {
             let error = format!("{:#}", read(&[("bad.yaml", text)]).unwrap_err());
