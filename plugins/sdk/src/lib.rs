@@ -38,6 +38,7 @@ mod json;
 mod kube;
 pub mod log;
 mod metrics;
+pub mod names;
 pub mod oci;
 mod plugin;
 mod resource;
