@@ -3,6 +3,7 @@
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::selector::strings;
@@ -19,7 +20,19 @@ pub struct Crd {
     namespaced: bool,
     short_names: Vec<String>,
     categories: Vec<String>,
-    columns: Vec<[&'static str; 3]>,
+    max_name_length: Option<u32>,
+    columns: Vec<Column>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Column {
+    name: &'static str,
+    #[serde(rename = "type")]
+    type_: &'static str,
+    json_path: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority: Option<u8>,
 }
 
 impl Crd {
@@ -31,6 +44,7 @@ impl Crd {
             namespaced: true,
             short_names: Vec::new(),
             categories: Vec::new(),
+            max_name_length: None,
             columns: Vec::new(),
         }
     }
@@ -50,9 +64,20 @@ impl Crd {
         Self { categories: strings(names), ..self }
     }
 
+    /// Limits the length of its objects' names, such as to 63 if they become label values.
+    pub fn max_name_length(self, characters: u32) -> Self {
+        Self { max_name_length: Some(characters), ..self }
+    }
+
     /// Adds a column to `kubectl get`: `column("Age", "date", ".metadata.creationTimestamp")`.
     pub fn column(mut self, name: &'static str, type_: &'static str, json_path: &'static str) -> Self {
-        self.columns.push([name, type_, json_path]);
+        self.columns.push(Column { name, type_, json_path, priority: None });
+        self
+    }
+
+    /// Adds a column that only `kubectl get -o wide` shows.
+    pub fn wide_column(mut self, name: &'static str, type_: &'static str, json_path: &'static str) -> Self {
+        self.columns.push(Column { name, type_, json_path, priority: Some(1) });
         self
     }
 
@@ -66,6 +91,9 @@ impl Crd {
         schema["properties"]["apiVersion"] = json!({"type": "string"});
         schema["properties"]["kind"] = json!({"type": "string"});
         schema["properties"]["metadata"] = json!({"type": "object"});
+        if let Some(characters) = self.max_name_length {
+            schema["properties"]["metadata"]["properties"]["name"] = json!({"type": "string", "maxLength": characters});
+        }
         if let Some(Value::Array(required)) = schema.get_mut("required") {
             required.retain(|field| field != "metadata");
         }
@@ -75,8 +103,7 @@ impl Crd {
             version["subresources"] = json!({"status": {}});
         }
         version["schema"] = json!({"openAPIV3Schema": schema});
-        let column = |[name, type_, path]: &[&str; 3]| json!({"name": name, "type": type_, "jsonPath": path});
-        set_unless_empty(&mut version, "additionalPrinterColumns", self.columns.iter().map(column).collect());
+        set_unless_empty(&mut version, "additionalPrinterColumns", self.columns.iter().map(|it| json!(it)).collect());
 
         let mut names = json!({"kind": kind.kind, "plural": plural, "singular": kind.kind.to_ascii_lowercase()});
         set_unless_empty(&mut names, "shortNames", self.short_names.iter().map(|name| json!(name)).collect());

@@ -34,12 +34,12 @@ macro_rules! plugin {
                 }
 
                 fn reconcile(context: &run::Context) -> run::Outcome {
-            $crate::__private::reconcile($describe, context)
+                    $crate::__private::reconcile($describe, context)
                 }
             }
 
             #[cfg(target_family = "wasm")]
-            $crate::bindings::export!(BulkheadExports with_types_in $crate::bindings);
+    $crate::bindings::export!(BulkheadExports with_types_in $crate::bindings);
         };
     };
 }
