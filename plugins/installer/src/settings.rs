@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bulkhead_sdk::names::{is_namespace, is_object_name};
 use bulkhead_sdk::prelude::*;
 
 /// Image references, by the key that names each in messages.
@@ -99,16 +100,16 @@ impl Settings {
                 return Err(Error::msg(format!("{key}: must be at least 1")));
             }
         }
-        for (key, name) in [
-            ("imagesConfigMap.namespace", &self.images_config_map.namespace),
-            ("imagesConfigMap.name", &self.images_config_map.name),
-            ("pullSecret.namespace", &self.pull_secret.namespace),
-            ("pullSecret.name", &self.pull_secret.name),
-            ("namespace", &self.namespace),
-            ("clusterOperator", &self.cluster_operator),
+        for (key, name, is_valid) in [
+            ("imagesConfigMap.namespace", &self.images_config_map.namespace, is_namespace as fn(&str) -> bool),
+            ("imagesConfigMap.name", &self.images_config_map.name, is_object_name),
+            ("pullSecret.namespace", &self.pull_secret.namespace, is_namespace),
+            ("pullSecret.name", &self.pull_secret.name, is_object_name),
+            ("namespace", &self.namespace, is_namespace),
+            ("clusterOperator", &self.cluster_operator, is_object_name),
         ] {
-            if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.')) {
-                let rule = "use lower-case letters, digits, `-` and `.`";
+            if !is_valid(name) {
+                let rule = "use lower-case letters, digits and inner `-`";
                 return Err(Error::msg(format!("{key}: {name:?} is not a Kubernetes name; {rule}")));
             }
         }
