@@ -1,3 +1,5 @@
 //! Bulkhead runs Kubernetes controllers as sandboxed WebAssembly components.
 
 pub mod dev;
+
+pub mod oci;
