@@ -103,6 +103,8 @@ impl Cache {
 
     pub fn commit(&self, shelf: Shelf, key: Key, draft: NamedTempFile) -> io::Result<File> {
         let file = draft.persist(self.path(shelf, key))?;
+        // Its last write may be long ago, and writes are timed by a coarser clock than uses.
+        file.set_modified(SystemTime::now())?;
         let size = file.metadata()?.len().max(BLOCK);
         let mut allowance = self.allowance.lock();
         *allowance = match allowance.checked_sub(size) {
