@@ -1,0 +1,119 @@
+//! The `log` import, and a plugin's standard output and error.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::IntCounter;
+
+use super::{Limits, Rate};
+use crate::cluster::Key;
+use crate::controller::{Run, Trigger};
+use crate::observe::logging::{self, Level, PLUGIN_TARGET, one_line};
+use crate::observe::metrics::METRICS;
+
+/// Of a message, and of all its fields together.
+pub const LONGEST_TEXT: usize = 8192;
+
+/// One plugin's share of the log.
+pub struct PluginLog {
+    plugin: Arc<str>,
+    /// The host's, if none.
+    level: Option<Level>,
+    rate: Rate,
+    dropped: IntCounter,
+}
+
+impl PluginLog {
+    pub fn new(plugin: Arc<str>, level: Option<Level>, limits: &Limits) -> Arc<Self> {
+        let rate = Rate::new(limits.log_lines_per_second, Duration::from_secs(10));
+        Arc::new(Self { dropped: METRICS.dropped_lines.with_label_values(&[&plugin]), plugin, level, rate })
+    }
+
+    /// The log of one reconcile or, with no run, of `describe`.
+    pub fn of(self: &Arc<Self>, run: Option<&Run>) -> Arc<RunLog> {
+        let about = |run: &Run| (run.controller.spec.name.clone(), run.key.clone(), run.trigger.clone(), run.id);
+        Arc::new(RunLog { plugin: self.clone(), run: run.map(about), last_words: Mutex::default() })
+    }
+}
+
+pub struct RunLog {
+    plugin: Arc<PluginLog>,
+    /// The controller, key, trigger and id.
+    run: Option<(String, Key, Trigger, u64)>,
+    last_words: Mutex<Option<String>>,
+}
+
+impl RunLog {
+    pub fn enabled(&self, level: Level) -> bool {
+        level <= self.plugin.level.unwrap_or_else(logging::level)
+    }
+
+    /// A line from the plugin.
+    pub fn write(&self, level: Level, message: &str, fields: &[(String, String)]) {
+        if level == Level::Error {
+            self.remember(message);
+        }
+        if self.admits(level) {
+            let pairs = fields
+                .iter()
+                .take(64)
+                .map(|(name, value)| format!("{}={:?}", cut(name, 128), cut(value, LONGEST_TEXT)));
+            let fields = pairs.collect::<Vec<_>>().join(" ");
+            self.emit(level, message, None, Some(cut(&fields, LONGEST_TEXT)).filter(|fields| !fields.is_empty()));
+        }
+    }
+
+    /// A line from the host about this run.
+    pub fn report(&self, level: Level, message: &str, error: Option<&str>) {
+        if self.admits(level) {
+            self.emit(level, message, error, None);
+        }
+    }
+
+    /// Keeps a line as the likely cause, should the run go on to trap.
+    pub fn remember(&self, line: &str) {
+        *self.last_words.lock() = Some(cut(line, 1024).into());
+    }
+
+    pub fn last_words(&self) -> Option<String> {
+        self.last_words.lock().take()
+    }
+
+    fn admits(&self, level: Level) -> bool {
+        let wanted = self.enabled(level);
+        let admitted = wanted && self.plugin.rate.try_take();
+        if wanted && !admitted {
+            self.plugin.dropped.inc();
+        }
+        admitted
+    }
+
+    fn emit(&self, level: Level, message: &str, error: Option<&str>, fields: Option<&str>) {
+        let run = self.run.as_ref();
+        let (plugin, controller) = (&*self.plugin.plugin, run.map(|(controller, ..)| controller.as_str()));
+        let (key, trigger) =
+            (run.map(|(_, key, ..)| key.to_string()), run.map(|(_, _, trigger, _)| trigger.to_string()));
+        let (reconcile_id, error) =
+            (run.map(|(.., id)| format!("{id:016x}")), error.map(|error| cut(error, LONGEST_TEXT)));
+        let (message, fields) =
+            (one_line(cut(message, LONGEST_TEXT)), fields.map(|it| tracing::field::display(one_line(it))));
+        macro_rules! line {
+            ($level:ident) => {
+                tracing::$level!(target: PLUGIN_TARGET, plugin, controller, key, trigger, reconcile_id, error, fields, "{message}")
+            };
+        }
+        match level {
+            Level::Error => line!(error),
+            Level::Warn => line!(warn),
+            Level::Info => line!(info),
+            Level::Debug => line!(debug),
+            Level::Trace => line!(trace),
+        }
+    }
+}
+
+/// At most `bytes` of the text.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}

@@ -1,0 +1,50 @@
+//! The `clock`, `random` and `verbosity` imports.
+
+use serde::Serialize;
+
+use super::{Call, Scope, Session};
+use crate::cluster::{Error, ErrorKind};
+use crate::observe::logging::{self, Level};
+
+const MOST_RANDOM_BYTES: u32 = 65_536;
+
+impl Session {
+    /// In milliseconds since the Unix epoch.
+    pub fn now(&mut self) -> u64 {
+        jiff::Timestamp::now().as_millisecond().try_into().unwrap_or(0)
+    }
+
+    pub fn random_bytes(&mut self, count: u32) -> Result<Vec<u8>, Error> {
+        if count > MOST_RANDOM_BYTES {
+            let message = format!("asked for {count} random bytes, and the limit is {MOST_RANDOM_BYTES}");
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
+        let mut bytes = vec![0; count as usize];
+        getrandom::fill(&mut bytes).map_err(|error| Error::new(ErrorKind::Other, error))?;
+        Ok(bytes)
+    }
+}
+
+#[derive(Serialize)]
+pub struct GetVerbosity;
+
+impl Call for GetVerbosity {
+    const NAME: &'static str = "verbosity.get";
+    type Reply = Level;
+
+    async fn perform(self, scope: &mut Scope) -> Result<Level, Error> {
+        scope.plugin.permit.require_verbosity().map(|()| logging::level())
+    }
+}
+
+#[derive(Serialize)]
+pub struct SetVerbosity(pub Level);
+
+impl Call for SetVerbosity {
+    const NAME: &'static str = "verbosity.set";
+    type Reply = ();
+
+    async fn perform(self, scope: &mut Scope) -> Result<(), Error> {
+        scope.plugin.permit.require_verbosity().map(|()| logging::set_level(self.0))
+    }
+}

@@ -1,0 +1,143 @@
+//! The `client` import's writes.
+
+use serde::Serialize;
+
+use super::client::Options;
+use super::payload::{Payload, delete_options, json_patch};
+use super::{Call, Permit, Scope};
+use crate::cluster::{Error, Key, Object, Request, Resource, Target, Verb, Written};
+use crate::controller::Intent;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    Create,
+    Update,
+    MergePatch,
+    JsonPatch,
+    StrategicPatch,
+    Apply,
+    Delete,
+}
+
+impl Method {
+    fn verb(self) -> Verb {
+        match self {
+            Self::Create => Verb::Create,
+            Self::Update => Verb::Update,
+            Self::MergePatch | Self::JsonPatch | Self::StrategicPatch | Self::Apply => Verb::Patch,
+            Self::Delete => Verb::Delete,
+        }
+    }
+
+    fn content_type(self) -> &'static str {
+        match self {
+            Self::Create | Self::Update | Self::Delete => "application/json",
+            Self::MergePatch => "application/merge-patch+json",
+            Self::JsonPatch => "application/json-patch+json",
+            Self::StrategicPatch => "application/strategic-merge-patch+json",
+            Self::Apply => "application/apply-patch+yaml",
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Write {
+    pub method: Method,
+    pub options: Options,
+    /// None for a create, whose body has it.
+    pub key: Option<Key>,
+    /// Empty for a delete.
+    pub body: String,
+}
+
+/// A write as it will be sent.
+struct Prepared {
+    key: Key,
+    body: String,
+    /// The resource version that the object must have.
+    version: Option<String>,
+}
+
+impl Call for Write {
+    const NAME: &'static str = "client.write";
+    /// The object; empty for a delete.
+    type Reply = String;
+
+    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<String, Error> {
+        let (method, options, permit) = (self.method, &self.options, &plugin.permit);
+        let resource = permit.resolve(&options.kind).await?;
+        let Prepared { key, body, version } = self.prepare(&resource)?;
+        let target = match (method, options.subresource.as_deref()) {
+            (Method::Create, None) => Target::home(&resource, &key)?,
+            (_, subresource) => Target::object(&resource, &key, subresource)?,
+        };
+        let default_manager = || format!("bulkhead/{}/{}", permit.plugin, run.controller.spec.name);
+        let request = self.request(permit, &target, default_manager)?.body(method.content_type(), body);
+
+        let pending = (!options.dry_run).then(|| run.will_write(&resource, &key, &plugin.controllers));
+        let reply = permit.send(request, &target).await?;
+        let deleted = (method == Method::Delete).then_some(&key);
+        if let Some(pending) = pending.filter(|_| options.addresses_object())
+            && let Some(written) = Written::from_reply(&reply.body, deleted)
+        {
+            let required = version.map_or(0, |version| Object::version_number(&version));
+            let intent = match method {
+                Method::Delete => Intent::Unknown,
+                _ if reply.code == 201 || (required != 0 && required != written.version) => Intent::Changed,
+                Method::JsonPatch => Intent::Operations(&self.body),
+                _ => Intent::Fields(&self.body),
+            };
+            pending.answered(&written, intent);
+        }
+        match method {
+            Method::Delete => Ok(String::new()),
+            _ if options.addresses_object() => options.present(&reply.body, &resource, false),
+            _ => Ok(reply.body),
+        }
+    }
+}
+
+impl Write {
+    fn prepare(&self, resource: &Resource) -> Result<Prepared, Error> {
+        let (options, mut version) = (&self.options, self.options.resource_version.clone());
+        let mut key = resource.scoped(self.key.as_ref().unwrap_or(&Key::new(None, "")));
+        let body = match self.method {
+            Method::Delete => delete_options(options),
+            Method::JsonPatch => json_patch(&self.body, options)?,
+            method => {
+                let payload = Payload::parse(&self.body)?;
+                if method == Method::Create {
+                    key = resource.scoped(&payload.key());
+                }
+                version = version.or_else(|| payload.version());
+                payload.complete(
+                    resource,
+                    &key,
+                    options,
+                    matches!(method, Method::Create | Method::Update | Method::Apply),
+                )?
+            }
+        };
+        Ok(Prepared { key, body, version })
+    }
+
+    fn request(
+        &self,
+        permit: &Permit,
+        target: &Target<'_>,
+        default_manager: impl FnOnce() -> String,
+    ) -> Result<Request, Error> {
+        let (method, options) = (self.method, &self.options);
+        let request = permit.request(method.verb(), target, None)?.query_if("dryRun", options.dry_run.then_some("All"));
+        if method == Method::Apply && options.subresource.is_none() && options.uid.as_ref().is_none_or(String::is_empty)
+        {
+            permit.require(Verb::Create, target, None)?;
+        }
+        if method == Method::Delete {
+            return Ok(request);
+        }
+        let request = request.query("fieldManager", &options.field_manager.clone().unwrap_or_else(default_manager));
+        Ok(request.query_if("force", (method == Method::Apply && options.force).then_some("true")))
+    }
+}

@@ -1,0 +1,78 @@
+//! The `bulkhead` command, one file for each subcommand.
+
+mod crds;
+mod dev;
+mod inspect;
+mod loading;
+mod run;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::observe::logging::{self, LogOptions};
+
+/// Runs Kubernetes controllers as sandboxed WebAssembly components.
+#[derive(Parser)]
+#[command(name = "bulkhead", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the plugins in a folder against a cluster
+    Run(run::Args),
+    /// Run the plugins in a folder against a throwaway control plane on this machine
+    Dev(dev::Args),
+    /// Show a plugin's controllers, watches, permissions and settings
+    Inspect(inspect::Args),
+    /// Print the CRDs of the plugins in a folder, ready for `kubectl apply -f -`
+    Crds(crds::Args),
+    /// The host's own child process
+    #[command(hide = true)]
+    CompileComponent { entry: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::init(&cli.log);
+    match execute(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", logging::one_line(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    // This one thread serves watches, requests and probes. Guests have their own.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Run(args) => run::execute(args).await,
+            Command::Dev(args) => dev::execute(args).await,
+            Command::Inspect(args) => inspect::execute(args).await,
+            Command::Crds(args) => crds::execute(args).await,
+            Command::CompileComponent { entry } => crate::sandbox::compile_standard_input(&entry),
+        }
+    });
+    runtime.shutdown_background();
+    result
+}
+
+/// Writes to standard output. A reader that has had enough, as `head` does, is no error.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,122 @@
+//! `bulkhead run`: the host itself.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::loading::LoadOptions;
+use crate::cluster::{Client, Cluster, ConnectOptions};
+use crate::observe::server::{self, Observed};
+use crate::oci::{self, Images};
+use crate::plugin::{Services, Supervisor, scan};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    host: HostOptions,
+
+    #[command(flatten)]
+    cluster: ConnectOptions,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct HostOptions {
+    /// The folder of `.wasm` plugins and their settings files; changes to it take effect as they happen
+    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
+    pub plugins: PathBuf,
+
+    /// Serve /healthz, /readyz and /metrics here, such as 127.0.0.1:8080 [default: nowhere]
+    #[arg(long, env = "BULKHEAD_LISTEN", value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+
+    /// How long running reconciles may go on after SIGTERM
+    #[arg(long, env = "BULKHEAD_SHUTDOWN_GRACE", value_name = "SECONDS", default_value_t = 20)]
+    shutdown_grace: u32,
+
+    #[command(flatten)]
+    pub load: LoadOptions,
+
+    #[command(flatten)]
+    images: oci::Options,
+}
+
+pub async fn execute(args: Args) -> Result<()> {
+    let mut stop = StopSignals::new()?;
+    run_host(args.host, &args.cluster, &mut stop, || Ok(())).await
+}
+
+/// Runs until a signal comes. `ready` is called once the host is.
+pub async fn run_host(
+    options: HostOptions,
+    cluster: &ConnectOptions,
+    stop: &mut StopSignals,
+    ready: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    scan(&options.plugins)?;
+    let cluster = Arc::new(Cluster::new(Client::new(cluster).await?));
+    let listener = match options.listen {
+        Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
+        None => None,
+    };
+    let (loader, images) = (options.load.loader()?, Images::new(options.load.cache_dir()?, options.images)?);
+    let grace = Duration::from_secs(options.shutdown_grace.into());
+    let supervisor = Supervisor::start(options.plugins, loader, Services { cluster, images }, grace)?;
+    if let Some(listener) = listener {
+        tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
+        tokio::spawn(server::serve(listener, supervisor.clone()));
+    }
+
+    let announce = async {
+        while !supervisor.unready().is_empty() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        tracing::info!("ready");
+        ready()?;
+        give_back_memory().await;
+        Ok(())
+    };
+    let result = tokio::select! {
+        () = supervisor.follow_folder() => Ok(()),
+        result = announce => result,
+        () = stop.next() => Ok(()),
+    };
+    tracing::info!("stopping");
+    tokio::select! {
+        () = supervisor.stop() => {}
+        () = stop.next() => tracing::warn!("stopping at once"),
+    }
+    result
+}
+
+/// glibc keeps what a list or a burst of work once needed, unless it is asked not to. Never returns.
+async fn give_back_memory() {
+    loop {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        #[allow(unsafe_code)]
+        // SAFETY: It takes no pointer, and only releases pages that the allocator holds free.
+        let _ = tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+    }
+}
+
+/// SIGTERM and SIGINT, from the moment that this exists.
+pub struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub fn new() -> Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

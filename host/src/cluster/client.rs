@@ -1,0 +1,217 @@
+//! Sends requests to the API server: once each, and always with a deadline.
+//!
+//! kube supplies the configuration, authentication and transport. Its retries are off, since they repeat writes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::client::Body;
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Error, ErrorKind, Request};
+use crate::observe::metrics::METRICS;
+
+const HOST_AGENT: &str = concat!("bulkhead/", env!("CARGO_PKG_VERSION"));
+const REQUEST_SECONDS: u64 = 60;
+const WATCH_SECONDS: u64 = 90;
+
+/// Which cluster to use, and how long to wait for it.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ConnectOptions {
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
+    #[arg(long, env = "BULKHEAD_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, env = "BULKHEAD_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// How long a request may take, its body included
+    #[arg(long, env = "BULKHEAD_REQUEST_TIMEOUT", value_name = "SECONDS", default_value_t = REQUEST_SECONDS, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub request_timeout: u64,
+
+    /// How long a watch lasts before it is renewed, which bounds how long a dead connection goes unnoticed
+    #[arg(long, env = "BULKHEAD_WATCH_TIMEOUT", value_name = "SECONDS", default_value_t = WATCH_SECONDS, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub watch_timeout: u64,
+}
+
+impl ConnectOptions {
+    pub fn of(kubeconfig: PathBuf) -> Self {
+        Self {
+            kubeconfig: Some(kubeconfig),
+            context: None,
+            request_timeout: REQUEST_SECONDS,
+            watch_timeout: WATCH_SECONDS,
+        }
+    }
+
+    async fn config(&self) -> anyhow::Result<Config> {
+        let in_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let in_env = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None if in_env || in_home || self.context.is_some() => Kubeconfig::read(),
+            None => {
+                let advice = "no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod";
+                return Config::incluster().context(advice);
+            }
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await };
+        // A parser's further lines quote the file, which holds credentials.
+        let first_line = |error: kube::config::KubeconfigError| error.to_string().lines().next().map(str::to_owned);
+        config
+            .await
+            .map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {}", first_line(error).unwrap_or_default()))
+    }
+}
+
+/// Who a request is for, if not the host itself.
+#[derive(Debug)]
+pub struct Caller {
+    user_agent: HeaderValue,
+    impersonate: Option<HeaderValue>,
+}
+
+impl Caller {
+    pub fn new(name: &str, impersonate: Option<&str>) -> anyhow::Result<Self> {
+        let user_agent = format!("{HOST_AGENT} plugin/{name}").try_into()?;
+        Ok(Self { user_agent, impersonate: impersonate.map(HeaderValue::try_from).transpose()? })
+    }
+
+    /// The user that the API server takes it for, if that is not the host's.
+    pub fn user(&self) -> Option<&str> {
+        self.impersonate.as_ref()?.to_str().ok()
+    }
+}
+
+/// A successful response.
+pub struct Reply {
+    pub code: u16,
+    pub body: String,
+}
+
+#[derive(Clone)]
+pub struct Client(Arc<Connection>);
+
+struct Connection {
+    kube: kube::Client,
+    server: String,
+    runtime: Handle,
+    request_timeout: Duration,
+    watch_timeout: Duration,
+}
+
+impl Client {
+    /// Sends nothing yet. Its connections live on the current runtime, whichever one a request comes from.
+    pub async fn new(options: &ConnectOptions) -> anyhow::Result<Self> {
+        let mut config = options.config().await?;
+        config.default_retry = false;
+        Ok(Self(Arc::new(Connection {
+            server: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
+            kube: config.try_into().map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?,
+            runtime: Handle::current(),
+            request_timeout: Duration::from_secs(options.request_timeout),
+            watch_timeout: Duration::from_secs(options.watch_timeout),
+        })))
+    }
+
+    pub fn runtime(&self) -> &Handle {
+        &self.0.runtime
+    }
+
+    pub(super) fn watch_timeout(&self) -> Duration {
+        self.0.watch_timeout
+    }
+
+    pub(super) fn request_timeout(&self) -> Duration {
+        self.0.request_timeout
+    }
+
+    /// Sends the request and reads the whole reply. Dropping the future abandons it.
+    pub async fn send(&self, request: Request) -> Result<Reply, Error> {
+        let (client, lost) = (self.clone(), lost_kind(&request));
+        let exchange = async move {
+            let (code, body) = client.open(&request).await?;
+            Ok(Reply { code, body: read(body, &request).await? })
+        };
+        let timeout = self.0.request_timeout;
+        let task = self.0.runtime.spawn(async move { tokio::time::timeout(timeout, exchange).await });
+        match AbortOnDropHandle::new(task).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_)) => Err(Error::new(lost, format_args!("the API server did not answer within {timeout:?}"))),
+            Err(_) => Err(Error::new(lost, "the host is shutting down")),
+        }
+    }
+
+    /// Sends the request and returns a successful response's status and body. The deadline is the caller's.
+    pub(super) async fn open(&self, request: &Request) -> Result<(u16, Body), Error> {
+        let response = self.0.kube.send(to_http(request)?).await;
+        let code = response.as_ref().map(http::Response::status).ok();
+        let code_label = code.as_ref().map_or("<error>", http::StatusCode::as_str);
+        METRICS.requests.with_label_values(&[code_label, request.verb.method().as_str(), &self.0.server]).inc();
+
+        let (head, body) = response.map_err(|error| self.transport_error(&error, request))?.into_parts();
+        if head.status.is_success() {
+            return Ok((head.status.as_u16(), body));
+        }
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = read(body, request).await.unwrap_or_default();
+        Err(Error::from_status(Some(head.status.as_u16()), retry_after, &body, request.asked))
+    }
+
+    fn transport_error(&self, error: &kube::Error, request: &Request) -> Error {
+        let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+        let unsent = matches!(error, kube::Error::Auth(_))
+            || causes().any(|cause| cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect));
+        let cause = match error {
+            // An exec plugin's failure quotes its output, which may hold credentials.
+            kube::Error::Auth(_) => "the kubeconfig's credentials cannot be obtained".into(),
+            _ => causes().last().map(ToString::to_string).unwrap_or_default(),
+        };
+        let kind = if unsent { ErrorKind::Unavailable } else { lost_kind(request) };
+        Error::new(kind, format_args!("no answer from the API server at {}: {cause}", self.0.server))
+    }
+}
+
+/// What it means that a request, once sent, got no whole answer.
+fn lost_kind(request: &Request) -> ErrorKind {
+    if request.verb.writes() { ErrorKind::OutcomeUnknown } else { ErrorKind::Unavailable }
+}
+
+fn to_http(request: &Request) -> Result<http::Request<Body>, Error> {
+    let caller = request.caller.as_deref();
+    let mut builder = http::Request::builder()
+        .method(request.verb.method())
+        .uri(&request.uri)
+        .header(ACCEPT, HeaderValue::from_static(request.accept))
+        .header(USER_AGENT, caller.map_or(HeaderValue::from_static(HOST_AGENT), |it| it.user_agent.clone()));
+    if let Some(user) = caller.and_then(|caller| caller.impersonate.as_ref()) {
+        builder = builder.header("impersonate-user", user);
+    }
+    if !request.body.is_empty() {
+        builder = builder.header(CONTENT_TYPE, HeaderValue::from_static(request.content_type));
+    }
+    builder.body(request.body.clone().into()).map_err(Error::bad_request)
+}
+
+async fn read(body: Body, request: &Request) -> Result<String, Error> {
+    let (mut body, mut bytes) = (Limited::new(body, request.longest_reply), Vec::new());
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| match error.is::<LengthLimitError>() {
+            true => {
+                Error::new(ErrorKind::LimitExceeded, format_args!("the reply is over {} bytes", request.longest_reply))
+            }
+            false => Error::new(lost_kind(request), format_args!("the API server's reply broke off: {error}")),
+        })?;
+        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+    }
+    String::from_utf8(bytes).map_err(|_| Error { kind: lost_kind(request), ..Error::unreadable("a reply") })
+}

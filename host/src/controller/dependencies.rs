@@ -1,0 +1,227 @@
+//! What each key has read, indexed so that a change costs only what it affects.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::cluster::{Change, FieldPath, Key, LabelSelector, Labels};
+
+/// Past either, a further dependency stands for its whole watch.
+const MOST_PER_KEY: usize = 1000;
+const MOST_IN_ALL: usize = 1_000_000;
+
+pub(super) type FeedId = u32;
+
+/// Something that was read from one watch.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Dependency {
+    feed: FeedId,
+    topic: Topic,
+    /// Narrows the topic. An empty one sorts first.
+    labels: LabelSelector,
+}
+
+/// What a change can be looked up by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Topic {
+    /// No object: only whether the watch is filled.
+    Condition,
+    Object(Key),
+    Index {
+        index: usize,
+        value: Box<str>,
+    },
+    Objects {
+        namespace: Option<Box<str>>,
+        label: Option<Box<(String, String)>>,
+    },
+}
+
+impl Dependency {
+    pub fn condition(feed: FeedId) -> Self {
+        Self::on(feed, Topic::Condition)
+    }
+
+    pub fn object(feed: FeedId, key: &Key) -> Self {
+        if key.is_reasonable() { Self::on(feed, Topic::Object(key.clone())) } else { Self::condition(feed) }
+    }
+
+    pub fn index(feed: FeedId, index: usize, value: &str) -> Self {
+        if value.len() <= 1024 {
+            Self::on(feed, Topic::Index { index, value: value.into() })
+        } else {
+            Self::everything(feed)
+        }
+    }
+
+    pub fn objects(feed: FeedId, namespace: Option<&str>, labels: &LabelSelector) -> Self {
+        if namespace.map_or(0, str::len) + labels.to_string().len() > 1024 {
+            return Self::everything(feed);
+        }
+        let label = labels.anchor().map(|(label, value)| Box::new((label.into(), value.into())));
+        Self { feed, topic: Topic::Objects { namespace: namespace.map(Into::into), label }, labels: labels.clone() }
+    }
+
+    fn everything(feed: FeedId) -> Self {
+        Self::on(feed, Topic::Objects { namespace: None, label: None })
+    }
+
+    fn on(feed: FeedId, topic: Topic) -> Self {
+        Self { feed, topic, labels: LabelSelector::default() }
+    }
+}
+
+/// A key's dependencies, each sorted.
+#[derive(Default)]
+struct Read {
+    /// As of its last successful run, with those of failed runs since.
+    before: Vec<Arc<Dependency>>,
+    /// In the run under way.
+    now: Vec<Arc<Dependency>>,
+}
+
+#[derive(Default)]
+pub(super) struct Dependencies {
+    /// Equal dependencies are one allocation.
+    readers: BTreeSet<(Arc<Dependency>, Key)>,
+    by_key: HashMap<Key, Read>,
+}
+
+impl Dependencies {
+    /// The running `key` has read something.
+    pub fn add(&mut self, key: &Key, mut dependency: Dependency) {
+        let read = self.by_key.entry(key.clone()).or_default();
+        let is_in = |sorted: &[Arc<Dependency>], it: &Dependency| sorted.binary_search_by(|other| (**other).cmp(it));
+        let full = read.now.len() >= MOST_PER_KEY
+            || read.before.len() >= 2 * MOST_PER_KEY
+            || self.readers.len() >= MOST_IN_ALL;
+        if full && is_in(&read.now, &dependency).is_err() && is_in(&read.before, &dependency).is_err() {
+            dependency = Dependency::everything(dependency.feed);
+        }
+        let Err(position) = is_in(&read.now, &dependency) else { return };
+        let shared = match is_in(&read.before, &dependency) {
+            Ok(known) => read.before[known].clone(),
+            Err(_) => {
+                let dependency = Arc::new(dependency);
+                let equal = from(&self.readers, dependency.clone()).next().filter(|(other, _)| *other == dependency);
+                let shared = equal.map_or(dependency, |(equal, _)| equal.clone());
+                self.readers.insert((shared.clone(), key.clone()));
+                shared
+            }
+        };
+        read.now.insert(position, shared);
+    }
+
+    /// Ends the key's run. Success replaces what it depends on; a failure may have stopped short, and only adds.
+    pub fn finish(&mut self, key: &Key, succeeded: bool) {
+        let Some(Read { before, mut now }) = self.by_key.remove(key) else { return };
+        let unread: Vec<_> = before.into_iter().filter(|it| now.binary_search(it).is_err()).collect();
+        if succeeded {
+            unread.into_iter().for_each(|dependency| _ = self.readers.remove(&(dependency, key.clone())));
+        } else {
+            now.extend(unread);
+            now.sort();
+        }
+        if !now.is_empty() {
+            now.shrink_to_fit();
+            self.by_key.insert(key.clone(), Read { before: now, now: Vec::new() });
+        }
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        let Read { before, now } = self.by_key.remove(key).unwrap_or_default();
+        before.into_iter().chain(now).for_each(|dependency| _ = self.readers.remove(&(dependency, key.clone())));
+    }
+
+    /// The keys that depend on anything in this watch.
+    pub fn of_feed(&self, feed: FeedId) -> impl Iterator<Item = &Key> {
+        let all = from(&self.readers, Arc::new(Dependency::condition(feed)));
+        all.take_while(move |(dependency, _)| dependency.feed == feed).map(|(_, key)| key)
+    }
+
+    /// Adds to `keys` those that depend on the old or the new state of a changed object.
+    pub fn affected(&self, feed: FeedId, indexes: &[FieldPath], change: &Change<'_>, keys: &mut BTreeSet<Key>) {
+        let mut collect = |topic: Topic, labels: &Labels<'_>| {
+            let start = Arc::new(Dependency::on(feed, topic));
+            let readers =
+                from(&self.readers, start.clone()).take_while(|(it, _)| it.feed == feed && it.topic == start.topic);
+            keys.extend(readers.filter(|(it, _)| it.labels.matches(labels)).map(|(_, key)| key.clone()));
+        };
+        collect(Topic::Object(change.key.clone()), &Labels::default());
+
+        // Most watches are read only by name, and then the object need not be looked into.
+        let past_names = Arc::new(Dependency::on(feed, Topic::Index { index: 0, value: "".into() }));
+        if from(&self.readers, past_names).next().is_none_or(|(dependency, _)| dependency.feed != feed) {
+            return;
+        }
+        for object in change.old.into_iter().chain(change.new) {
+            let labels = object.labels();
+            for (index, path) in indexes.iter().enumerate() {
+                object
+                    .values(path)
+                    .into_iter()
+                    .for_each(|value| collect(Topic::Index { index, value: value.into() }, &labels));
+            }
+            for namespace in [None].into_iter().chain(change.key.namespace().map(Some)) {
+                for label in [None].into_iter().chain(labels.iter().map(Some)) {
+                    let label = label.map(|(label, value)| Box::new((label.into(), value.into())));
+                    collect(Topic::Objects { namespace: namespace.map(Into::into), label }, &labels);
+                }
+            }
+        }
+    }
+
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.readers.is_empty() && self.by_key.is_empty()
+    }
+}
+
+fn from(
+    readers: &BTreeSet<(Arc<Dependency>, Key)>,
+    start: Arc<Dependency>,
+) -> impl Iterator<Item = &(Arc<Dependency>, Key)> {
+    readers.range((start, Key::new(None, ""))..)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::{Cause, Object, Shape};
+
+    fn key(name: &str) -> Key {
+        Key::new(None, name)
+    }
+
+    fn woken_by(dependencies: &Dependencies, name: &str) -> usize {
+        let (key, object) =
+            Object::parse(&format!(r#"{{"metadata":{{"name":"{name}"}}}}"#), &Shape::default()).unwrap();
+        let mut keys = BTreeSet::new();
+        dependencies.affected(
+            0,
+            &[],
+            &Change { key: &key, old: None, new: Some(&object), cause: Cause::Event },
+            &mut keys,
+        );
+        keys.len()
+    }
+
+    #[test]
+    fn success_replaces_what_a_key_depends_on_and_failure_adds_to_it() {
+        let mut dependencies = Dependencies::default();
+        for (name, succeeded, woken) in [("a", true, [1, 0, 0]), ("b", false, [1, 1, 0]), ("c", true, [0, 0, 1])] {
+            dependencies.add(&key("k"), Dependency::object(0, &key(name)));
+            dependencies.finish(&key("k"), succeeded);
+            assert_eq!(["a", "b", "c"].map(|name| woken_by(&dependencies, name)), woken);
+        }
+        dependencies.forget(&key("k"));
+        assert!(dependencies.is_empty());
+    }
+
+    #[test]
+    fn past_the_cap_a_key_depends_on_the_whole_watch() {
+        let mut dependencies = Dependencies::default();
+        (0..5000).for_each(|number| dependencies.add(&key("k"), Dependency::object(0, &key(&number.to_string()))));
+        dependencies.finish(&key("k"), true);
+        assert_eq!((dependencies.readers.len(), woken_by(&dependencies, "4999")), (MOST_PER_KEY + 1, 1));
+    }
+}

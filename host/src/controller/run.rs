@@ -1,0 +1,277 @@
+//! One run of one key: reads from the caches, and notes what it reads and writes so that a change runs it again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::dependencies::Dependency;
+use super::echo::EventId;
+use super::feed::{Condition, Feed};
+use super::{Controller, Intent, KeySource, Trigger, WatchSpec};
+use crate::cluster::{Content, Error, ErrorKind, Key, LabelSelector, Object, Resource, Selection, Store, Written};
+
+/// How long a cached read waits to see its plugin's own writes.
+const OWN_WRITES_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Run {
+    pub controller: Arc<Controller>,
+    pub key: Key,
+    pub trigger: Trigger,
+    /// Follows the run through the log.
+    pub id: u64,
+    /// The run must end now, and do nothing more.
+    pub cancelled: CancellationToken,
+    /// The resources that it has read live, and so may know more of than a cache shows.
+    read_live: Vec<Resource>,
+}
+
+/// Which of a watch's objects to read.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Query {
+    pub watch: String,
+    pub namespace: Option<String>,
+    pub labels: LabelSelector,
+    /// An index's name and a value.
+    pub index: Option<(String, String)>,
+}
+
+/// Cached reads.
+impl Run {
+    pub(super) fn new(controller: Arc<Controller>, key: Key, trigger: Trigger, cancelled: CancellationToken) -> Self {
+        Self { controller, key, trigger, id: fastrand::u64(..), cancelled, read_live: Vec::new() }
+    }
+
+    pub async fn get(&self, watch: &str, key: &Key) -> Result<Option<String>, Error> {
+        let feed = self.controller.feed(watch)?;
+        let stores = self.stores_of(&feed)?;
+        let Some(resource) = stores.first().map(|store| &store.source.resource) else { return Ok(None) };
+        let key = resource.scoped(key);
+        if resource.namespaced && key.namespace().is_none() {
+            return Err(Error::bad_request(format_args!("{} {:?} needs a namespace", feed.kind, key.name())));
+        }
+        let Some(store) = stores.iter().find(|store| store.source.covers(key.namespace())) else { return Ok(None) };
+        self.patiently(&feed, store.shows_writes_to(&self.controller.owner, &key)).await?;
+        Ok(store.get(&key, || self.depend_on_object(&feed, &key)).map(|object| object.to_json(&feed.spec.kind)))
+    }
+
+    /// Fails rather than return more than `most_bytes`.
+    pub async fn list(&self, query: &Query, most_bytes: usize) -> Result<Vec<String>, Error> {
+        let feed = self.controller.feed(&query.watch)?;
+        let index = query.index.as_ref().map(|(name, value)| {
+            let position = feed.spec.indexes.iter().position(|(declared, _)| declared == name);
+            let missing = || Error::bad_request(format_args!("watch {:?} has no index {name:?}", query.watch));
+            position.map(|position| (position, value.as_str())).ok_or_else(missing)
+        });
+        let (index, mut found, mut bytes) = (index.transpose()?, Vec::new(), 0);
+        query.labels.check()?;
+        for store in self.stores_of(&feed)?.iter() {
+            let namespace = query.namespace.as_deref().filter(|_| store.source.resource.namespaced);
+            if let Some(label) =
+                query.labels.labels().find(|label| !store.source.shape.keeps(&["metadata", "labels", label]))
+            {
+                return Err(Error::bad_request(format_args!(
+                    "watch {:?} does not keep the label {label}",
+                    query.watch
+                )));
+            }
+            if !store.source.covers(namespace) {
+                continue;
+            }
+            self.patiently(&feed, store.shows_writes_in(&self.controller.owner, namespace)).await?;
+            let dependency = match index {
+                Some((index, value)) => Dependency::index(feed.id, index, value),
+                None => Dependency::objects(feed.id, namespace, &query.labels),
+            };
+            let selection =
+                Selection { namespace, index: index.map(|(index, value)| (&feed.spec.indexes[index].1, value)) };
+            for (_, object) in store.select(selection, || self.depend(dependency)) {
+                if query.labels.is_empty() || query.labels.matches(&object.labels()) {
+                    let json = object.to_json(&feed.spec.kind);
+                    bytes += json.len();
+                    if bytes > most_bytes {
+                        let message =
+                            format!("the objects are over {most_bytes} bytes (limits.replyBytes): narrow the query");
+                        return Err(Error::new(ErrorKind::LimitExceeded, message));
+                    }
+                    found.push(json);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Starts a watch, or keeps it alive, and says whether it is filled. The key runs again when that changes.
+    pub fn add_watch(&self, watch: &WatchSpec) -> Result<bool, Error> {
+        let feed = self.controller.add_feed(watch);
+        if feed.spec != *watch {
+            return Err(Error::bad_request(format_args!("another watch is already named {:?}", watch.name)));
+        }
+        feed.touch();
+        self.depend(Dependency::condition(feed.id));
+        match feed.condition() {
+            Condition::Waiting(reason) if matches!(reason.kind, ErrorKind::NotGranted | ErrorKind::Forbidden) => {
+                Err(reason)
+            }
+            condition => Ok(matches!(condition, Condition::Filled(_))),
+        }
+    }
+
+    fn stores_of(&self, feed: &Feed) -> Result<Arc<[Arc<Store>]>, Error> {
+        let unfilled = match feed.condition() {
+            Condition::Filled(stores) => return Ok(stores),
+            Condition::Absent => Ok(Arc::default()),
+            Condition::Waiting(reason) if matches!(reason.kind, ErrorKind::NotGranted | ErrorKind::Forbidden) => {
+                Err(reason)
+            }
+            Condition::Waiting(reason) => Err(Error { kind: ErrorKind::NotSynced, ..reason }),
+            Condition::Starting => {
+                Err(Error::new(ErrorKind::NotSynced, format_args!("watch {:?} is not filled yet", feed.spec.name)))
+            }
+        };
+        self.depend(Dependency::condition(feed.id));
+        unfilled
+    }
+
+    async fn patiently(&self, feed: &Feed, caught_up: impl Future<Output = ()>) -> Result<(), Error> {
+        let mut caught_up = std::pin::pin!(caught_up);
+        // There is seldom anything to wait for, and then no timer is needed.
+        if futures::poll!(&mut caught_up).is_ready() {
+            return Ok(());
+        }
+        tokio::time::timeout(OWN_WRITES_PATIENCE, caught_up).await.map_err(|_| {
+            let message =
+                format!("watch {:?} has not shown the plugin's own writes in {OWN_WRITES_PATIENCE:?}", feed.spec.name);
+            Error::new(ErrorKind::NotSynced, message)
+        })
+    }
+
+    fn depend(&self, dependency: Dependency) {
+        self.controller.schedule.depend(&self.key, dependency);
+    }
+
+    fn depend_on_object(&self, feed: &Feed, key: &Key) {
+        let wakes_anyway = *key == self.key && feed.spec.key_sources.contains(&KeySource::Object);
+        if !wakes_anyway {
+            self.depend(Dependency::object(feed.id, key));
+        }
+    }
+}
+
+/// Live requests. Each is noted before it is sent, so that no change after the server's answer is missed.
+impl Run {
+    pub fn will_get(&mut self, resource: &Resource, key: &Key) {
+        self.watching(resource, key.namespace()).iter().for_each(|(feed, _)| self.depend_on_object(feed, key));
+        self.note_live_read(resource);
+    }
+
+    pub fn will_list(&mut self, resource: &Resource, namespace: Option<&str>, labels: &LabelSelector) {
+        for (feed, store) in self.watching(resource, namespace) {
+            let kept = labels.labels().all(|label| store.source.shape.keeps(&["metadata", "labels", label]));
+            let any = LabelSelector::default();
+            self.depend(Dependency::objects(feed.id, namespace, if kept { labels } else { &any }));
+        }
+        self.note_live_read(resource);
+    }
+
+    /// `key` has an empty name if the server is to make one up. `siblings` are the plugin's controllers, this one too.
+    pub fn will_write(&self, resource: &Resource, key: &Key, siblings: &[Arc<Controller>]) -> PendingWrite<'_> {
+        self.controller.schedule.begin_write(&self.key);
+        let mut caches = Vec::new();
+        for controller in siblings {
+            for (feed, store) in watching(controller, resource, key.namespace()) {
+                let feed = Arc::ptr_eq(controller, &self.controller).then_some(feed);
+                let before = store.get(key, || feed.iter().for_each(|feed| self.depend_on_object(feed, key)));
+                caches.push(Affected { feed, store, before });
+            }
+        }
+        PendingWrite { run: self, named: !key.name().is_empty(), caches, echoes: Vec::new() }
+    }
+
+    fn watching(&self, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Feed>, Arc<Store>)> {
+        for feed in self.controller.feeds.read().values().map(|it| &it.feed) {
+            let is_kind = feed.spec.kind.kind == resource.kind.kind && feed.spec.kind.group() == resource.kind.group();
+            if is_kind && feed.stores().is_empty() {
+                self.depend(Dependency::condition(feed.id));
+            }
+        }
+        watching(&self.controller, resource, namespace)
+    }
+
+    fn note_live_read(&mut self, resource: &Resource) {
+        if !self.read_live.contains(resource) {
+            self.read_live.push(resource.clone());
+        }
+    }
+}
+
+fn watching(controller: &Controller, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Feed>, Arc<Store>)> {
+    let mut found = Vec::new();
+    for feed in
+        controller.feeds.read().values().map(|it| &it.feed).filter(|feed| feed.spec.kind.kind == resource.kind.kind)
+    {
+        let stores = feed.stores();
+        let covering =
+            stores.iter().filter(|it| it.source.resource.same_objects(resource) && it.source.covers(namespace));
+        found.extend(covering.map(|store| (feed.clone(), store.clone())));
+    }
+    found
+}
+
+/// A cache that a write may show up in.
+struct Affected {
+    /// If it is the writing controller's.
+    feed: Option<Arc<Feed>>,
+    store: Arc<Store>,
+    before: Option<Arc<Object>>,
+}
+
+/// A write under way. If it is dropped unanswered, every event wakes the key.
+pub struct PendingWrite<'a> {
+    run: &'a Run,
+    named: bool,
+    caches: Vec<Affected>,
+    echoes: Vec<EventId>,
+}
+
+impl PendingWrite<'_> {
+    /// The write went through.
+    pub fn answered(mut self, written: &Written<'_>, intent: Intent<'_>) {
+        let run = self.run;
+        for Affected { feed, store, before } in &self.caches {
+            store.expect(&run.controller.owner, written, before.is_some());
+            let Some(feed) = feed else { continue };
+            let selected = written.object.filter(|object| store.source.selects(object));
+            let after =
+                selected.and_then(|object| Object::parse(object, &store.source.shape).ok()).map(|(_, after)| after);
+            if !self.named {
+                // The name is known only now, and the object may have changed already.
+                let held = store.get(&written.key, || run.depend_on_object(feed, &written.key));
+                if store.version() > written.version && held.as_deref() != after.as_ref() {
+                    let trigger = Trigger::Change { kind: feed.kind.clone(), object: Some(written.key.clone()) };
+                    run.controller.schedule.wake(&run.key, trigger);
+                }
+            }
+            let is_echo = |after: &Object| match (intent, before) {
+                (_, Some(before)) if before.version() >= after.version() => false,
+                (Intent::Changed, _) => true,
+                (_, Some(before)) => {
+                    // What a smaller shape leaves out cannot be compared, but the key may have read it live.
+                    let resource = &store.source.resource;
+                    let sees_all = store.source.shape.content == Content::Whole
+                        || !run.read_live.iter().any(|read| read.same_objects(resource));
+                    sees_all && intent.explains(&before.to_json(&resource.kind), &after.to_json(&resource.kind))
+                }
+                (_, None) => false,
+            };
+            self.echoes.extend(after.filter(is_echo).and_then(|after| EventId::of(feed.id, &after)));
+        }
+    }
+}
+
+impl Drop for PendingWrite<'_> {
+    fn drop(&mut self) {
+        self.run.controller.schedule.end_write(&self.run.key, std::mem::take(&mut self.echoes));
+    }
+}

@@ -1,0 +1,44 @@
+//! The HTTP routes for probes and metrics.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use prometheus::proto::MetricFamily;
+use prometheus::{TEXT_FORMAT, TextEncoder};
+use tokio::net::TcpListener;
+
+/// What the routes ask of the running host.
+pub trait Observed: Send + Sync {
+    /// Why it is not ready; nothing, if it is.
+    fn unready(&self) -> Vec<String>;
+    fn metrics(&self) -> Vec<MetricFamily>;
+}
+
+type Host = State<Arc<dyn Observed>>;
+
+pub async fn serve(listener: TcpListener, host: Arc<dyn Observed>) -> std::io::Result<()> {
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
+    axum::serve(listener, routes.with_state(host)).await
+}
+
+async fn ready(State(host): Host) -> impl IntoResponse {
+    match &host.unready()[..] {
+        [] => (StatusCode::OK, "ok\n".into()),
+        reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons.join("\n") + "\n"),
+    }
+}
+
+async fn metrics(State(host): Host) -> Result<impl IntoResponse, (StatusCode, String)> {
+    let text = TextEncoder::new().encode_to_string(&host.metrics());
+    Ok((
+        [(header::CONTENT_TYPE, TEXT_FORMAT)],
+        text.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?,
+    ))
+}

@@ -1,0 +1,227 @@
+//! Keeps the running plugins in step with the folder. Each has a task of its own, so none waits for another.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::proto::MetricFamily;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::running::{Running, Shift};
+use super::{Files, Loaded, Loader, Refusal, Services, scan};
+use crate::cluster::{Error, ErrorKind};
+use crate::controller::Readiness;
+use crate::observe::metrics::METRICS;
+use crate::observe::server::Observed;
+
+/// A change takes effect once two scans in a row have seen it.
+const SCAN_INTERVAL: Duration = Duration::from_millis(300);
+/// How long the reconciles of a replaced or removed version may go on.
+const RELOAD_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Supervisor {
+    folder: PathBuf,
+    loader: Loader,
+    services: Services,
+    shutdown_grace: Duration,
+    slots: Mutex<BTreeMap<String, Slot>>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+    was_ready: AtomicBool,
+}
+
+/// One name in the folder. It is loading while it has neither a running version nor a refusal.
+struct Slot {
+    /// None once they are gone.
+    files: watch::Sender<Option<Files>>,
+    running: Option<Arc<Running>>,
+    /// Of its newest files. An older version may still be running.
+    refusal: Option<Refusal>,
+}
+
+impl Supervisor {
+    /// Starts to load the plugins that the folder holds now.
+    pub fn start(
+        folder: PathBuf,
+        loader: Loader,
+        services: Services,
+        shutdown_grace: Duration,
+    ) -> anyhow::Result<Arc<Self>> {
+        let found = scan(&folder)?;
+        if found.is_empty() {
+            tracing::warn!(folder = ?folder, "there are no plugins yet: drop a .wasm file into the folder");
+        }
+        let (slots, tasks, stopping, was_ready) = Default::default();
+        let supervisor = Arc::new(Self { folder, loader, services, shutdown_grace, slots, tasks, stopping, was_ready });
+        found.iter().for_each(|(name, files)| supervisor.update(name, Some(files)));
+        Ok(supervisor)
+    }
+
+    /// Follows the folder for ever.
+    pub async fn follow_folder(self: &Arc<Self>) {
+        let (mut previous, mut failing) = (BTreeMap::new(), false);
+        loop {
+            tokio::time::sleep(SCAN_INTERVAL).await;
+            self.running().iter().for_each(|running| running.guest.drop_idle());
+            let folder = self.folder.clone();
+            let found = match tokio::task::spawn_blocking(move || scan(&folder))
+                .await
+                .unwrap_or_else(|error| Err(error.into()))
+            {
+                Ok(found) => found,
+                Err(error) => {
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::error!(error = format!("{error:#}"), "the plugins run on as they are");
+                    }
+                    continue;
+                }
+            };
+            let known: Vec<_> = self.slots.lock().keys().filter(|name| !found.contains_key(*name)).cloned().collect();
+            for name in found.keys().chain(&known).filter(|name| found.get(*name) == previous.get(*name)) {
+                self.update(name, found.get(name));
+            }
+            (previous, failing) = (found, false);
+        }
+    }
+
+    /// Lets running reconciles end, within the grace period.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    fn update(self: &Arc<Self>, name: &str, files: Option<&Files>) {
+        let mut slots = self.slots.lock();
+        if let Some(slot) = slots.get(name) {
+            if slot.files.borrow().as_ref() != files {
+                slot.files.send_replace(files.cloned());
+            }
+        } else if let Some(files) = files {
+            let (sender, receiver) = watch::channel(Some(files.clone()));
+            slots.insert(name.into(), Slot { files: sender, running: None, refusal: None });
+            self.tasks.spawn(self.clone().tend(name.into(), receiver));
+        }
+    }
+
+    /// Runs one plugin through its versions, until its files are gone or the host stops.
+    async fn tend(self: Arc<Self>, name: String, mut files: watch::Receiver<Option<Files>>) {
+        let mut shift = Shift::default();
+        METRICS.load_errors.with_label_values(&[&name]);
+        loop {
+            let Some(current) = files.borrow_and_update().clone() else { break };
+            let loaded = tokio::select! {
+                loaded = self.loader.load(&current) => loaded,
+                _ = files.changed() => continue,
+                () = self.stopping.cancelled() => break,
+            };
+            let replaced = match loaded {
+                Ok(loaded) => self.replace(loaded, &mut shift).await,
+                Err(refusal) => Err(refusal),
+            };
+            self.record(&name, replaced.err());
+            tokio::select! {
+                _ = files.changed() => {}
+                () = self.stopping.cancelled() => break,
+            }
+        }
+        if self.stopping.is_cancelled() {
+            return shift.end(self.shutdown_grace).await;
+        }
+        shift.end(RELOAD_GRACE).await;
+        self.slots.lock().remove(&name);
+        METRICS.forget_plugin(&name);
+        tracing::info!(plugin = name, "plugin removed");
+    }
+
+    /// The old version's reconciles have all ended before the new one's begin.
+    async fn replace(&self, loaded: Loaded, shift: &mut Shift) -> Result<(), Refusal> {
+        let (name, required) = (loaded.name.clone(), loaded.settings.required);
+        let old = self.slots.lock().get(&*name).and_then(|slot| slot.running.clone());
+        if old.is_some_and(|old| old.digest == loaded.program.digest && old.settings == loaded.settings) {
+            return Ok(());
+        }
+        let new = Running::start(loaded, &self.services, Arc::default());
+        let new = new.map_err(|error| Refusal { cause: format!("{error:#}"), required })?;
+        std::mem::take(shift).end(RELOAD_GRACE).await;
+        *shift = new.begin_shift(self.loader.sandbox.runtime(), |_| true);
+        tracing::info!(
+            plugin = &*name,
+            version = new.version,
+            digest = new.digest,
+            paused = new.settings.paused,
+            "plugin loaded"
+        );
+        let _old = self.slots.lock().get_mut(&*name).map(|slot| slot.running.replace(new));
+        Ok(())
+    }
+
+    fn record(&self, plugin: &str, refusal: Option<Refusal>) {
+        let mut slots = self.slots.lock();
+        let Some(slot) = slots.get_mut(plugin) else { return };
+        if let Some(Refusal { cause, .. }) = &refusal {
+            METRICS.load_errors.with_label_values(&[plugin]).inc();
+            match slot.running {
+                Some(_) => tracing::error!(plugin, cause, "plugin refused; its old version runs on"),
+                None => tracing::error!(plugin, cause, "plugin refused"),
+            }
+        }
+        METRICS.plugin_up.with_label_values(&[plugin]).set(slot.running.is_some().into());
+        slot.refusal = refusal;
+    }
+
+    fn running(&self) -> Vec<Arc<Running>> {
+        self.slots.lock().values().filter_map(|slot| slot.running.clone()).collect()
+    }
+}
+
+impl Observed for Supervisor {
+    /// Readiness is for the start: nothing that is dropped in later takes the host out of service.
+    fn unready(&self) -> Vec<String> {
+        if self.was_ready.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
+        let reasons: Vec<_> = self.slots.lock().iter().flat_map(|(name, slot)| slot.unready(name)).collect();
+        self.was_ready.store(reasons.is_empty(), Ordering::Relaxed);
+        reasons
+    }
+
+    fn metrics(&self) -> Vec<MetricFamily> {
+        self.services.cluster.caches.publish_sizes();
+        let mut of_plugins = BTreeMap::new();
+        self.running().iter().for_each(|running| running.environment.metrics.collect_into(&mut of_plugins));
+        METRICS.gather().into_iter().chain(of_plugins.into_values()).collect()
+    }
+}
+
+impl Slot {
+    fn unready(&self, name: &str) -> Vec<String> {
+        let Some(running) = &self.running else {
+            return match &self.refusal {
+                None => vec![format!("plugin {name} is loading")],
+                Some(refusal) if refusal.required => {
+                    vec![format!("plugin {name} is required, and was refused: {refusal}")]
+                }
+                Some(_) => Vec::new(),
+            };
+        };
+        let reasons = running.environment.controllers.iter().filter_map(|controller| match controller.readiness() {
+            Readiness::Starting => Some(format!("controller {name}/{} is filling its caches", controller.spec.name)),
+            Readiness::Waiting(error) if concerns_the_host(&error) => {
+                Some(format!("controller {name}/{}: {error}", controller.spec.name))
+            }
+            Readiness::Waiting(_) | Readiness::Ready => None,
+        });
+        reasons.collect()
+    }
+}
+
+/// The API server cannot be reached, does not know the host, or is overloaded: no reason of one plugin's own.
+fn concerns_the_host(error: &Error) -> bool {
+    matches!((error.kind, error.code), (ErrorKind::Unavailable | ErrorKind::OutcomeUnknown, 0 | 429) | (_, 401))
+}

@@ -1,0 +1,187 @@
+//! Calls into one plugin, and the instances that serve them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use wasmtime::component::Resource;
+use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime_wasi::I32Exit;
+
+use super::Program;
+use super::bindings::Plugin;
+use super::lanes::{Interruption, Meter};
+use super::memory::MemoryBudget;
+use super::state::State;
+use crate::capability::log::{RunLog, cut};
+use crate::capability::manifest::Manifest;
+use crate::capability::{Limits, Session};
+use crate::controller::Outcome;
+use crate::observe::logging::Level;
+use crate::observe::metrics::METRICS;
+
+/// What a guest may pass to one host call. The API server takes no request of even half this size.
+const LARGEST_ARGUMENTS: usize = 8 << 20;
+/// An instance is worth keeping only while there is work: a new one takes a fraction of a millisecond.
+const IDLE_LIFETIME: Duration = Duration::from_secs(3);
+
+pub struct Guest {
+    name: Arc<str>,
+    program: Program,
+    limits: Limits,
+    meter: Arc<Meter>,
+    slots: Semaphore,
+    /// The most recently used last.
+    idle: Mutex<Vec<(Instant, Instance)>>,
+}
+
+struct Instance {
+    store: Store<State>,
+    exports: Plugin,
+}
+
+/// A call that did not return. Its instance is gone.
+struct Abort {
+    /// For the metric.
+    cause: &'static str,
+    message: String,
+}
+
+/// What a call does with its instance.
+type Invoke<T> = for<'a> fn(&'a mut Instance) -> BoxFuture<'a, wasmtime::Result<T>>;
+
+impl Guest {
+    pub fn new(name: Arc<str>, program: Program, limits: Limits) -> Self {
+        let meter = Arc::new(Meter::new(METRICS.cpu.with_label_values(&[&name])));
+        Self {
+            name,
+            program,
+            limits,
+            meter,
+            slots: Semaphore::new(limits.concurrency.get() as usize),
+            idle: Mutex::default(),
+        }
+    }
+
+    /// What the plugin declared, and its own verdict on its settings.
+    pub async fn describe(&self, session: Session) -> anyhow::Result<(Manifest, Result<(), String>)> {
+        let invoke: Invoke<_> = |Instance { store, exports }| {
+            Box::pin(async move {
+                let manifest = store.data_mut().handles.hold(0, Manifest::default())?;
+                let lent = Resource::new_borrow(manifest.rep());
+                let verdict = exports.bulkhead_controller_reconciler().call_describe(&mut *store, lent).await?;
+                Ok((
+                    store.data_mut().handles.release(manifest)?,
+                    verdict.map_err(|refusal| cut(&refusal, 2048).to_owned()),
+                ))
+            })
+        };
+        let described = self.call(None, session, &CancellationToken::new(), invoke).await;
+        described.map(|(described, _)| described).map_err(|abort| anyhow!("describe failed: {}", abort.message))
+    }
+
+    /// Must be called on the sandbox's runtime.
+    pub async fn reconcile(&self, session: Session, cancelled: &CancellationToken) -> Outcome {
+        let invoke: Invoke<_> = |Instance { store, exports }| {
+            Box::pin(async move {
+                let context = store.data_mut().handles.hold(0, ())?;
+                let lent = Resource::new_borrow(context.rep());
+                let outcome = exports.bulkhead_controller_reconciler().call_reconcile(&mut *store, lent).await?;
+                store.data_mut().handles.release(context).map(|()| Outcome::from(outcome))
+            })
+        };
+        // Waiting for a slot counts against no limit.
+        let _slot = self.slots.acquire().await;
+        let reused = self.idle.lock().pop().map(|(_, instance)| instance);
+        match self.call(reused, session, cancelled, invoke).await {
+            Ok((outcome, instance)) => {
+                let state = instance.store.data();
+                if !state.memory.is_half_spent() && !state.handles.is_cluttered() {
+                    self.idle.lock().push((Instant::now(), instance));
+                }
+                outcome
+            }
+            Err(Abort { cause, message }) => {
+                METRICS.aborts.with_label_values(&[&*self.name, cause]).inc();
+                Outcome::retry(message)
+            }
+        }
+    }
+
+    /// Drops the instances that have not been needed lately.
+    pub fn drop_idle(&self) {
+        let mut idle = self.idle.lock();
+        let unneeded = idle.partition_point(|(since, _)| since.elapsed() > IDLE_LIFETIME);
+        let _dropped_after_the_lock: Vec<_> = idle.drain(..unneeded).collect();
+        drop(idle);
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        reused: Option<Instance>,
+        session: Session,
+        cancelled: &CancellationToken,
+        invoke: Invoke<T>,
+    ) -> Result<(T, Instance), Abort> {
+        let (linked, log, urgent) = (self.program.linked.clone(), session.log.clone(), session.run().is_some());
+        let (mut store, exports) = reused.map_or_else(|| (self.new_store(), None), |it| (it.store, Some(it.exports)));
+        store.data_mut().set_session(Some(session));
+        // A start function runs guest code too, so instantiating is within the limits.
+        let call = async move {
+            store.set_epoch_deadline(1);
+            let exports = match exports {
+                Some(exports) => exports,
+                None => {
+                    linked.instantiate_async(&mut store).await.map_err(|error| trapped(&error, &mut store, &log))?
+                }
+            };
+            let mut instance = Instance { store, exports };
+            let result = invoke(&mut instance).await.map_err(|error| trapped(&error, &mut instance.store, &log))?;
+            instance.store.data_mut().set_session(None);
+            Ok((result, instance))
+        };
+        let ended = self.program.lanes.run(Box::pin(call), &self.meter, &self.limits, cancelled, urgent).await;
+        ended.unwrap_or_else(|interruption| Err(self.interrupted(interruption)))
+    }
+
+    fn new_store(&self) -> Store<State> {
+        let memory = MemoryBudget::new(self.limits.memory, METRICS.instance_memory.with_label_values(&[&self.name]));
+        let mut store = Store::new(self.program.linked.engine(), State::new(memory));
+        store.limiter(|state| &mut state.memory);
+        store.set_hostcall_fuel(LARGEST_ARGUMENTS);
+        // wasmtime's own yield would be polled again at once, ahead of the lane's other tasks.
+        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store
+    }
+
+    fn interrupted(&self, interruption: Interruption) -> Abort {
+        let Limits { cpu_seconds, timeout_seconds, .. } = self.limits;
+        let (cause, message) = match interruption {
+            Interruption::Cpu => ("cpu", format!("it used more than {cpu_seconds} s of CPU (limits.cpuSeconds)")),
+            Interruption::Timeout => {
+                ("timeout", format!("it ran for more than {timeout_seconds} s (limits.timeoutSeconds)"))
+            }
+            Interruption::Cancelled => ("cancelled", "the plugin was stopped".into()),
+        };
+        Abort { cause, message }
+    }
+}
+
+fn trapped(error: &wasmtime::Error, store: &mut Store<State>, log: &RunLog) -> Abort {
+    store.data_mut().set_session(None);
+    let (cause, message) = match (error.downcast_ref::<Trap>(), error.downcast_ref::<I32Exit>(), log.last_words()) {
+        _ if store.data().memory.exceeded => ("memory", error.root_cause().to_string()),
+        (Some(Trap::StackOverflow), ..) => ("trap", "it overflowed its stack".into()),
+        (Some(Trap::UnreachableCodeReached), _, Some(last_words)) => ("trap", format!("it aborted: {last_words}")),
+        (_, Some(I32Exit(code)), _) => ("trap", format!("it exited with status {code}")),
+        _ => ("trap", format!("it trapped: {}", error.root_cause())),
+    };
+    if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+        log.report(Level::Error, "the plugin trapped", Some(&backtrace.to_string()));
+    }
+    Abort { cause, message }
+}

@@ -1,0 +1,5 @@
+//! The contract's imports. Each only keeps an option on a handle or turns its arguments into a capability's call.
+
+mod cluster;
+mod declare;
+mod host;

@@ -1,0 +1,105 @@
+//! Runs plugins as WebAssembly components, within their limits. This is the only user of wasmtime.
+
+mod bindings;
+mod compile;
+mod convert;
+mod guest;
+mod handles;
+mod imports;
+mod lanes;
+mod memory;
+mod output;
+mod state;
+mod ticker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+pub use compile::compile_standard_input;
+pub use guest::Guest;
+use sha2::{Digest, Sha256};
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Config, Engine};
+
+use self::bindings::{Plugin, PluginPre};
+use self::compile::CompileCache;
+use self::lanes::Lanes;
+use self::state::State;
+
+/// A component in any language fits several times over.
+pub const LARGEST_COMPONENT: u64 = 128 << 20;
+
+const EXPORT: &str = "bulkhead:controller/reconciler@";
+const CONTRACT_VERSION: &str = "0.1";
+
+pub struct Sandbox {
+    linker: Linker<State>,
+    cache: CompileCache,
+    lanes: Arc<Lanes>,
+}
+
+/// A compiled and linked plugin.
+#[derive(Clone)]
+pub struct Program {
+    /// Of the component's bytes, as `sha256:…`.
+    pub digest: String,
+    linked: PluginPre<State>,
+    lanes: Arc<Lanes>,
+}
+
+fn engine() -> Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).wasm_memory64(false);
+    Ok(Engine::new(&config)?)
+}
+
+impl Sandbox {
+    /// Compiled code is kept in `cache_dir`, which no one else may be able to write.
+    pub fn new(cache_dir: PathBuf) -> Result<Self> {
+        let engine = engine()?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        Ok(Self { linker, lanes: Arc::new(Lanes::new(&engine)?), cache: CompileCache::new(engine, cache_dir)? })
+    }
+
+    /// Where reconciles are to start. Guests must never run on the runtime that serves watches and probes.
+    pub fn runtime(&self) -> &tokio::runtime::Handle {
+        self.lanes.fast()
+    }
+
+    /// Compiles a component, unless that has been done before, and links it.
+    pub async fn load(&self, bytes: Vec<u8>) -> Result<Program> {
+        check_header(&bytes)?;
+        let (digest, bytes) = tokio::task::spawn_blocking(|| (hex::encode(Sha256::digest(&bytes)), bytes)).await?;
+        let component = self.cache.get(&digest, bytes).await?;
+        check_contract(&component)?;
+        let linked = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
+        let linked = PluginPre::new(linked.context("it imports something that this host does not offer")?);
+        let linked = linked.map_err(anyhow::Error::from).context("its exports do not match the contract")?;
+        Ok(Program { digest: format!("sha256:{digest}"), linked, lanes: self.lanes.clone() })
+    }
+}
+
+fn check_header(bytes: &[u8]) -> Result<()> {
+    ensure!(bytes.len() as u64 <= LARGEST_COMPONENT, "it is larger than {} MiB", LARGEST_COMPONENT >> 20);
+    match bytes {
+        [] => bail!("the file is empty"),
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(()),
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
+            bail!("it is a core module, not a component: build it for wasm32-wasip2, or link it with wasm-component-ld")
+        }
+        _ => bail!("it is not a WebAssembly component"),
+    }
+}
+
+fn check_contract(component: &Component) -> Result<()> {
+    let (engine, type_) = (component.engine(), component.component_type());
+    let version = type_.exports(engine).find_map(|(name, _)| name.strip_prefix(EXPORT));
+    let version =
+        version.ok_or_else(|| anyhow!("it is not a Bulkhead plugin: it does not export {EXPORT}{CONTRACT_VERSION}"))?;
+    let compatible = version.strip_prefix(CONTRACT_VERSION).is_some_and(|patch| patch.starts_with('.'));
+    ensure!(compatible, "it was built for version {version} of the contract, and this host has {CONTRACT_VERSION}");
+    Ok(())
+}
