@@ -6,3 +6,4 @@ pub mod support;
 
 mod control_plane;
 mod harness;
+mod user_data;
