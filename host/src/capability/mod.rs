@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 pub use grant::{Grant, Rule};
 pub use limits::Limits;
-pub use permit::{Permit, WriteGate};
+pub use permit::Permit;
 pub use rate::Rate;
 
 use self::events::Recorder;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::grant::Action;
 use super::{Grant, Limits, Rate, Rule};
+use crate::cluster::lease::WriteGate;
 use crate::cluster::{
     Backoff, Caller, Cluster, Error, ErrorKind, Kind, Reply, Request, Resource, Source, Target, Verb,
 };
@@ -20,37 +20,6 @@ const CONNECTING_SUBRESOURCES: [&str; 4] = ["attach", "exec", "portforward", "pr
 
 /// How long one request keeps trying while the server answers 429.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(20);
-
-/// Whether this replica may write for a plugin.
-#[derive(Default)]
-pub struct WriteGate(Mutex<Opening>);
-
-#[derive(Default)]
-enum Opening {
-    #[default]
-    Always,
-    Until(Instant),
-}
-
-impl WriteGate {
-    /// From now on, writes may start only before `deadline`.
-    pub fn open_until(&self, deadline: Instant) {
-        *self.0.lock() = Opening::Until(deadline);
-    }
-
-    pub fn close(&self) {
-        self.open_until(Instant::now());
-    }
-
-    fn check(&self) -> Result<(), Error> {
-        match *self.0.lock() {
-            Opening::Until(deadline) if deadline <= Instant::now() => {
-                Err(Error::new(ErrorKind::NotLeader, "this replica does not hold the plugin's Lease"))
-            }
-            _ => Ok(()),
-        }
-    }
-}
 
 /// One plugin's standing with the cluster.
 pub struct Permit {
@@ -119,7 +88,7 @@ impl Permit {
     /// A request of the plugin's own. There is no other way to make one, so none is unchecked.
     pub fn request(&self, verb: Verb, target: &Target<'_>, selected: Option<&str>) -> Result<Request, Error> {
         self.require(verb, target, selected)?;
-        Ok(Request::new(verb, target)?.caller(&self.caller).longest_reply(self.longest_reply))
+        Ok(Request::new(verb, target)?.caller(&self.caller).gated(&self.writes).longest_reply(self.longest_reply))
     }
 
     pub fn require_watch(&self, source: &Source) -> Result<(), Error> {
@@ -154,9 +123,6 @@ impl Permit {
         let (began, mut backoff) = (Instant::now(), Backoff::default());
         let error = loop {
             self.wait_turn().await;
-            if request.verb().writes() {
-                self.writes.check()?;
-            }
             METRICS.plugin_requests.with_label_values(&[&*self.plugin, request.verb().as_str()]).inc();
             let error = match self.cluster.client.send(request.clone()).await {
                 Ok(reply) => return Ok(reply),

@@ -28,7 +28,7 @@ pub async fn execute(args: Args) -> Result<()> {
     let (cluster, kubeconfig) = (ConnectOptions::of(plane.host_kubeconfig()), plane.admin_kubeconfig());
     let ready = || print(&format!("export KUBECONFIG='{}'\n", kubeconfig.display().to_string().replace('\'', r"'\''")));
     tokio::select! {
-        result = run_host(args.host, &cluster, &mut stop, ready) => result,
+        result = run_host(args.host, &cluster, None, &mut stop, ready) => result,
         Err(error) = plane.supervise() => Err(error),
     }
 }

@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::loading::LoadOptions;
+use crate::cluster::lease::{ElectionOptions, Elector};
 use crate::cluster::{Client, Cluster, ConnectOptions};
 use crate::observe::server::{self, Observed};
 use crate::oci::{self, Images};
@@ -22,6 +23,9 @@ pub struct Args {
 
     #[command(flatten)]
     cluster: ConnectOptions,
+
+    #[command(flatten)]
+    election: ElectionOptions,
 }
 
 #[derive(Clone, clap::Args)]
@@ -47,13 +51,15 @@ pub struct HostOptions {
 
 pub async fn execute(args: Args) -> Result<()> {
     let mut stop = StopSignals::new()?;
-    run_host(args.host, &args.cluster, &mut stop, || Ok(())).await
+    let elector = Elector::start(&args.election, &args.cluster).await?;
+    run_host(args.host, &args.cluster, elector, &mut stop, || Ok(())).await
 }
 
 /// Runs until a signal comes. `ready` is called once the host is.
 pub async fn run_host(
     options: HostOptions,
     cluster: &ConnectOptions,
+    elector: Option<Elector>,
     stop: &mut StopSignals,
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
@@ -65,7 +71,7 @@ pub async fn run_host(
     };
     let (loader, images) = (options.load.loader()?, Images::new(options.load.cache_dir()?, options.images)?);
     let grace = Duration::from_secs(options.shutdown_grace.into());
-    let supervisor = Supervisor::start(options.plugins, loader, Services { cluster, images }, grace)?;
+    let supervisor = Supervisor::start(options.plugins, loader, Services { cluster, images, elector }, grace)?;
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
         tokio::spawn(server::serve(listener, supervisor.clone()));

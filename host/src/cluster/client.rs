@@ -123,6 +123,10 @@ impl Client {
         })))
     }
 
+    pub fn default_namespace(&self) -> &str {
+        self.0.kube.default_namespace()
+    }
+
     pub fn runtime(&self) -> &Handle {
         &self.0.runtime
     }
@@ -153,6 +157,8 @@ impl Client {
 
     /// Sends the request and returns a successful response's status and body. The deadline is the caller's.
     pub(super) async fn open(&self, request: &Request) -> Result<(u16, Body), Error> {
+        // As late as can be, since the process may have been stopped for any time since the request was made.
+        request.gate.iter().try_for_each(|gate| gate.check())?;
         let response = self.0.kube.send(to_http(request)?).await;
         let code = response.as_ref().map(http::Response::status).ok();
         let code_label = code.as_ref().map_or("<error>", http::StatusCode::as_str);

@@ -9,6 +9,7 @@ mod discovery;
 mod error;
 mod index;
 pub mod json;
+pub mod lease;
 mod names;
 mod object;
 mod own_writes;

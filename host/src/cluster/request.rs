@@ -7,6 +7,7 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::error::Asked;
+use super::lease::WriteGate;
 use super::{Caller, Error, FieldSelector, Key, Kind, LabelSelector, Resource};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -165,6 +166,7 @@ pub struct Request {
     pub(super) content_type: &'static str,
     pub(super) body: Bytes,
     pub(super) caller: Option<Arc<Caller>>,
+    pub(super) gate: Option<Arc<WriteGate>>,
     pub(super) longest_reply: usize,
     pub(super) asked: Asked,
 }
@@ -188,6 +190,7 @@ impl Request {
             content_type: JSON,
             body: Bytes::new(),
             caller: None,
+            gate: None,
             longest_reply: 256 << 20,
             asked: Asked::default(),
         }
@@ -233,6 +236,11 @@ impl Request {
 
     pub fn caller(self, caller: &Arc<Caller>) -> Self {
         Self { caller: Some(caller.clone()), ..self }
+    }
+
+    /// A write is then sent only while the gate is open.
+    pub fn gated(self, gate: &Arc<WriteGate>) -> Self {
+        Self { gate: self.verb.writes().then(|| gate.clone()), ..self }
     }
 
     pub fn longest_reply(self, bytes: usize) -> Self {

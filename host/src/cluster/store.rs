@@ -179,11 +179,14 @@ impl Store {
         self.health.subscribe()
     }
 
-    /// Lists again, and completes when the cache shows all that the server had at the time of the call.
-    pub async fn catch_up(&self) {
-        let now = Instant::now();
-        self.relist.notify_one();
-        _ = self.health().wait_for(|health| health.ended || health.listed.is_some_and(|listed| listed >= now)).await;
+    /// Completes when the cache shows all that the server had at `since`, which may take a new list.
+    pub async fn catch_up(&self, since: Instant) {
+        let (mut health, caught_up) =
+            (self.health(), |it: &Health| it.ended || it.listed.is_some_and(|at| at >= since));
+        if !caught_up(&health.borrow()) {
+            self.relist.notify_one();
+            _ = health.wait_for(caught_up).await;
+        }
     }
 
     /// Tells `subscriber` of each object there is and of every change, and keeps these indexes, until dropped.

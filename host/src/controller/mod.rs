@@ -17,7 +17,7 @@ mod spec;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use dispatch::Reconciler;
 pub use echo::Intent;
@@ -108,6 +108,14 @@ impl Controller {
     /// The caches that its filled watches read from.
     pub fn stores(&self) -> Vec<Arc<Store>> {
         self.feeds.read().values().flat_map(|it| it.feed.stores().to_vec()).collect()
+    }
+
+    /// Completes when its caches show all that the server had at `since`. Call it only while no one is at `work`.
+    pub async fn catch_up(&self, since: Instant) {
+        while self.readiness() != Readiness::Ready {
+            self.schedule.attention.notified().await;
+        }
+        futures::future::join_all(self.stores().iter().map(|store| store.catch_up(since))).await;
     }
 
     /// Queues a key, unless the queue holds `most` keys already.

@@ -64,6 +64,7 @@ metrics! {
     worked: HistogramVec = "workqueue_work_duration_seconds" ["name", "controller"] "How long keys are worked on.";
     unfinished: GaugeVec = "workqueue_unfinished_work_seconds" ["name", "controller"] "The summed age of the reconciles under way.";
     longest_running: GaugeVec = "workqueue_longest_running_processor_seconds" ["name", "controller"] "The age of the oldest reconcile under way.";
+    pub leading: IntGaugeVec = "leader_election_master_status" ["name"] "1 if this replica holds the Lease, 0 if it stands by.";
     pub requests: IntCounterVec = "rest_client_requests_total" ["code", "method", "host"] "Requests to the API server.";
 
     controller_ready: IntGaugeVec = "bulkhead_controller_ready" ["controller"] "1 if the controller's watches are filled, 0 while it waits.";

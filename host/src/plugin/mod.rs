@@ -1,5 +1,6 @@
 //! From files in a folder to running controllers: settings, grants, loading and reloading.
 
+mod duty;
 mod folder;
 mod load;
 mod running;

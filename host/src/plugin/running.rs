@@ -1,19 +1,16 @@
 //! One version of one plugin, joined to the cluster.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
-use tokio::runtime::Handle;
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use super::load::config_json;
 use super::{Loaded, Settings};
 use crate::capability::events::Recorder;
 use crate::capability::log::PluginLog;
 use crate::capability::metrics::PluginMetrics;
-use crate::capability::{Environment, Permit, Session, WriteGate};
+use crate::capability::{Environment, Permit, Session};
+use crate::cluster::lease::{Elector, WriteGate};
 use crate::cluster::{Caller, Cluster};
 use crate::controller::{Controller, Outcome, Reconciler, Run};
 use crate::observe::logging::Level;
@@ -24,9 +21,11 @@ use crate::sandbox::Guest;
 pub struct Services {
     pub cluster: Arc<Cluster>,
     pub images: Images,
+    /// None if this is the only replica.
+    pub elector: Option<Elector>,
 }
 
-/// Its watches run for as long as it lives; its keys only during a [`Shift`].
+/// Its watches run for as long as it lives; its keys only while it is on duty.
 pub struct Running {
     pub version: String,
     pub digest: String,
@@ -63,15 +62,9 @@ impl Running {
         }))
     }
 
-    /// Sets the chosen controllers to work on the sandbox's runtime, unless the plugin is paused.
-    pub fn begin_shift(self: &Arc<Self>, runtime: &Handle, chosen: impl Fn(&Controller) -> bool) -> Shift {
-        let mut shift = Shift::default();
-        for controller in self.environment.controllers.iter().filter(|it| !self.settings.paused && chosen(it)) {
-            shift
-                .workers
-                .spawn_on(controller.clone().work(self.clone(), shift.drain.clone(), shift.cancel.clone()), runtime);
-        }
-        shift
+    /// Whether it competes with other replicas for its Lease, if there is an election.
+    pub fn needs_lease(&self) -> bool {
+        !self.settings.paused
     }
 }
 
@@ -90,25 +83,5 @@ impl Reconciler for Running {
             }
             outcome
         })
-    }
-}
-
-/// A stretch of time in which some of a plugin's controllers run their keys.
-#[derive(Default)]
-pub struct Shift {
-    workers: JoinSet<()>,
-    drain: CancellationToken,
-    cancel: CancellationToken,
-}
-
-impl Shift {
-    /// Starts no further key, and gives those that are running `grace` to end. When this returns, none is running.
-    pub async fn end(mut self, grace: Duration) {
-        self.drain.cancel();
-        let mut all_ended = std::pin::pin!(async { while self.workers.join_next().await.is_some() {} });
-        if tokio::time::timeout(grace, &mut all_ended).await.is_err() {
-            self.cancel.cancel();
-            all_ended.await;
-        }
     }
 }

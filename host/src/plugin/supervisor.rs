@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus::proto::MetricFamily;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::running::{Running, Shift};
+use super::duty::Duty;
+use super::running::Running;
 use super::{Files, Loaded, Loader, Refusal, Services, scan};
+use crate::cluster::lease::WriteGate;
 use crate::cluster::{Error, ErrorKind};
 use crate::controller::Readiness;
 use crate::observe::metrics::METRICS;
@@ -21,8 +23,6 @@ use crate::observe::server::Observed;
 
 /// A change takes effect once two scans in a row have seen it.
 const SCAN_INTERVAL: Duration = Duration::from_millis(300);
-/// How long the reconciles of a replaced or removed version may go on.
-const RELOAD_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Supervisor {
     folder: PathBuf,
@@ -93,7 +93,8 @@ impl Supervisor {
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.tasks.close();
-        self.tasks.wait().await;
+        let leave = futures::future::OptionFuture::from(self.services.elector.as_ref().map(|elector| elector.leave()));
+        tokio::join!(leave, self.tasks.wait());
     }
 
     fn update(self: &Arc<Self>, name: &str, files: Option<&Files>) {
@@ -110,55 +111,56 @@ impl Supervisor {
     }
 
     /// Runs one plugin through its versions, until its files are gone or the host stops.
-    async fn tend(self: Arc<Self>, name: String, mut files: watch::Receiver<Option<Files>>) {
-        let mut shift = Shift::default();
-        METRICS.load_errors.with_label_values(&[&name]);
+    async fn tend(self: Arc<Self>, name: String, files: watch::Receiver<Option<Files>>) {
+        let (runtime, elector) = (self.loader.sandbox.runtime(), self.services.elector.as_ref());
+        let duty = Duty { runtime, elector, stopping: &self.stopping, shutdown_grace: self.shutdown_grace };
+        let (sender, versions) = mpsc::channel(1);
+        tokio::join!(self.stopping.run_until_cancelled(self.load_versions(&name, files, sender)), duty.serve(versions));
+        if !self.stopping.is_cancelled() {
+            self.slots.lock().remove(&name);
+            METRICS.forget_plugin(&name);
+            tracing::info!(plugin = name, "plugin removed");
+        }
+    }
+
+    /// Loads the plugin each time that its files change, until they are gone.
+    async fn load_versions(
+        &self,
+        name: &str,
+        mut files: watch::Receiver<Option<Files>>,
+        versions: mpsc::Sender<Arc<Running>>,
+    ) {
+        // The Lease belongs to the name, so all versions write through one gate.
+        let writes = Arc::new(WriteGate::default());
+        METRICS.load_errors.with_label_values(&[name]);
         loop {
-            let Some(current) = files.borrow_and_update().clone() else { break };
+            let Some(current) = files.borrow_and_update().clone() else { return };
             let loaded = tokio::select! {
                 loaded = self.loader.load(&current) => loaded,
                 _ = files.changed() => continue,
-                () = self.stopping.cancelled() => break,
             };
-            let replaced = match loaded {
-                Ok(loaded) => self.replace(loaded, &mut shift).await,
-                Err(refusal) => Err(refusal),
-            };
-            self.record(&name, replaced.err());
-            tokio::select! {
-                _ = files.changed() => {}
-                () = self.stopping.cancelled() => break,
+            let replaced = loaded.and_then(|loaded| self.replace(loaded, &writes));
+            self.record(name, replaced.as_ref().err().cloned());
+            if let Ok(Some(new)) = replaced {
+                _ = versions.send(new).await;
             }
+            _ = files.changed().await;
         }
-        if self.stopping.is_cancelled() {
-            return shift.end(self.shutdown_grace).await;
-        }
-        shift.end(RELOAD_GRACE).await;
-        self.slots.lock().remove(&name);
-        METRICS.forget_plugin(&name);
-        tracing::info!(plugin = name, "plugin removed");
     }
 
-    /// The old version's reconciles have all ended before the new one's begin.
-    async fn replace(&self, loaded: Loaded, shift: &mut Shift) -> Result<(), Refusal> {
+    /// Starts the new version's watches, unless it is the same as the one that runs.
+    fn replace(&self, loaded: Loaded, writes: &Arc<WriteGate>) -> Result<Option<Arc<Running>>, Refusal> {
         let (name, required) = (loaded.name.clone(), loaded.settings.required);
         let old = self.slots.lock().get(&*name).and_then(|slot| slot.running.clone());
         if old.is_some_and(|old| old.digest == loaded.program.digest && old.settings == loaded.settings) {
-            return Ok(());
+            return Ok(None);
         }
-        let new = Running::start(loaded, &self.services, Arc::default());
+        let new = Running::start(loaded, &self.services, writes.clone());
         let new = new.map_err(|error| Refusal { cause: format!("{error:#}"), required })?;
-        std::mem::take(shift).end(RELOAD_GRACE).await;
-        *shift = new.begin_shift(self.loader.sandbox.runtime(), |_| true);
-        tracing::info!(
-            plugin = &*name,
-            version = new.version,
-            digest = new.digest,
-            paused = new.settings.paused,
-            "plugin loaded"
-        );
-        let _old = self.slots.lock().get_mut(&*name).map(|slot| slot.running.replace(new));
-        Ok(())
+        let (version, digest, paused) = (&new.version, &new.digest, new.settings.paused);
+        tracing::info!(plugin = &*name, version, digest, paused, "plugin loaded");
+        let _old = self.slots.lock().get_mut(&*name).map(|slot| slot.running.replace(new.clone()));
+        Ok(Some(new))
     }
 
     fn record(&self, plugin: &str, refusal: Option<Refusal>) {
