@@ -6,4 +6,5 @@ pub mod support;
 
 mod control_plane;
 mod harness;
+mod installer;
 mod user_data;

@@ -1,0 +1,3 @@
+config:
+  variables:
+    SAMPLE_REGION: south
