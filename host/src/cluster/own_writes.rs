@@ -52,16 +52,36 @@ pub(super) struct Expectation {
     since: Instant,
     /// The watch has got this far.
     version: u64,
-    /// The object of this UID is absent, or else newer than this version.
-    departure: Option<(String, u64)>,
+    departure: Option<Departure>,
+}
+
+/// The write left the object outside the cache. That brings an event only if it was inside, so there is no version to
+/// wait for, and a cache that lags may yet show the object on its way.
+#[derive(Clone)]
+enum Departure {
+    /// It does not match the selectors, as of this version.
+    Unselected(u64),
+    /// The one with this UID is deleted.
+    Gone(String),
 }
 
 impl Expectation {
     pub fn is_met(&self, key: &Key, cache: &Snapshot) -> bool {
-        let stays = |(uid, version): &(String, u64)| {
-            cache.objects.get(key).is_some_and(|held| held.version() <= *version && held.uid() == *uid)
+        let outdated = cache.objects.get(key).zip(self.departure.as_ref()).is_some_and(|pair| match pair {
+            (held, Departure::Unselected(version)) => held.version() < *version,
+            (held, Departure::Gone(uid)) => held.uid() == *uid,
+        });
+        self.predates(cache) || (cache.version >= self.version && !outdated)
+    }
+
+    /// Whether an event that is still on its way could undo it.
+    fn may_lapse(&self, cache: &Snapshot) -> bool {
+        let in_doubt = match self.departure {
+            None => false,
+            Some(Departure::Unselected(version)) => cache.version < version,
+            Some(Departure::Gone(_)) => true,
         };
-        self.predates(cache) || (cache.version >= self.version && !self.departure.as_ref().is_some_and(stays))
+        in_doubt && !self.predates(cache) && self.since.elapsed() < DEPARTURE_MEMORY
     }
 
     /// A list shows every write that was answered before it began.
@@ -70,61 +90,73 @@ impl Expectation {
     }
 }
 
+/// One writer's expectations.
 #[derive(Default)]
-pub(super) struct OwnWrites(HashMap<Arc<str>, BTreeMap<Key, Expectation>>);
+struct Ledger {
+    /// A read looks only at these.
+    unmet: BTreeMap<Key, Expectation>,
+    /// Met for now.
+    dormant: BTreeMap<Key, Expectation>,
+}
 
-impl OwnWrites {
-    /// The write leaves the object within the cache's selectors, so its event will come if it has not.
-    pub fn expect_version(&mut self, writer: &Arc<str>, written: &Written<'_>, cache: &Snapshot) {
-        if cache.version < written.version {
-            let expectation = Expectation { since: Instant::now(), version: written.version, departure: None };
-            self.0.entry(writer.clone()).or_default().insert(written.key.clone(), expectation);
-        }
+impl Ledger {
+    fn take(&mut self, key: &Key) -> Option<Expectation> {
+        self.unmet.remove(key).or_else(|| self.dormant.remove(key))
     }
 
-    /// The write leaves the object outside the cache, and brings an event only if it was inside.
-    pub fn expect_departure(&mut self, writer: &Arc<str>, written: &Written<'_>, was_held: bool, cache: &Snapshot) {
-        let expected = self.0.entry(writer.clone()).or_default();
-        let earlier = expected.get(&written.key).map(|earlier| earlier.version);
-        let may_yet_arrive = earlier.is_some() || (written.object.is_none() && !was_held);
-        if may_yet_arrive || cache.objects.contains_key(&written.key) {
-            let last = if written.object.is_some() { written.version } else { u64::MAX };
-            let departure = Some((written.uid.clone(), last));
-            let expectation = Expectation { since: Instant::now(), version: earlier.unwrap_or(0), departure };
-            expected.insert(written.key.clone(), expectation);
+    fn file(&mut self, key: Key, expectation: Expectation, cache: &Snapshot) {
+        if !expectation.is_met(&key, cache) {
+            self.unmet.insert(key, expectation);
+        } else if expectation.may_lapse(cache) {
+            self.dormant.insert(key, expectation);
         }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct OwnWrites(HashMap<Arc<str>, Ledger>);
+
+impl OwnWrites {
+    /// `selected` says whether the write left the object within the cache's selectors.
+    pub fn expect(&mut self, writer: &Arc<str>, written: &Written<'_>, selected: bool, cache: &Snapshot) {
+        let ledger = self.0.entry(writer.clone()).or_default();
+        // Two keys may write one object, and be answered in either order.
+        let earlier = ledger.take(&written.key);
+        let reached = earlier.as_ref().map_or(0, |earlier| earlier.version);
+        let earlier = earlier.and_then(|earlier| earlier.departure);
+        let (version, departure) = match (written.object, earlier) {
+            (None, _) => (reached, Some(Departure::Gone(written.uid.clone()))),
+            (Some(_), earlier) if selected => (reached.max(written.version), earlier),
+            (Some(_), Some(Departure::Unselected(version))) => {
+                (reached, Some(Departure::Unselected(version.max(written.version))))
+            }
+            (Some(_), Some(Departure::Gone(uid))) if uid == written.uid => (reached, Some(Departure::Gone(uid))),
+            (Some(_), _) => (reached, Some(Departure::Unselected(written.version))),
+        };
+        ledger.file(written.key.clone(), Expectation { since: Instant::now(), version, departure }, cache);
     }
 
     /// Those of the writer's expectations, from `first` on and while `within` holds, that are not met.
-    pub fn unmet(
-        &self,
-        writer: &str,
-        first: &Key,
-        within: impl Fn(&Key) -> bool,
-        cache: &Snapshot,
-    ) -> Vec<(Key, Expectation)> {
-        let expected = self.0.get(writer).into_iter().flat_map(|all| all.range(first..));
-        let unmet = expected.take_while(|(key, _)| within(key)).filter(|(key, it)| !it.is_met(key, cache));
-        unmet.map(|(key, expectation)| (key.clone(), expectation.clone())).collect()
+    pub fn unmet(&self, writer: &str, first: &Key, within: impl Fn(&Key) -> bool) -> Vec<(Key, Expectation)> {
+        let unmet = self.0.get(writer).into_iter().flat_map(|ledger| ledger.unmet.range(first..));
+        unmet.take_while(|(key, _)| within(key)).map(|(key, expectation)| (key.clone(), expectation.clone())).collect()
     }
 
     /// An event for the object has been applied.
     pub fn observed(&mut self, key: &Key, cache: &Snapshot) {
-        for expected in self.0.values_mut() {
-            if expected.get(key).is_some_and(|expectation| expectation.is_met(key, cache)) {
-                expected.remove(key);
+        for ledger in self.0.values_mut() {
+            if let Some(expectation) = ledger.take(key) {
+                ledger.file(key.clone(), expectation, cache);
             }
         }
     }
 
-    /// Drops what no event will.
+    /// Looks at all expectations again, which drops those that no event will.
     pub fn tidy(&mut self, cache: &Snapshot) {
-        self.0.retain(|_, expected| {
-            expected.retain(|key, it| {
-                let recent = it.departure.is_some() && it.since.elapsed() < DEPARTURE_MEMORY;
-                !it.predates(cache) && (recent || !it.is_met(key, cache))
-            });
-            !expected.is_empty()
+        self.0.retain(|_, ledger| {
+            let Ledger { unmet, dormant } = std::mem::take(ledger);
+            unmet.into_iter().chain(dormant).for_each(|(key, expectation)| ledger.file(key, expectation, cache));
+            !ledger.unmet.is_empty() || !ledger.dormant.is_empty()
         });
     }
 }

@@ -212,15 +212,11 @@ impl Store {
 
 /// Reading one's own writes.
 impl Store {
-    /// Makes `writer`'s later reads wait for this write. `was_held` says whether the object was here before it.
-    pub fn expect(&self, writer: &Arc<str>, written: &Written<'_>, was_held: bool) {
+    /// Makes `writer`'s later reads wait for this write.
+    pub fn expect(&self, writer: &Arc<str>, written: &Written<'_>) {
         let selected = written.object.is_some_and(|object| self.source.selects(object));
         let Contents { snapshot, own_writes, .. } = &mut *self.contents.lock();
-        if selected {
-            own_writes.expect_version(writer, written, snapshot);
-        } else {
-            own_writes.expect_departure(writer, written, was_held, snapshot);
-        }
+        own_writes.expect(writer, written, selected, snapshot);
     }
 
     /// Completes when the cache shows `writer`'s writes so far to this object.
@@ -235,10 +231,7 @@ impl Store {
     }
 
     async fn shows_writes(&self, writer: &str, first: &Key, within: impl Fn(&Key) -> bool) {
-        let mut unmet = {
-            let contents = self.contents.lock();
-            contents.own_writes.unmet(writer, first, within, &contents.snapshot)
-        };
+        let mut unmet = self.contents.lock().own_writes.unmet(writer, first, within);
         while !unmet.is_empty() {
             let advanced = self.advanced.notified();
             {

@@ -240,7 +240,7 @@ impl PendingWrite<'_> {
     pub fn answered(mut self, written: &Written<'_>, intent: Intent<'_>) {
         let run = self.run;
         for Affected { feed, store, before } in &self.caches {
-            store.expect(&run.controller.owner, written, before.is_some());
+            store.expect(&run.controller.owner, written);
             let Some(feed) = feed else { continue };
             let selected = written.object.filter(|object| store.source.selects(object));
             let after =

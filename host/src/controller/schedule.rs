@@ -205,7 +205,6 @@ impl Schedule {
     }
 
     #[cfg(test)]
-    #[allow(dead_code)]
     pub fn remembers_nothing(&self) -> bool {
         let State { names, work } = &*self.state.lock();
         let empty = |work: &Work| work.queue.len() == 0 && work.dependencies.is_empty() && work.echoes.is_empty();
