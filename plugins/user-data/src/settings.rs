@@ -35,9 +35,12 @@ impl Seconds {
 
 impl<'de> Deserialize<'de> for Seconds {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        NonZeroU32::deserialize(deserializer)
-            .map(|seconds| Self(seconds.get()))
-            .map_err(|_| D::Error::custom(format!("expected a whole number of seconds from 1 to {}", u32::MAX)))
+        NonZeroU32::deserialize(deserializer).map(|seconds| Self(seconds.get())).map_err(|_| {
+            D::Error::custom(format!(
+                "expected a whole number of seconds from 1 to {}, with no unit or quotes",
+                u32::MAX
+            ))
+        })
     }
 }
 

@@ -57,7 +57,7 @@ async fn run(fleet: &Fleet, host: &mut Host, clusters: usize, what: &str) -> Res
     host.stop().await;
     let requests = fleet.requests().since(&before).matching(|request| request.resource != "leases");
     println!(
-        "{what}: ready after {ready:.1?}, converged after {elapsed:.1?}, {cpu:.1} s of CPU, \
+        "{what}: ready after {ready:.1?}, converged after {elapsed:.1?}, {cpu} whole seconds of CPU, \
          (resident, peak) MiB: {memory:?}, {} requests, {} writes",
         requests.len(),
         requests.writes().len(),
