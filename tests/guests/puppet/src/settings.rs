@@ -1,0 +1,91 @@
+//! The controllers and watches that the settings ask for.
+
+use std::collections::BTreeMap;
+
+use bulkhead_sdk::prelude::*;
+use serde_json::Value;
+
+use crate::object::Object;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Confines all watches and permissions.
+    pub namespace: Option<String>,
+    pub controllers: Vec<Script>,
+    /// Means nothing, so changing it only reloads the plugin.
+    #[serde(default, rename = "revision")]
+    _revision: u64,
+}
+
+/// One controller.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Script {
+    pub name: String,
+    pub concurrency: u32,
+    pub every_replica: bool,
+    /// Fixed keys, in the plugin's namespace.
+    pub keys: Vec<String>,
+    pub watches: Vec<Watched>,
+    /// What each run does first.
+    pub steps: Vec<Value>,
+    /// What a run does instead if its key is not in the primary watch.
+    pub when_gone: Vec<Value>,
+    /// Runs are not logged.
+    pub quiet: bool,
+}
+
+impl Default for Script {
+    fn default() -> Self {
+        let (every_replica, keys, watches, steps, when_gone, quiet) = Default::default();
+        Self { name: "main".into(), concurrency: 4, every_replica, keys, watches, steps, when_gone, quiet }
+    }
+}
+
+impl Script {
+    pub fn primary(&self) -> Option<&Watched> {
+        self.watches.iter().find(|watch| watch.key_by == Some(KeyBy::Object))
+    }
+}
+
+/// A watch, which has the name of its kind.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Watched {
+    /// The default is `v1`.
+    api_version: Option<String>,
+    pub kind: String,
+    key_by: Option<KeyBy>,
+    labels: BTreeMap<String, String>,
+    optional: bool,
+    /// The field path of its one index, which is named `index`.
+    index: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum KeyBy {
+    /// This is the primary watch.
+    Object,
+    /// The Puppet that controls the object.
+    Owner,
+}
+
+impl Watched {
+    pub fn kind(&self) -> Kind {
+        Kind::new(self.api_version.clone().unwrap_or("v1".into()), self.kind.clone())
+    }
+
+    pub fn declare(&self) -> Watch {
+        let labels = self.labels.iter().fold(Selector::new(), |all, (label, value)| all.is(label, value));
+        let watch = Watch::dynamic(&self.kind, self.kind()).labels(labels);
+        let watch = self.index.iter().fold(watch, |watch, path| watch.index("index", path));
+        let watch = if self.optional { watch.optional() } else { watch };
+        match self.key_by {
+            Some(KeyBy::Object) => watch.key_by_object(),
+            Some(KeyBy::Owner) => watch.key_by_controller::<Object>(),
+            None => watch,
+        }
+    }
+}

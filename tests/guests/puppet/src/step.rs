@@ -1,0 +1,194 @@
+//! What a run can be told to do.
+
+use std::time::Duration;
+
+use bulkhead_sdk::prelude::*;
+use bulkhead_sdk::{Api, host};
+use serde_json::{Value, json};
+
+use crate::object::Object;
+
+/// In any string of a step, `$name`, `$uid` and `$value` stand for those of the key's object, `$now` for the time and
+/// `$random` for a new UUID. An object is a ConfigMap in the key's namespace, unless it says otherwise.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Step {
+    /// Reads an object from the watch of its kind, and gives its UID.
+    Read(Object),
+    /// Gives the names in a watch: all, or those with a value in its index.
+    List { watch: String, index: Option<String> },
+    /// Reads an object from the API server, and gives its UID. Behind a stalled proxy, this holds the run.
+    Get(Object),
+    /// Sends one write as it is, and gives the UID in the reply.
+    Write(Write),
+    /// Applies a child of the key's object unless it is as wanted, and says whether it did.
+    Ensure(Object),
+    /// Deletes what the last `read` or `get` found, and says whether it was still there.
+    DeleteFound,
+    /// Takes this finalizer off what the last `read` or `get` found.
+    ReleaseFound(String),
+    /// Sets the status of the key's object, and says whether that changed it.
+    Status(Value),
+    /// Guards the key's object with a finalizer.
+    Finalizer { name: String, apply: Vec<Value>, cleanup: Vec<Value> },
+    /// Takes these steps if the one before gave nothing or an empty list.
+    IfAbsent(Vec<Value>),
+    /// Takes these steps, and goes on even if one fails.
+    Try(Vec<Value>),
+    /// Burns this many milliseconds.
+    Spin(u64),
+    /// The run is to end with a requeue after this many milliseconds.
+    Requeue(u64),
+    /// Ends the run with an error that is retried.
+    Fail(String),
+    /// Ends the run with a terminal error.
+    GiveUp(String),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Write {
+    method: Method,
+    object: Object,
+    /// The name that the call addresses, if not the object's.
+    name: Option<String>,
+    subresource: Option<String>,
+    if_uid: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Method {
+    Create,
+    Update,
+    Patch,
+    Apply,
+    Delete,
+}
+
+/// One run.
+pub struct Performance<'a> {
+    cx: &'a Context,
+    primary: Option<Kind>,
+    object: Option<Object>,
+    found: Option<Object>,
+    action: Action,
+    /// Of each call so far. A failure is `{"kind", "code", "reason", "message"}`.
+    pub results: Vec<Value>,
+}
+
+impl<'a> Performance<'a> {
+    pub fn new(cx: &'a Context, primary: Option<Kind>, object: Option<Object>) -> Self {
+        Self { cx, primary, object, found: None, action: Action::Done, results: Vec::new() }
+    }
+
+    pub fn perform(&mut self, steps: &[Value]) -> Result<Action> {
+        for step in steps {
+            self.take(self.fill_in(step)?)?;
+        }
+        Ok(self.action)
+    }
+
+    fn fill_in(&self, step: &Value) -> Result<Step> {
+        let object = self.object.as_ref();
+        let text = step
+            .to_string()
+            .replace("$name", &self.cx.key().name)
+            .replace("$uid", object.map_or("", |it| &it.metadata.uid))
+            .replace("$value", object.and_then(|it| it.spec.value.as_deref()).unwrap_or_default())
+            .replace("$now", &host::now().to_string())
+            .replace("$random", &host::random_uuid());
+        serde_json::from_str(&text).context("cannot read a step").map_err(Error::terminal)
+    }
+
+    fn take(&mut self, step: Step) -> Result<()> {
+        let cx = self.cx;
+        match step {
+            Step::Read(object) => self.find(cx.watch(&object.kind().kind).get(&object.placed(cx).key()))?,
+            Step::Get(object) => self.find(self.api(&object).get(&object.placed(cx).key()))?,
+            Step::List { watch, index } => {
+                let query = index.iter().fold(cx.watch::<Object>(&watch).query(), |all, it| all.index("index", it));
+                self.note(query.fetch().map(|all| all.into_iter().map(|it| it.metadata.name).collect::<Vec<_>>()))?;
+            }
+            Step::Write(write) => self.note(self.write(write))?,
+            Step::Ensure(mut child) => {
+                child.metadata.owner_references = vec![self.own()?.1.owner_reference()];
+                self.note(self.api(&child).ensure(&child.placed(cx)))?;
+            }
+            Step::DeleteFound => {
+                self.note(self.found.as_ref().map(|found| self.api(found).delete(&found.metadata)).transpose())?;
+            }
+            Step::ReleaseFound(finalizer) => {
+                let release = |mut found| self.api(&found).remove_finalizer(&mut found, &finalizer);
+                self.note(self.found.clone().map(release).transpose())?;
+            }
+            Step::Status(status) => {
+                let (api, mut object) = self.own()?;
+                self.note(api.edit_status(&mut object, |it| drop(it.rest.insert("status".into(), status))))?;
+                self.object = Some(object);
+            }
+            Step::Finalizer { name, apply, cleanup } => {
+                let ((api, object), this) = (self.own()?, std::cell::RefCell::new(self));
+                let perform = |object, steps| {
+                    this.borrow_mut().object = Some(object);
+                    this.borrow_mut().perform(steps)
+                };
+                _ = api.with_finalizer(object, &name, |it| perform(it, &apply), |it| perform(it.clone(), &cleanup))?;
+            }
+            Step::IfAbsent(steps) => {
+                if self.results.last().is_some_and(|last| last.is_null() || *last == json!([])) {
+                    self.perform(&steps)?;
+                }
+            }
+            Step::Try(steps) => drop(self.perform(&steps)),
+            Step::Spin(milliseconds) => {
+                let end = host::now() + Duration::from_millis(milliseconds);
+                while host::now() < end {}
+            }
+            Step::Requeue(milliseconds) => self.action = Action::RequeueAfter(Duration::from_millis(milliseconds)),
+            Step::Fail(message) => return Err(Error::msg(message)),
+            Step::GiveUp(message) => return Err(Error::msg(message).terminal()),
+        }
+        Ok(())
+    }
+
+    fn write(&self, Write { method, object, name, subresource, if_uid }: Write) -> Result<String, ApiError> {
+        let api = subresource.iter().fold(self.api(&object), |api, name| api.subresource(name));
+        let api = if_uid.iter().fold(api, |api, uid| api.if_uid(uid));
+        let object = object.placed(self.cx);
+        let key = name.map_or(object.key(), |name| object.key().sibling(name));
+        let written = match method {
+            Method::Create => api.create(&object)?,
+            Method::Update => api.update(&key, &object)?,
+            Method::Patch => api.merge_patch(&key, &object)?,
+            Method::Apply => api.apply(&key, &object)?,
+            Method::Delete => api.delete(&object.metadata).map(|_| object)?,
+        };
+        Ok(written.metadata.uid)
+    }
+
+    fn api(&self, object: &Object) -> Api<'a, Object> {
+        self.cx.dynamic(object.kind())
+    }
+
+    fn own(&self) -> Result<(Api<'a, Object>, Object)> {
+        let own = self.primary.clone().map(|kind| self.cx.dynamic(kind)).zip(self.object.clone());
+        own.ok_or_else(|| Error::msg("the step needs the key's object").terminal())
+    }
+
+    fn find(&mut self, found: Result<Option<Object>, ApiError>) -> Result<()> {
+        self.found = found.clone().unwrap_or_default();
+        self.note(found.map(|found| found.map(|object| object.metadata.uid)))
+    }
+
+    fn note(&mut self, result: Result<impl Serialize, ApiError>) -> Result<()> {
+        self.results.push(match &result {
+            Ok(value) => json!(value),
+            Err(ApiError { kind, code, reason, message }) => {
+                let kind = format!("{kind:?}").replace("ErrorKind::", "");
+                json!({"kind": kind, "code": code, "reason": reason, "message": message})
+            }
+        });
+        Ok(result.map(drop)?)
+    }
+}
