@@ -4,7 +4,9 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod addon_watcher;
 mod control_plane;
+mod cvo_config;
 mod harness;
 mod installer;
 mod user_data;
