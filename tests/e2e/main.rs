@@ -9,4 +9,6 @@ mod control_plane;
 mod cvo_config;
 mod harness;
 mod installer;
+mod rbac;
+mod registry_plugins;
 mod user_data;

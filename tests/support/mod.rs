@@ -18,6 +18,7 @@
 
 mod artifacts;
 mod cluster;
+mod command;
 mod host;
 mod pattern;
 mod proxy;
@@ -29,6 +30,7 @@ pub use anyhow::{Context, Result, bail, ensure};
 pub use artifacts::{bulkhead, component, manifests_gen};
 pub use bulkhead::dev::{Admin, Options, Refusal, Scratch, find_program, named};
 pub use cluster::Cluster;
+pub use command::{failure_of, output_of};
 pub use host::{Host, Metrics};
 pub use pattern::matches;
 pub use proxy::{Answer, Fault, Injection, Proxy};

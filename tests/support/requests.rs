@@ -46,9 +46,10 @@ impl Request {
         (verb == "*" || verb == self.verb) && (resource == "*" || resource == self.resource)
     }
 
-    /// Whether its verb is one that changes objects.
+    /// Whether it is to change objects. An access review is created, and yet only asks.
     pub fn is_write(&self) -> bool {
-        ["create", "update", "patch", "delete", "deletecollection"].contains(&self.verb.as_str())
+        let writes = ["create", "update", "patch", "delete", "deletecollection"];
+        writes.contains(&self.verb.as_str()) && self.group != "authorization.k8s.io"
     }
 
     /// A query parameter, decoded.
@@ -152,7 +153,8 @@ impl Requests {
         Self(self[earlier.len()..].to_vec())
     }
 
-    pub(super) fn from_audit_log(file: &Path, user: &str) -> Self {
+    /// What `user` has asked, whether as itself or as another.
+    pub fn from_audit_log(file: &Path, user: &str) -> Self {
         let log = std::fs::read(file).expect("the audit log");
         let log = String::from_utf8_lossy(&log);
         let mut requests = Vec::new();

@@ -54,6 +54,11 @@ impl Rule {
         lists.iter().fold(1, |size: usize, list| size.saturating_mul(list.len().max(1)))
     }
 
+    /// One rule for each action that it spells out.
+    pub fn singles(&self) -> Vec<Self> {
+        self.actions().iter().map(Self::from).collect()
+    }
+
     fn actions(&self) -> Vec<Action<'_>> {
         fn each_or_all(list: &[String]) -> impl Iterator<Item = Option<&str>> {
             list.iter().map(|it| Some(it.as_str())).chain(list.is_empty().then_some(None))

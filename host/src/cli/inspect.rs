@@ -13,7 +13,7 @@ use crate::plugin::{Files, Loaded};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The plugin
+    /// The plugin: a file, or oci://REGISTRY/REPOSITORY:TAG
     #[arg(value_name = "FILE.wasm")]
     component: PathBuf,
 
@@ -36,7 +36,11 @@ enum Output {
 }
 
 pub async fn execute(args: Args) -> Result<()> {
-    let plugin = args.load.loader()?.load(&Files::of_component(&args.component, args.settings.as_deref())).await?;
+    let (loader, settings) = (args.load.loader()?, args.settings.as_deref());
+    let plugin = match args.component.to_str().filter(|it| it.contains("://")) {
+        Some(source) => loader.load_source(&source.parse()?, settings).await?,
+        None => loader.load(&Files::of_component(&args.component, settings)).await?,
+    };
     print(&match args.output {
         Output::Text => as_text(&plugin)?.iter().map(|line| format!("{}\n", one_line(line))).collect(),
         Output::Json => format!("{:#}\n", as_json(&plugin)?),

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use futures::future::join_all;
 
-use crate::plugin::{Loaded, Loader, Refusal, scan};
+use crate::oci::{self, Images};
+use crate::plugin::{Loaded, Loader, Logins, Refusal, Sources, scan};
 use crate::sandbox::Sandbox;
 
 #[derive(Clone, clap::Args)]
@@ -14,9 +15,16 @@ pub struct LoadOptions {
     #[arg(long, env = "BULKHEAD_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,
 
+    /// A folder from `bulkhead precompile`, which is looked in before the cache and never written
+    #[arg(long, env = "BULKHEAD_PRECOMPILED", value_name = "DIR")]
+    precompiled: Option<PathBuf>,
+
     /// Refuse any plugin whose settings file has no `allow`
     #[arg(long, env = "BULKHEAD_REQUIRE_GRANTS")]
     require_grants: bool,
+
+    #[command(flatten)]
+    images: oci::Options,
 }
 
 impl LoadOptions {
@@ -27,7 +35,10 @@ impl LoadOptions {
     }
 
     pub fn loader(&self) -> Result<Loader> {
-        Ok(Loader { sandbox: Sandbox::new(self.cache_dir()?.join("compiled"))?, require_grants: self.require_grants })
+        let (cache_dir, require_grants) = (self.cache_dir()?, self.require_grants);
+        let sandbox = Sandbox::new(cache_dir.join("compiled"))?.with_precompiled(self.precompiled.clone())?;
+        let sources = Sources { images: Images::new(cache_dir, self.images.clone())?, logins: Logins::DockerConfig };
+        Ok(Loader { sandbox, sources, require_grants })
     }
 
     /// Loads each plugin of a folder, in order of name, with no cluster.

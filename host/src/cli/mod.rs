@@ -1,9 +1,13 @@
 //! The `bulkhead` command, one file for each subcommand.
 
+mod check;
 mod crds;
 mod dev;
 mod inspect;
 mod loading;
+mod precompile;
+mod push;
+mod rbac;
 mod run;
 
 use std::io::Write;
@@ -36,6 +40,14 @@ enum Command {
     Inspect(inspect::Args),
     /// Print the CRDs of the plugins in a folder, ready for `kubectl apply -f -`
     Crds(crds::Args),
+    /// Print the least RBAC that the host and the plugins in a folder need, ready for `kubectl apply -f -`
+    Rbac(rbac::Args),
+    /// Load the plugins in a folder with no cluster, and fail if any is refused
+    Check(check::Args),
+    /// Publish a plugin to an OCI registry
+    Push(push::Args),
+    /// Compile plugins ahead, for any CPU of this architecture
+    Precompile(precompile::Args),
     /// The host's own child process
     #[command(hide = true)]
     CompileComponent { entry: PathBuf },
@@ -62,6 +74,10 @@ fn execute(command: Command) -> Result<()> {
             Command::Dev(args) => dev::execute(args).await,
             Command::Inspect(args) => inspect::execute(args).await,
             Command::Crds(args) => crds::execute(args).await,
+            Command::Rbac(args) => rbac::execute(args).await,
+            Command::Check(args) => check::execute(args).await,
+            Command::Push(args) => push::execute(args).await,
+            Command::Precompile(args) => precompile::execute(args).await,
             Command::CompileComponent { entry } => crate::sandbox::compile_standard_input(&entry),
         }
     });

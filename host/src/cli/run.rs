@@ -13,8 +13,7 @@ use super::loading::LoadOptions;
 use crate::cluster::lease::{ElectionOptions, Elector};
 use crate::cluster::{Client, Cluster, ConnectOptions};
 use crate::observe::server::{self, Observed};
-use crate::oci::{self, Images};
-use crate::plugin::{Services, Supervisor, scan};
+use crate::plugin::{Logins, Services, Supervisor, scan};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,9 +43,6 @@ pub struct HostOptions {
 
     #[command(flatten)]
     pub load: LoadOptions,
-
-    #[command(flatten)]
-    images: oci::Options,
 }
 
 pub async fn execute(args: Args) -> Result<()> {
@@ -69,7 +65,9 @@ pub async fn run_host(
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
         None => None,
     };
-    let (loader, images) = (options.load.loader()?, Images::new(options.load.cache_dir()?, options.images)?);
+    let mut loader = options.load.loader()?;
+    loader.sources.logins = Logins::PullSecrets(cluster.client.clone());
+    let images = loader.sources.images.clone();
     let grace = Duration::from_secs(options.shutdown_grace.into());
     let supervisor = Supervisor::start(options.plugins, loader, Services { cluster, images, elector }, grace)?;
     if let Some(listener) = listener {

@@ -30,6 +30,7 @@ pub use error::{Error, ErrorKind};
 pub use flatten::{Entry, EntryKind};
 pub use image::Image;
 pub use options::{Mirror, Options};
+pub use pull::TAG_LIFETIME;
 use pull::{Puller, Service};
 pub use reference::Reference;
 
@@ -50,6 +51,11 @@ impl Images {
     /// Resolves the reference and reads the image's labels. Layers are fetched when a path needs them.
     pub async fn open(&self, reference: &Reference, credentials: Credentials) -> Result<Image> {
         Puller::new(&self.0, reference, &credentials).detach(Image::open).await
+    }
+
+    /// The digest of an artifact's WebAssembly layer, without the layer.
+    pub async fn resolve_wasm(&self, reference: &Reference, credentials: Credentials) -> Result<String> {
+        Puller::new(&self.0, reference, &credentials).detach(wasm::resolve).await
     }
 
     /// Fetches the WebAssembly layer of an artifact, refusing one of more than `max_bytes`.

@@ -36,7 +36,8 @@ use super::{
 
 const MAX_LAYER: u64 = 8 << 30;
 const MAX_NESTED_INDEXES: usize = 4;
-const TAG_LIFETIME: Duration = Duration::from_secs(30);
+/// How long a tag is taken to mean what the registry last said.
+pub const TAG_LIFETIME: Duration = Duration::from_secs(30);
 const DOWNLOADS: usize = 12;
 /// Fewer than all, so that a registry that stalls leaves room for the others.
 const DOWNLOADS_PER_REGISTRY: usize = 4;

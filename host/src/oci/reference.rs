@@ -27,6 +27,16 @@ impl Reference {
         &self.registry
     }
 
+    /// The last part of the repository's path.
+    pub fn stem(&self) -> &str {
+        self.repository.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether it has a digest, and so always names the same content.
+    pub fn is_pinned(&self) -> bool {
+        self.digest.is_some()
+    }
+
     /// `host[:port]/repository`.
     pub(super) fn name(&self) -> String {
         format!("{}/{}", self.registry, self.repository)

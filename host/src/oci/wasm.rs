@@ -14,6 +14,11 @@ use super::{
     transport::location,
 };
 
+pub(super) async fn resolve(puller: Puller) -> Result<String> {
+    let (_, manifest) = puller.manifest(Platform::Wasm).await?;
+    Ok(manifest::wasm_layer(&manifest)?.digest().to_string())
+}
+
 pub(super) async fn pull(puller: Puller, max_bytes: u64) -> Result<Vec<u8>> {
     let (_, manifest) = puller.manifest(Platform::Wasm).await?;
     Ok(puller.blob(manifest::wasm_layer(&manifest)?, max_bytes).await?.into())
@@ -23,7 +28,7 @@ pub(super) async fn push(puller: Puller, component: Vec<u8>) -> Result<String> {
     if puller.reference.digest().is_some() {
         return Err(Error::new(ErrorKind::BadReference, "push to a tag; the digest follows from the content"));
     }
-    let title = format!("{}.wasm", puller.origin.name.rsplit('/').next().unwrap_or_default());
+    let title = format!("{}.wasm", puller.reference.stem());
     let artifact = puller.blocking(move |_| Artifact::new(component, &title)).await??;
     upload(&puller.origin, artifact.component).await?;
     upload(&puller.origin, artifact.config).await?;

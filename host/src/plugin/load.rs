@@ -7,16 +7,17 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::settings::read_file;
+use super::settings::{read, read_component};
 use super::spelling::unknown_key;
-use super::{Files, Settings};
+use super::{Files, Follower, Settings, Source, Sources};
 use crate::capability::log::{PluginLog, cut};
 use crate::capability::manifest::Manifest;
 use crate::capability::{Grant, Session};
-use crate::sandbox::{Guest, LARGEST_COMPONENT, Program, Sandbox};
+use crate::sandbox::{Guest, Program, Sandbox};
 
 pub struct Loader {
     pub sandbox: Sandbox,
+    pub sources: Sources,
     /// Refuses a plugin whose settings have no `allow`.
     pub require_grants: bool,
 }
@@ -49,47 +50,66 @@ impl std::error::Error for Refusal {}
 
 impl Loader {
     pub async fn load(&self, files: &Files) -> Result<Loaded, Refusal> {
+        self.load_following(files, &mut Follower::default()).await
+    }
+
+    /// Like [`load`](Self::load), and leaves `follower` to tell when the plugin's source calls for another.
+    pub async fn load_following(&self, files: &Files, follower: &mut Follower) -> Result<Loaded, Refusal> {
         let mut required = false;
+        follower.forget();
         let loaded = async {
             files.check_name()?;
-            let settings = match files.settings()? {
-                None => Settings::default(),
-                Some(path) => {
-                    let document = read(path, Settings::read).await?;
-                    required = document["required"] == true;
-                    Settings::from_document(document).with_context(|| named(path))?
+            let settings = read_settings(files.settings()?, &mut required).await?;
+            let (name, file) = (&files.name, files.settings()?.map(named).unwrap_or_default());
+            let (origin, bytes) = match (files.component()?, &settings.source) {
+                (Some(path), None) => (named(path), read_component(path).await?),
+                (None, Some(source)) => {
+                    let fetched = self.sources.fetch(source, settings.pull_secret()?, follower).await;
+                    (format!("{file}: {source}"), fetched.with_context(|| format!("{file}: source"))?)
                 }
+                (Some(path), Some(_)) => bail!("{file}: it has a `source`, and {} exists: remove one", named(path)),
+                (None, None) => bail!(
+                    "{file}: these settings have no plugin: put {name}.wasm beside them, give a `source`, \
+                     or rename or remove the file"
+                ),
             };
-            self.load_with(files, settings).await
+            self.vet(name.as_str().into(), &origin, bytes, settings, files.settings()?).await
         };
         let loaded = loaded.await;
         loaded.map_err(|error| Refusal { cause: cut(&format!("{error:#}"), 4096).into(), required })
     }
 
-    async fn load_with(&self, files: &Files, settings: Settings) -> Result<Loaded> {
-        let name: Arc<str> = files.name.as_str().into();
-        let Some(path) = files.component()? else {
-            let settings = files.settings()?.map(named).unwrap_or_default();
-            bail!(
-                "{settings}: these settings have no plugin: put {name}.wasm beside them, or rename or remove the file"
-            );
-        };
-        let settings_file = files.settings()?.map_or_else(|| format!("{} (with no settings file)", named(path)), named);
-        let bytes = read(path, |path| read_file(path, LARGEST_COMPONENT)).await?;
-        let program = self.sandbox.load(bytes).await.with_context(|| named(path))?;
+    /// Loads what is at `source`, whichever one the settings name.
+    pub async fn load_source(&self, source: &Source, settings_file: Option<&Path>) -> Result<Loaded> {
+        let settings = read_settings(settings_file, &mut false).await?;
+        let bytes = self.sources.fetch(source, settings.pull_secret()?, &mut Follower::default()).await?;
+        self.vet(source.stem().into(), &source.to_string(), bytes, settings, settings_file).await
+    }
+
+    /// `origin` says in a refusal where the component is from.
+    async fn vet(
+        &self,
+        name: Arc<str>,
+        origin: &str,
+        bytes: Vec<u8>,
+        settings: Settings,
+        settings_file: Option<&Path>,
+    ) -> Result<Loaded> {
+        let settings_file = settings_file.map_or_else(|| format!("{origin} (with no settings file)"), named);
+        let program = self.sandbox.load(bytes).await.with_context(|| origin.to_owned())?;
 
         let log = PluginLog::new(name.clone(), settings.log_level, &settings.limits).of(None);
         let guest = Guest::new(name.clone(), program.clone(), settings.limits);
         let described = guest.describe(Session::describing(config_json(&settings), log)).await;
-        let (manifest, verdict) = described.with_context(|| named(path))?;
-        let schema = manifest.settings_schema().with_context(|| named(path))?;
+        let (manifest, verdict) = described.with_context(|| origin.to_owned())?;
+        let schema = manifest.settings_schema().with_context(|| origin.to_owned())?;
         if let Some(mistake) =
             schema.and_then(|schema| unknown_key(&schema, &Value::Object(settings.config.clone()), "config"))
         {
             bail!("{settings_file}: {mistake}");
         }
         verdict.map_err(|refusal| anyhow!("{settings_file}: config: {refusal}"))?;
-        manifest.check(&settings.limits).with_context(|| named(path))?;
+        manifest.check(&settings.limits).with_context(|| origin.to_owned())?;
         let grant = self.grant(&manifest.request()?, &settings).context(settings_file)?;
         Ok(Loaded { name, settings, manifest, grant, program })
     }
@@ -112,10 +132,12 @@ pub(super) fn config_json(settings: &Settings) -> Arc<str> {
     Value::Object(settings.config.clone()).to_string().into()
 }
 
-/// On a thread that may block, so that a slow disk holds up no watch.
-async fn read<T: Send + 'static>(path: &Path, read: fn(&Path) -> Result<T>) -> Result<T> {
-    let owned = path.to_owned();
-    tokio::task::spawn_blocking(move || read(&owned)).await?.with_context(|| named(path))
+/// Sets `required` even if the rest is wrong.
+async fn read_settings(path: Option<&Path>, required: &mut bool) -> Result<Settings> {
+    let Some(path) = path else { return Ok(Settings::default()) };
+    let document = read(path, Settings::read).await?;
+    *required = document["required"] == true;
+    Settings::from_document(document).with_context(|| named(path))
 }
 
 fn named(path: &Path) -> String {

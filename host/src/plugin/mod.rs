@@ -3,13 +3,17 @@
 mod duty;
 mod folder;
 mod load;
+mod preflight;
+pub mod rbac;
 mod running;
 mod settings;
+mod source;
 mod spelling;
 mod supervisor;
 
 pub use folder::{Files, scan};
 pub use load::{Loaded, Loader, Refusal};
 pub use running::Services;
-pub use settings::Settings;
+pub use settings::{Settings, namespaced_name, read_component};
+pub use source::{Follower, Logins, Source, Sources};
 pub use supervisor::Supervisor;

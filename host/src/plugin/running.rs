@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::load::config_json;
+use super::preflight::Preflight;
 use super::{Loaded, Settings};
 use crate::capability::events::Recorder;
 use crate::capability::log::PluginLog;
@@ -34,10 +36,12 @@ pub struct Running {
     pub guest: Guest,
     config: Arc<str>,
     log: Arc<PluginLog>,
+    _preflight: AbortOnDropHandle<()>,
 }
 
 impl Running {
     pub fn start(loaded: Loaded, services: &Services, writes: Arc<WriteGate>) -> anyhow::Result<Arc<Self>> {
+        let preflight = Preflight::new(&loaded, services.elector.as_ref())?.run(services.cluster.client.clone());
         let Loaded { name, settings, manifest, grant, program } = loaded;
         let (limits, cluster) = (settings.limits, &services.cluster);
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
@@ -59,6 +63,7 @@ impl Running {
             log: PluginLog::new(name.clone(), settings.log_level, &limits),
             guest: Guest::new(name, program, limits),
             settings,
+            _preflight: AbortOnDropHandle::new(cluster.client.runtime().spawn(preflight)),
         }))
     }
 

@@ -8,9 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Source;
 use super::spelling::unknown_key;
 use crate::capability::{Grant, Limits};
+use crate::cluster::Key;
 use crate::observe::logging::Level;
+use crate::sandbox::LARGEST_COMPONENT;
 
 /// As much as a ConfigMap holds.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -18,6 +21,11 @@ const LARGEST_FILE: u64 = 1 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
+    /// Where the component is, if not beside this file.
+    #[schemars(with = "Option<String>")]
+    pub source: Option<Source>,
+    /// The Secret, as `namespace/name`, with the login for the source's registry.
+    pub pull_secret: Option<String>,
     /// The plugin's own settings.
     pub config: Map<String, Value>,
     /// The most that it may request. Without this, it gets what it requests.
@@ -60,23 +68,41 @@ impl Settings {
         }
         let settings: Self = serde_path_to_error::deserialize(document)
             .map_err(|error| anyhow!("{}: {}", error.path(), error.inner()))?;
-        settings.user()?;
+        settings.account()?;
+        let is_pulled = matches!(settings.source, Some(Source::Registry(_)));
+        ensure!(settings.pull_secret()?.is_none() || is_pulled, "pullSecret: it serves only a `source: oci://…`");
         Ok(settings)
+    }
+
+    pub fn account(&self) -> Result<Option<Key>> {
+        self.service_account.as_deref().map(namespaced_name).transpose().context("serviceAccount")
     }
 
     /// The user name of its service account.
     pub fn user(&self) -> Result<Option<String>> {
-        let Some(account) = &self.service_account else { return Ok(None) };
-        let is_name = |it: &str| {
-            !it.is_empty() && it.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
-        };
-        match account.split_once('/') {
-            Some((namespace, name)) if is_name(namespace) && is_name(name) => {
-                Ok(Some(format!("system:serviceaccount:{namespace}:{name}")))
-            }
-            _ => bail!("serviceAccount: {account:?} is not of the form namespace/name"),
-        }
+        let user = |it: Key| format!("system:serviceaccount:{}:{}", it.namespace().unwrap_or_default(), it.name());
+        Ok(self.account()?.map(user))
     }
+
+    pub fn pull_secret(&self) -> Result<Option<Key>> {
+        self.pull_secret.as_deref().map(namespaced_name).transpose().context("pullSecret")
+    }
+}
+
+pub fn namespaced_name(text: &str) -> Result<Key> {
+    let is_plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-./".contains(c));
+    let key = Key::parse(text).filter(|key| is_plain && key.namespace().is_some());
+    key.ok_or_else(|| anyhow!("{text:?} is not of the form namespace/name"))
+}
+
+/// On a thread that may block, so that a slow disk holds up no watch. An error names the file.
+pub(super) async fn read<T: Send + 'static>(path: &Path, read: fn(&Path) -> Result<T>) -> Result<T> {
+    let owned = path.to_owned();
+    tokio::task::spawn_blocking(move || read(&owned)).await?.with_context(|| path.display().to_string())
+}
+
+pub async fn read_component(path: &Path) -> Result<Vec<u8>> {
+    read(path, |path| read_file(path, LARGEST_COMPONENT)).await
 }
 
 /// Refuses what is not a plain file, since opening a pipe would wait for ever.
@@ -126,6 +152,11 @@ mod tests {
             ("allow: {rules: [{verb: [get]}]}", r#"unknown key "allow.rules[0].verb": did you mean "verbs"?"#),
             ("limits: {cpuSeconds: 0}", "limits.cpuSeconds: invalid value"),
             ("serviceAccount: mine", "not of the form namespace/name"),
+            ("source: example.com/a:1", "source: write oci://"),
+            ("source: file://a.wasm", "source: write oci://"),
+            ("source: oci://example.com/A", "is not an image reference"),
+            ("{source: 'oci://example.com/a', pullSecret: mine}", "pullSecret: \"mine\" is not of the form"),
+            ("pullSecret: a/b", "pullSecret: it serves only"),
             ("paused: true\n---\npaused: false", "2 YAML documents"),
         ] {
             let error = format!("{:#}", parse(text).unwrap_err());

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::duty::Duty;
 use super::running::Running;
-use super::{Files, Loaded, Loader, Refusal, Services, scan};
+use super::{Files, Follower, Loaded, Loader, Refusal, Services, scan};
 use crate::cluster::lease::WriteGate;
 use crate::cluster::{Error, ErrorKind};
 use crate::controller::Readiness;
@@ -123,7 +123,7 @@ impl Supervisor {
         }
     }
 
-    /// Loads the plugin each time that its files change, until they are gone.
+    /// Loads the plugin each time that its files or its source change, until the files are gone.
     async fn load_versions(
         &self,
         name: &str,
@@ -132,11 +132,12 @@ impl Supervisor {
     ) {
         // The Lease belongs to the name, so all versions write through one gate.
         let writes = Arc::new(WriteGate::default());
+        let mut follower = Follower::default();
         METRICS.load_errors.with_label_values(&[name]);
         loop {
             let Some(current) = files.borrow_and_update().clone() else { return };
             let loaded = tokio::select! {
-                loaded = self.loader.load(&current) => loaded,
+                loaded = self.loader.load_following(&current, &mut follower) => loaded,
                 _ = files.changed() => continue,
             };
             let replaced = loaded.and_then(|loaded| self.replace(loaded, &writes));
@@ -144,7 +145,10 @@ impl Supervisor {
             if let Ok(Some(new)) = replaced {
                 _ = versions.send(new).await;
             }
-            _ = files.changed().await;
+            tokio::select! {
+                _ = files.changed() => {}
+                () = follower.due(&self.loader.sources) => {}
+            }
         }
     }
 

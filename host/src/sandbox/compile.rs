@@ -2,21 +2,24 @@
 //!
 //! The compiler takes hundreds of megabytes and does not give them back, and a component could make it crash or hang.
 //! In a child, none of that touches the host.
+//!
+//! The cache's code is for this very CPU. Code that is compiled ahead runs on some other, so it assumes the least.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use rustix::process::{Resource, Rlimit};
+use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Config, Engine};
 
 use crate::observe::metrics::METRICS;
 
@@ -29,6 +32,7 @@ const CACHE_BYTES: u64 = 2 << 30;
 pub struct CompileCache {
     engine: Engine,
     folder: PathBuf,
+    precompiled: Option<PathBuf>,
     /// Of all that makes compiled code fit this engine and this CPU.
     compatibility: u64,
     compilers: Semaphore,
@@ -41,10 +45,25 @@ impl CompileCache {
         ensure_trusted(&folder).with_context(advice)?;
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Ok(Self { engine, folder, compatibility: hasher.finish(), compilers: Semaphore::new(COMPILERS_AT_ONCE) })
+        let compilers = Semaphore::new(COMPILERS_AT_ONCE);
+        Ok(Self { engine, folder, precompiled: None, compatibility: hasher.finish(), compilers })
+    }
+
+    pub fn with_precompiled(self, precompiled: Option<PathBuf>) -> Result<Self> {
+        if let Some(folder) = &precompiled {
+            ensure_trusted(folder).with_context(|| format!("cannot use --precompiled {}", folder.display()))?;
+        }
+        Ok(Self { precompiled, ..self })
     }
 
     pub async fn get(&self, digest: &str, bytes: Vec<u8>) -> Result<Component> {
+        if let Some(entry) = self.precompiled.as_ref().map(|it| precompiled_entry(it, digest)).filter(|it| it.exists())
+        {
+            match self.map(&entry) {
+                Ok(component) => return Ok(component),
+                Err(error) => tracing::warn!(?entry, error = format!("{error:#}"), "precompiled code is unusable"),
+            }
+        }
         let entry = self.folder.join(format!("{digest}-{:016x}.cwasm", self.compatibility));
         if let Ok(component) = self.map(&entry) {
             return Ok(component);
@@ -110,18 +129,51 @@ pub fn compile_standard_input(entry: &Path) -> Result<()> {
     );
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes)?;
-    let code = super::engine()?.precompile_component(&bytes);
-    let code = code.map_err(|error| anyhow!("it is not a whole and valid component: {}", error.root_cause()))?;
-
+    let code = compile(&super::engine()?, &bytes)?;
     let folder = entry.parent().context("the entry has no folder")?;
     let write = || {
         evict(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(&code)?;
-        draft.as_file().sync_all()?;
-        anyhow::Ok(draft.persist(entry)?)
+        store(&code, folder, entry)
     };
-    write().map(drop).with_context(|| format!("cannot write to the cache folder {}", folder.display()))
+    write().with_context(|| format!("cannot write to the cache folder {}", folder.display()))
+}
+
+/// Compiles a component into `folder`, in this process, for Linux on any CPU of this architecture.
+pub fn precompile(bytes: &[u8], folder: &Path) -> Result<()> {
+    super::check_header(bytes)?;
+    let code = compile(&Engine::new(&baseline_config()?)?, bytes)?;
+    let write = || {
+        DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+        store(&code, folder, &precompiled_entry(folder, &hex::encode(Sha256::digest(bytes))))
+    };
+    write().with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+/// Naming a target stops the compiler from using the features that it finds on this CPU.
+fn baseline_config() -> Result<Config> {
+    let mut config = super::config();
+    config.target(&format!("{}-unknown-linux-gnu", std::env::consts::ARCH))?;
+    Ok(config)
+}
+
+/// wasmtime itself refuses an entry that another version of it has made.
+fn precompiled_entry(folder: &Path, digest: &str) -> PathBuf {
+    folder.join(format!("{digest}.cwasm"))
+}
+
+fn compile(engine: &Engine, bytes: &[u8]) -> Result<Vec<u8>> {
+    let code = engine.precompile_component(bytes);
+    code.map_err(|error| anyhow!("it is not a whole and valid component: {}", error.root_cause()))
+}
+
+/// The folder decides who may read an entry: an image's is written by one user and read by another.
+fn store(code: &[u8], folder: &Path, entry: &Path) -> Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(code)?;
+    draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    draft.as_file().sync_all()?;
+    draft.persist(entry)?;
+    Ok(())
 }
 
 /// A host that has mapped an entry keeps it, removed or not.
@@ -137,4 +189,29 @@ fn evict(folder: &Path) -> std::io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
+
+    #[tokio::test]
+    #[allow(unsafe_code)]
+    async fn precompiled_code_loads_on_a_cpu_with_no_optional_feature() -> Result<()> {
+        let (cache, ahead) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        let mut config = baseline_config()?;
+        // SAFETY: Denying a feature only makes wasmtime refuse code that uses it.
+        unsafe { config.detect_host_feature(|_| Some(false)) };
+        let plain = CompileCache::new(Engine::new(&config)?, cache.path().into())?;
+        let plain = plain.with_precompiled(Some(ahead.path().into()))?;
+        let digest = hex::encode(Sha256::digest(EMPTY_COMPONENT));
+        let entry = precompiled_entry(ahead.path(), &digest);
+
+        store(&compile(&super::super::engine()?, EMPTY_COMPONENT)?, ahead.path(), &entry)?;
+        assert!(plain.map(&entry).is_err() || !cfg!(target_arch = "x86_64"), "code for this CPU would have done");
+        precompile(EMPTY_COMPONENT, ahead.path())?;
+        plain.get(&digest, Vec::new()).await.map(drop)
+    }
 }

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-pub use compile::compile_standard_input;
+pub use compile::{compile_standard_input, precompile};
 pub use guest::Guest;
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, HasSelf, Linker};
@@ -49,9 +49,13 @@ pub struct Program {
 }
 
 fn engine() -> Result<Engine> {
+    Ok(Engine::new(&config())?)
+}
+
+fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true).wasm_memory64(false);
-    Ok(Engine::new(&config)?)
+    config
 }
 
 impl Sandbox {
@@ -62,6 +66,11 @@ impl Sandbox {
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         Ok(Self { linker, lanes: Arc::new(Lanes::new(&engine)?), cache: CompileCache::new(engine, cache_dir)? })
+    }
+
+    /// Takes code from a folder that [`precompile`] has filled, before the cache.
+    pub fn with_precompiled(self, folder: Option<PathBuf>) -> Result<Self> {
+        Ok(Self { cache: self.cache.with_precompiled(folder)?, ..self })
     }
 
     /// Where reconciles are to start. Guests must never run on the runtime that serves watches and probes.

@@ -117,6 +117,10 @@ impl Elector {
         &self.election.identity
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.election.leases.namespace
+    }
+
     /// Who held the plugin's Lease when it was last looked at.
     pub fn holder(&self, plugin: &str) -> Option<String> {
         self.election.survey.borrow().holder(plugin).map(Into::into)

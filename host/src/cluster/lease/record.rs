@@ -86,7 +86,7 @@ pub(super) fn lease_name(plugin: &str) -> String {
 pub(super) struct Leases {
     pub client: Client,
     resource: Resource,
-    namespace: String,
+    pub namespace: String,
     timing: Timing,
 }
 

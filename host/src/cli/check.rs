@@ -1,0 +1,35 @@
+//! `bulkhead check`: whether the host would load a folder's plugins, with no cluster.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::loading::LoadOptions;
+use super::print;
+use crate::observe::logging::one_line;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of `.wasm` plugins and their settings files
+    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
+    plugins: PathBuf,
+
+    #[command(flatten)]
+    load: LoadOptions,
+}
+
+pub async fn execute(args: Args) -> Result<()> {
+    let plugins = args.load.load_all(&args.plugins).await?;
+    // In a pipeline that is a wrong path, and passing would hide it.
+    ensure!(!plugins.is_empty(), "{} holds no .wasm file and no settings file", args.plugins.display());
+    for plugin in &plugins {
+        let line = match plugin {
+            Ok(plugin) => format!("ok       {} {} {}", plugin.name, plugin.manifest.version, plugin.program.digest),
+            Err(refusal) => format!("refused  {refusal}"),
+        };
+        print(&format!("{}\n", one_line(&line)))?;
+    }
+    let refused = plugins.iter().filter(|plugin| plugin.is_err()).count();
+    ensure!(refused == 0, "{refused} of {} plugins would be refused", plugins.len());
+    Ok(())
+}
