@@ -17,7 +17,7 @@ PLUGINS := $(filter-out plugins/sdk,$(call crates,plugins/*))
 COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/guests/*)
 COMMANDS := $(call crates,tools/*)
 
-.PHONY: help run test lint dist build tools
+.PHONY: help run test lint dist image build tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -41,6 +41,9 @@ dist: build ## Put the host, the tools and the plugins into dist/
 	@target=$$($(CARGO) metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'); \
 	for command in bulkhead $(notdir $(COMMANDS)); do cp -v "$$target/release/$$command" dist/; done; \
 	$(foreach plugin,$(PLUGINS),cp -v "$$target/$(call component,$(plugin))" dist/$(plugin).wasm;)
+
+image: dist ## Pack the host and the plugins into an OCI image, dist/image.tar
+	scripts/image.sh dist
 
 build: tools ## Build the host, the tools and every component
 	$(CARGO) build $(HOST)

@@ -7,6 +7,7 @@ pub mod support;
 mod addon_watcher;
 mod control_plane;
 mod cvo_config;
+mod deploy;
 mod harness;
 mod installer;
 mod rbac;

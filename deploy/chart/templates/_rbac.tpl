@@ -1,0 +1,81 @@
+{{/* What the host's own account needs, as a JSON list. `bulkhead rbac` works it out in the same way. */}}
+{{- define "bulkhead.hostRules" -}}
+{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
+{{- $_ := set $leases "verbs" (list "get" "list" "create" "update" "delete") }}
+{{- $rules := list (set $leases "namespaces" (list .Release.Namespace)) }}
+{{- $crds := list }}
+{{- range $settings := include "bulkhead.settings" . | fromJson }}
+  {{- $rules = append $rules (include "bulkhead.ruleOn" (list "impersonate" "serviceaccounts" .serviceAccount) | fromYaml) }}
+  {{- with .pullSecret }}
+    {{- $rules = append $rules (include "bulkhead.ruleOn" (list "get" "secrets" .) | fromYaml) }}
+  {{- end }}
+
+  {{- /* Watches are the host's own requests. When a watched kind is no longer served, it reads the CRD to see why. */}}
+  {{- range $rule := .allow.rules }}
+    {{- $resources := list }}
+    {{- range .resources }}
+      {{- if not (contains "/" .) }}{{ $resources = append $resources . }}{{ end }}
+    {{- end }}
+    {{- if and $resources (or (has "watch" .verbs) (has "*" .verbs)) }}
+      {{- $rules = append $rules (merge (dict "resources" $resources "verbs" (list "list" "watch")) $rule) }}
+      {{- range $group := .apiGroups }}
+        {{- if or (contains "." $group) (eq $group "*") }}
+          {{- range $resources }}{{ $crds = append $crds (printf "%s.%s" . $group) }}{{ end }}
+        {{- end }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if $crds }}
+  {{- $read := dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") }}
+  {{- if not (join "" $crds | contains "*") }}{{ $_ := set $read "resourceNames" (uniq $crds) }}{{ end }}
+  {{- $rules = append $rules (set $read "verbs" (list "get")) }}
+{{- end }}
+{{- uniq $rules | toJson }}
+{{- end }}
+
+{{/* The rule for one object of the core group, given a verb, a resource and namespace/name. */}}
+{{- define "bulkhead.ruleOn" -}}
+{{- $key := last . | splitList "/" -}}
+apiGroups: [""]
+verbs: [{{ first . }}]
+resources: [{{ index . 1 }}]
+namespaces: [{{ first $key | quote }}]
+resourceNames: [{{ last $key | quote }}]
+{{- end }}
+
+{{/* The roles and bindings that give `.account` the `.rules`: in each namespace that they name, and for the cluster. */}}
+{{- define "bulkhead.roles" -}}
+{{- $byNamespace := dict }}
+{{- range $rule := .rules }}
+  {{- range .namespaces | default (list "") }}
+    {{- $_ := set $byNamespace . (append (get $byNamespace . | default list) (omit $rule "namespaces")) }}
+  {{- end }}
+{{- end }}
+{{- range $namespace, $rules := $byNamespace }}
+{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" (printf "bulkhead:%s:%s" $.root.Release.Namespace $.account) }}
+{{- $_ := set $metadata "labels" (include "bulkhead.labels" $.root | fromYaml) }}
+{{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- toYaml $rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $metadata.name }}
+subjects:
+  - kind: ServiceAccount
+    namespace: {{ $.root.Release.Namespace | quote }}
+    name: {{ $.account }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,94 @@
+image:
+  # Where you pushed the result of `make image`.
+  repository: bulkhead
+  # The chart's appVersion, if empty.
+  tag: ""
+  # Takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Each enabled plugin gets a settings file, a ServiceAccount of its own, and the rules in its `allow`. Beside `enabled`,
+# an entry takes these keys of a settings file:
+#
+#   source      oci://registry/repository:tag, or file:///path.wasm on one of `volumes`. The default is the image's
+#               /plugins/<name>.wasm.
+#   pullSecret  The Secret with the registry's login: a name in the release's namespace, or namespace/name.
+#   allow       What `bulkhead inspect` prints. The chart knows it for the five below, where a key that you give,
+#               such as `oci`, replaces that one key.
+#   required    True unless you say otherwise: a pod is not ready while the plugin is refused.
+#   config, limits, paused, logLevel
+plugins:
+  addon-watcher:
+    enabled: false
+  bundle:
+    enabled: false
+  cvo-config:
+    enabled: false
+  # Its account may change anything in the cluster. The namespace in its `config` must exist before the release does.
+  installer:
+    enabled: false
+  user-data:
+    enabled: false
+
+# Installs and upgrades the CRDs of the enabled plugins among those five. They are never deleted.
+installCRDs: true
+
+# They share the plugins among themselves, and each keeps the caches of all.
+replicas: 2
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# The limit leaves room for the compiler, which runs for a few seconds when a new plugin arrives.
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 1Gi
+
+cache:
+  # A PersistentVolumeClaim for compiled code, pulled plugins and images, in place of an emptyDir. All replicas mount
+  # it, so it must be ReadWriteMany unless they share a node.
+  claimName: ""
+
+# For probes, metrics and the status page. On a cluster with only IPv6, the address is "[::]".
+listen:
+  address: 0.0.0.0
+  port: 8080
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+logLevel: info
+logFormat: json
+
+# Further flags of `bulkhead run`, and variables such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT.
+args: []
+env: []
+
+# For plugins on a volume, or a registry's CA.
+volumes: []
+volumeMounts: []
+
+# The user is the image's, 65532, or the one that OpenShift assigns.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,141 @@
+//! What the chart renders, held against what the plugins themselves say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bulkhead::capability::{Grant, Rule};
+
+use super::*;
+
+async fn render(values: &Value) -> Result<Vec<Value>> {
+    let folder = Scratch::new("helm")?;
+    Ok(bulkhead_yaml::documents(&output_of(&mut helm("template", "bulkhead", "ops", values, &folder)?).await?)?)
+}
+
+fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    objects.iter().filter(move |object| object["kind"] == kind)
+}
+
+fn only<'a>(objects: &'a [Value], kind: &'a str) -> Result<&'a Value> {
+    of_kind(objects, kind).next().with_context(|| format!("there is no {kind}"))
+}
+
+/// What a command prints for the plugin folder that the chart has rendered.
+async fn print(arguments: &[&str], rendered: &[Value]) -> Result<Vec<Value>> {
+    let (image, folder) = (Scratch::new("image")?, Scratch::new("settings")?);
+    let moved = format!("file://{}/", copy_shipped(&image)?.display());
+    for (file, text) in only(rendered, "ConfigMap")?["data"].as_object().into_iter().flatten() {
+        folder.write(file, text.as_str().unwrap_or_default().replace("file:///plugins/", &moved))?;
+    }
+    let printed =
+        output_of(bulkhead().args(arguments).args(["--require-grants", "--plugins"]).arg(folder.path())).await;
+    Ok(bulkhead_yaml::documents(&printed?)?)
+}
+
+/// What the bindings among these objects allow each account.
+fn rights(objects: &[Value]) -> Result<BTreeMap<String, Grant>> {
+    let account = |it: &Value| format!("{}/{}", it["namespace"], it["name"]);
+    let mut rights: BTreeMap<_, _> =
+        of_kind(objects, "ServiceAccount").map(|it| (account(&it["metadata"]), Grant::default())).collect();
+    for binding in objects.iter().filter(|object| object["roleRef"].is_object()) {
+        let (role, namespace) = (&binding["roleRef"], &binding["metadata"]["namespace"]);
+        let role = json!({"kind": role["kind"], "metadata": {"name": role["name"], "namespace": namespace}});
+        let role = objects.iter().find(|object| matches(object, &role).is_ok()).context("a binding has no role")?;
+        let grant = rights.get_mut(&account(&binding["subjects"][0])).context("a binding has no account")?;
+        for rule in serde_json::from_value::<Vec<Rule>>(role["rules"].clone())? {
+            grant.rules.push(Rule { namespaces: namespace.as_str().into_iter().map(Into::into).collect(), ..rule });
+        }
+    }
+    Ok(rights)
+}
+
+async fn assert_rights_are_the_printed_ones(plugins: Value) -> Result<()> {
+    let rendered = render(&json!({"plugins": plugins})).await?;
+    let printed = print(&["rbac", "--service-account", "ops/bulkhead", "--leader-elect"], &rendered).await?;
+    let (given, needed) = (rights(&rendered)?, rights(&printed)?);
+    assert_eq!(Vec::from_iter(given.keys()), Vec::from_iter(needed.keys()));
+    for (account, needs) in &needed {
+        assert_eq!(needs.within(&given[account]).err(), None, "with {plugins}, the chart gives {account} too little");
+        assert_eq!(given[account].within(needs).err(), None, "with {plugins}, the chart gives {account} too much");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_account_gets_what_bulkhead_rbac_prints_and_no_more() -> Result<()> {
+    // One at a time, since the installer's wildcard would hide what the host is given for any other.
+    for name in shipped()? {
+        assert_rights_are_the_printed_ones(json!({name: {"enabled": true}})).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_rules_follow_the_settings() -> Result<()> {
+    let on = |config: Value| json!({"enabled": true, "config": config});
+    let elsewhere = json!({"namespace": "b", "name": "c"});
+    let installer =
+        json!({"namespace": "a", "clusterOperator": "d", "pullSecret": elsewhere, "imagesConfigMap": elsewhere});
+    let second = json!({"enabled": true, "source": "file:///plugins/addon-watcher.wasm", "config": {"addonName": "b"}});
+    for plugins in [
+        json!({"addon-watcher": on(json!({"addonName": "a"})), "second": second}),
+        json!({"cvo-config": on(json!({"releaseVersion": "4.21.3"})), "bundle": on(json!({"maxContentBytes": 20_000_000}))}),
+        json!({"cvo-config": on(json!({"hypershift": true})), "installer": on(installer)}),
+    ] {
+        assert_rights_are_the_printed_ones(plugins).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plugin_from_a_registry_gets_the_rules_in_its_allow() -> Result<()> {
+    let registry = Registry::start().await;
+    let source = format!("oci://{}/greeter:1", registry.address());
+    output_of(bulkhead().arg("push").arg(component("greeter")).arg(&source)).await?;
+    let shown: Value = serde_json::from_str(&output_of(bulkhead().args(["inspect", "-o", "json", &source])).await?)?;
+    let greeter = json!({"enabled": true, "source": source, "pullSecret": "login", "allow": shown["requests"]});
+    assert_rights_are_the_printed_ones(json!({"greeter": greeter})).await
+}
+
+#[tokio::test]
+async fn the_crds_are_those_of_the_plugins_and_outlive_the_release() -> Result<()> {
+    let plugins: Value = shipped()?.into_iter().map(|name| (name, json!({"enabled": true}))).collect();
+    let rendered = render(&json!({"plugins": plugins})).await?;
+    let mut carried = print(&["crds"], &rendered).await?;
+    carried.iter_mut().for_each(|crd| crd["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into());
+    let given: BTreeSet<_> = of_kind(&rendered, "CustomResourceDefinition").map(Value::to_string).collect();
+    let advice = "write what `bulkhead crds` prints for the plugin into deploy/chart/plugin-crds/";
+    assert!(!given.is_empty() && given == carried.iter().map(Value::to_string).collect(), "{advice}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_plugin_is_on_by_default() -> Result<()> {
+    let rendered = render(&json!({})).await?;
+    assert_eq!(only(&rendered, "ConfigMap")?["data"], json!({}));
+    assert_eq!(of_kind(&rendered, "ClusterRole").chain(of_kind(&rendered, "CustomResourceDefinition")).count(), 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn pausing_a_plugin_restarts_no_pod_and_configuring_it_does() -> Result<()> {
+    let deployment = async |bundle: Value| {
+        anyhow::Ok(only(&render(&json!({"plugins": {"bundle": bundle}})).await?, "Deployment")?.clone())
+    };
+    let plain = deployment(json!({"enabled": true})).await?;
+    assert_eq!(deployment(json!({"enabled": true, "paused": true, "logLevel": "debug"})).await?, plain);
+    assert_ne!(deployment(json!({"enabled": true, "config": {"pageSize": 10}})).await?, plain);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_slip_in_the_values_is_named() -> Result<()> {
+    for (plugins, named) in [
+        (json!({"bundel": {"enabled": true}}), "plugins.bundel needs an `allow`"),
+        (json!({"bundle": {"enable": true}}), "'enable'"),
+        (json!({"mine": {"source": "oci://example.com/mine:1", "allow": {}}}), "'enabled'"),
+    ] {
+        let error = render(&json!({"plugins": plugins})).await.unwrap_err().to_string();
+        assert!(error.contains(named), "{error}");
+    }
+    Ok(())
+}
