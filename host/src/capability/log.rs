@@ -9,11 +9,13 @@ use prometheus::IntCounter;
 use super::{Limits, Rate};
 use crate::cluster::Key;
 use crate::controller::{Run, Trigger};
-use crate::observe::logging::{self, Level, PLUGIN_TARGET, one_line};
+use crate::observe::logging::{self, Level, PLUGIN_TARGET, indented, one_line};
 use crate::observe::metrics::METRICS;
 
 /// Of a message, and of all its fields together.
 pub const LONGEST_TEXT: usize = 8192;
+/// The one field whose lines stay lines.
+const BACKTRACE: &str = "backtrace";
 
 /// One plugin's share of the log.
 pub struct PluginLog {
@@ -55,19 +57,28 @@ impl RunLog {
             self.remember(message);
         }
         if self.admits(level) {
+            let backtrace = fields.iter().find(|(name, _)| name == BACKTRACE).map(|(_, frames)| frames.as_str());
             let pairs = fields
                 .iter()
+                .filter(|(name, _)| name != BACKTRACE)
                 .take(64)
                 .map(|(name, value)| format!("{}={:?}", cut(name, 128), cut(value, LONGEST_TEXT)));
             let fields = pairs.collect::<Vec<_>>().join(" ");
-            self.emit(level, message, None, Some(cut(&fields, LONGEST_TEXT)).filter(|fields| !fields.is_empty()));
+            let fields = Some(cut(&fields, LONGEST_TEXT)).filter(|fields| !fields.is_empty());
+            self.emit(level, message, None, fields, backtrace);
         }
     }
 
     /// A line from the host about this run.
     pub fn report(&self, level: Level, message: &str, error: Option<&str>) {
         if self.admits(level) {
-            self.emit(level, message, error, None);
+            self.emit(level, message, error, None, None);
+        }
+    }
+
+    pub fn report_trap(&self, cause: &str, backtrace: &str) {
+        if self.admits(Level::Error) {
+            self.emit(Level::Error, "the plugin trapped", Some(cause), None, Some(backtrace));
         }
     }
 
@@ -89,7 +100,8 @@ impl RunLog {
         admitted
     }
 
-    fn emit(&self, level: Level, message: &str, error: Option<&str>, fields: Option<&str>) {
+    fn emit(&self, level: Level, message: &str, error: Option<&str>, fields: Option<&str>, backtrace: Option<&str>) {
+        let backtrace = backtrace.map(|frames| tracing::field::display(indented(cut(frames, LONGEST_TEXT))));
         let run = self.run.as_ref();
         let (plugin, controller) = (&*self.plugin.plugin, run.map(|(controller, ..)| controller.as_str()));
         let (key, trigger) =
@@ -100,7 +112,7 @@ impl RunLog {
             (one_line(cut(message, LONGEST_TEXT)), fields.map(|it| tracing::field::display(one_line(it))));
         macro_rules! line {
             ($level:ident) => {
-                tracing::$level!(target: PLUGIN_TARGET, plugin, controller, key, trigger, reconcile_id, error, fields, "{message}")
+                tracing::$level!(target: PLUGIN_TARGET, plugin, controller, key, trigger, reconcile_id, error, fields, backtrace, "{message}")
             };
         }
         match level {

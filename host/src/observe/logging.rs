@@ -88,6 +88,14 @@ pub fn set_level(level: Level) {
     }
 }
 
+/// Someone else's lines, set below a line of the log in a way that cannot pose as one.
+pub fn indented(text: &str) -> String {
+    if IS_JSON.load(Ordering::Relaxed) {
+        return text.into();
+    }
+    text.lines().map(|line| format!("\n    at {}", one_line(line))).collect()
+}
+
 /// Someone else's text as a message that cannot pose as further lines or drive a terminal.
 pub fn one_line(text: &str) -> Cow<'_, str> {
     if IS_JSON.load(Ordering::Relaxed) || !text.contains(char::is_control) {

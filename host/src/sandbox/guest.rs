@@ -21,7 +21,6 @@ use crate::capability::log::{RunLog, cut};
 use crate::capability::manifest::Manifest;
 use crate::capability::{Limits, Session};
 use crate::controller::Outcome;
-use crate::observe::logging::Level;
 use crate::observe::metrics::METRICS;
 
 /// What a guest may pass to one host call. The API server takes no request of even half this size.
@@ -181,7 +180,7 @@ fn trapped(error: &wasmtime::Error, store: &mut Store<State>, log: &RunLog) -> A
         _ => ("trap", format!("it trapped: {}", error.root_cause())),
     };
     if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
-        log.report(Level::Error, "the plugin trapped", Some(&backtrace.to_string()));
+        log.report_trap(&message, &super::backtrace::function_names(backtrace));
     }
     Abort { cause, message }
 }

@@ -1,5 +1,6 @@
 //! Runs plugins as WebAssembly components, within their limits. This is the only user of wasmtime.
 
+mod backtrace;
 mod bindings;
 mod compile;
 mod convert;
@@ -55,6 +56,8 @@ fn engine() -> Result<Engine> {
 fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true).wasm_memory64(false);
+    // A panic alone takes a dozen frames to reach its trap.
+    config.wasm_backtrace_max_frames(std::num::NonZeroUsize::new(40));
     config
 }
 
