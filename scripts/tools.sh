@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Installs under .tools/ what building and testing need and this machine lacks.
+# The arguments choose among rust, control-plane and extras; with none, it is all three.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 readonly RUST=1.96.0 KUBERNETES=1.34.3
+readonly WANTED=" ${*:-rust control-plane extras} " WASM_TARGET=${WASM_TARGET:-wasm32-unknown-unknown}
 readonly PREFIX=$PWD/.tools
 PATH=$PREFIX/bin:$PATH
 
@@ -36,24 +38,33 @@ have_rust() {
     oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
     version=$(rustc --version | cut -d ' ' -f 2) &&
         printf '%s\n' "$oldest" "$version" | sort --version-sort --check=quiet &&
-        [[ -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]] &&
+        [[ -d $(rustc --print target-libdir --target "$WASM_TARGET") ]] &&
         cargo-clippy --version && rustfmt --version
 } >/dev/null 2>&1
 
-compiler=${CC:-cc}
-command -v "${compiler%% *}" >/dev/null || fail "A C compiler is missing. Get one with:" \
-    "  Debian, Ubuntu  sudo apt-get install build-essential" \
-    "  Fedora          sudo dnf install gcc" \
-    "  macOS           xcode-select --install"
-
-missing=()
-have_rust || missing+=("rust=$RUST" "rust-std-wasm32-unknown-unknown=$RUST")
-have_server etcd || missing+=(etcd=3.4.16)
-{ have_server kube-apiserver && have_server kube-controller-manager; } || missing+=("kubernetes-server=$KUBERNETES")
-have kubectl || missing+=("kubernetes-client=$KUBERNETES")
-have crane || missing+=(crane=0.21.6)
-have kustomize || missing+=(kustomize=5.8.1)
-have helm || missing+=(kubernetes-helm=4.2.0)
+missing=() otherwise=()
+if [[ $WANTED == *' rust '* ]]; then
+    compiler=${CC:-cc}
+    command -v "${compiler%% *}" >/dev/null || fail "A C compiler is missing. Get one with:" \
+        "  Debian, Ubuntu  sudo apt-get install build-essential" \
+        "  Fedora          sudo dnf install gcc" \
+        "  macOS           xcode-select --install"
+    if ! have_rust; then
+        missing+=("rust=$RUST" "rust-std-$WASM_TARGET=$RUST")
+        otherwise+=("Your own Rust serves too, after: rustup update && rustup target add $WASM_TARGET")
+    fi
+fi
+if [[ $WANTED == *' control-plane '* ]]; then
+    have_server etcd || missing+=(etcd=3.4.16)
+    { have_server kube-apiserver && have_server kube-controller-manager; } || missing+=("kubernetes-server=$KUBERNETES")
+    otherwise+=("Your own etcd, kube-apiserver and kube-controller-manager serve too, on PATH or in \$KUBEBUILDER_ASSETS.")
+fi
+if [[ $WANTED == *' extras '* ]]; then
+    have kubectl || missing+=("kubernetes-client=$KUBERNETES")
+    have crane || missing+=(crane=0.21.6)
+    have kustomize || missing+=(kustomize=5.8.1)
+    have helm || missing+=(kubernetes-helm=4.2.0)
+fi
 ((${#missing[@]})) || exit 0
 
 [[ ! -L $PREFIX ]] || fail ".tools is a link to an installation that lacks ${missing[*]}." \
@@ -61,8 +72,10 @@ have helm || missing+=(kubernetes-helm=4.2.0)
 
 [[ $micromamba ]] ||
     fail "micromamba is missing. It is needed to install ${missing[*]} under .tools/." \
-        "It is a single file: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+        "It is a single file: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" \
+        "${otherwise[@]}"
 
 echo "Installing ${missing[*]} under .tools/"
 if [[ -d $PREFIX/conda-meta ]]; then action=install; else action=create; fi
-"$micromamba" "$action" --yes --quiet --prefix "$PREFIX" --override-channels --channel conda-forge "${missing[@]}"
+"$micromamba" "$action" --yes --quiet --prefix "$PREFIX" --override-channels --channel conda-forge "${missing[@]}" ||
+    fail "micromamba could not install them." "${otherwise[@]}"

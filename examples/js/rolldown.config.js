@@ -1,0 +1,2 @@
+// The host provides these.
+export default { external: [/^bulkhead:/] };
