@@ -17,11 +17,11 @@ PLUGINS := $(filter-out plugins/sdk,$(call crates,plugins/*))
 COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/guests/*)
 COMMANDS := $(call crates,tools/*)
 
-.PHONY: help run test lint dist image build tools
+.PHONY: help run test lint dist examples image build tools
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
 
 run: dist ## Show the plugins at work on a throwaway control plane
 	demo/run
@@ -36,11 +36,17 @@ lint: tools ## Check formatting, and run clippy and shellcheck
 	$(CARGO) clippy $(OTHERS) --all-targets -- -D warnings
 	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
 
-dist: build ## Put the host, the tools and the plugins into dist/
+dist: build ## Put the host, the tools and the plugins into dist/, and an archive of them
 	@rm -rf dist && mkdir -p dist/plugins
 	@target=$$($(CARGO) metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'); \
 	for command in bulkhead $(notdir $(COMMANDS)); do cp -v "$$target/release/$$command" dist/; done; \
 	$(foreach plugin,$(PLUGINS),cp -v "$$target/$(call component,$(plugin))" dist/$(plugin).wasm;)
+	@name=$$(dist/bulkhead --version | tr ' ' -)-$$(uname -sm | tr 'A-Z ' 'a-z-'); \
+	files=(dist/*); mkdir dist/$$name; cp -R "$${files[@]}" dist/$$name; \
+	tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; echo dist/$$name.tar.gz
+
+examples: dist ## Create, lint and test a new project in each language; needs Python and Node.js
+	scripts/check-examples.sh
 
 image: dist ## Pack the host and the plugins into an OCI image, dist/image.tar
 	scripts/image.sh dist

@@ -12,3 +12,5 @@ pub mod observe;
 pub mod oci;
 pub mod plugin;
 pub mod sandbox;
+pub mod scaffold;
+pub mod scenario;

@@ -19,12 +19,13 @@ pub struct Args {
     host: HostOptions,
 }
 
-pub async fn execute(args: Args) -> Result<()> {
+pub async fn execute(mut args: Args) -> Result<()> {
     let mut stop = StopSignals::new()?;
     let mut plane = tokio::select! {
         plane = prepare(&args) => plane?,
         () = stop.next() => return Ok(()),
     };
+    args.host.crd_installer = Some(plane.admin()?);
     let (cluster, kubeconfig) = (ConnectOptions::of(plane.host_kubeconfig()), plane.admin_kubeconfig());
     let ready = || print(&format!("export KUBECONFIG='{}'\n", kubeconfig.display().to_string().replace('\'', r"'\''")));
     tokio::select! {

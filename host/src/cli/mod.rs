@@ -5,10 +5,13 @@ mod crds;
 mod dev;
 mod inspect;
 mod loading;
+mod new;
 mod precompile;
 mod push;
 mod rbac;
 mod run;
+mod test;
+mod wit;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -48,6 +51,12 @@ enum Command {
     Push(push::Args),
     /// Compile plugins ahead, for any CPU of this architecture
     Precompile(precompile::Args),
+    /// Create a project for a plugin, in Rust, Python or JavaScript
+    New(new::Args),
+    /// Run scenarios against a plugin, each on a throwaway control plane
+    Test(test::Args),
+    /// Write out the WIT contract, to build a plugin with any other toolchain
+    Wit(wit::Args),
     /// The host's own child process
     #[command(hide = true)]
     CompileComponent { entry: PathBuf },
@@ -78,6 +87,9 @@ fn execute(command: Command) -> Result<()> {
             Command::Check(args) => check::execute(args).await,
             Command::Push(args) => push::execute(args).await,
             Command::Precompile(args) => precompile::execute(args).await,
+            Command::New(args) => new::execute(args),
+            Command::Test(args) => test::execute(args).await,
+            Command::Wit(args) => wit::execute(args),
             Command::CompileComponent { entry } => crate::sandbox::compile_standard_input(&entry),
         }
     });

@@ -41,6 +41,9 @@ pub struct HostOptions {
     #[arg(long, env = "BULKHEAD_SHUTDOWN_GRACE", value_name = "SECONDS", default_value_t = 20)]
     shutdown_grace: u32,
 
+    #[arg(skip)]
+    pub crd_installer: Option<crate::dev::Admin>,
+
     #[command(flatten)]
     pub load: LoadOptions,
 }
@@ -69,7 +72,8 @@ pub async fn run_host(
     loader.sources.logins = Logins::PullSecrets(cluster.client.clone());
     let images = loader.sources.images.clone();
     let grace = Duration::from_secs(options.shutdown_grace.into());
-    let supervisor = Supervisor::start(options.plugins, loader, Services { cluster, images, elector }, grace)?;
+    let services = Services { cluster, images, elector, crd_installer: options.crd_installer };
+    let supervisor = Supervisor::start(options.plugins, loader, services, grace)?;
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
         tokio::spawn(server::serve(listener, supervisor.clone()));

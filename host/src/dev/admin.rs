@@ -118,6 +118,13 @@ impl Admin {
         self.merge(patch, "/status").await.with_context(|| format!("cannot patch the status of {}", describe(patch)))
     }
 
+    /// Like [`Self::patch`], and sends a `status` to its subresource if the kind has one.
+    pub async fn patch_with_status(&self, patch: &Value) -> Result<Value> {
+        let stored = self.patch(patch).await?;
+        let has_both = patch.get("status").is_some() && self.resource(patch).await?.has_status;
+        if has_both { self.patch_status(patch).await } else { Ok(stored) }
+    }
+
     /// Asks for an object's deletion, without waiting for its finalizers. An absent object is an error.
     pub async fn delete(&self, object: &Value) -> Result<()> {
         let reply = self.request(Method::DELETE, &self.path(object).await?, None).await?;
@@ -240,7 +247,8 @@ impl Admin {
     }
 }
 
-fn describe(object: &Value) -> String {
+/// An object's kind, namespace and name, as far as it has them.
+pub(crate) fn describe(object: &Value) -> String {
     let kind = required(object, "kind").unwrap_or("an object");
     match (namespace(object), required(object, "metadata.name")) {
         (Some(namespace), Ok(name)) => format!("{kind} {namespace}/{name}"),

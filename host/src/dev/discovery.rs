@@ -60,7 +60,7 @@ pub(super) fn namespace(object: &Value) -> Option<&str> {
 }
 
 /// The text at a dotted path, which may not be empty.
-pub(super) fn required<'a>(object: &'a Value, path: &str) -> Result<&'a str> {
+pub(crate) fn required<'a>(object: &'a Value, path: &str) -> Result<&'a str> {
     let field = path.split('.').fold(object, |parent, name| &parent[name]);
     field.as_str().filter(|text| !text.is_empty()).with_context(|| format!("`{path}` is missing or not text"))
 }

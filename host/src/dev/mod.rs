@@ -21,9 +21,11 @@ mod process;
 mod programs;
 mod scratch;
 
+pub(crate) use admin::describe;
 pub use admin::{Admin, Refusal, Reply, named};
 pub use control_plane::{ControlPlane, Options};
 pub use credentials::kubeconfig;
+pub(crate) use discovery::required;
 pub use manifests::{Manifest, read_manifests};
 pub use port::Port;
 pub use process::Process;

@@ -19,7 +19,7 @@ pub fn find_program(name: &str) -> Result<PathBuf> {
         .with_context(|| {
             format!(
                 "{name} is not in $KUBEBUILDER_ASSETS, $K8S_BIN, .tools/bin or on PATH; \
-                 get it with `micromamba create -p ./.tools -c conda-forge {}`, or `make tools` in Bulkhead's checkout",
+                 get it with `micromamba create -p ./.tools -c conda-forge {}`, or `make control-plane` in a plugin's project",
                 packages(name)
             )
         })?;

@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::load::config_json;
 use super::preflight::Preflight;
-use super::{Loaded, Settings};
+use super::{Loaded, Refusal, Settings};
 use crate::capability::events::Recorder;
 use crate::capability::log::PluginLog;
 use crate::capability::metrics::PluginMetrics;
@@ -15,6 +15,7 @@ use crate::capability::{Environment, Permit, Session};
 use crate::cluster::lease::{Elector, WriteGate};
 use crate::cluster::{Caller, Cluster};
 use crate::controller::{Controller, Outcome, Reconciler, Run};
+use crate::dev::Admin;
 use crate::observe::logging::Level;
 use crate::oci::Images;
 use crate::sandbox::Guest;
@@ -25,6 +26,21 @@ pub struct Services {
     pub images: Images,
     /// None if this is the only replica.
     pub elector: Option<Elector>,
+    /// Only on a throwaway control plane. Elsewhere, CRDs are the operator's to install.
+    pub crd_installer: Option<Admin>,
+}
+
+impl Services {
+    /// Comes before a version's first run, whose writes an older schema would prune.
+    pub(super) async fn install_crds(&self, loaded: Result<Loaded, Refusal>) -> Result<Loaded, Refusal> {
+        let Some(admin) = &self.crd_installer else { return loaded };
+        let loaded = loaded?;
+        let refuse = |error| Refusal { cause: format!("{error:#}"), required: loaded.settings.required };
+        for crd in loaded.manifest.crds().map_err(refuse)? {
+            admin.apply(&crd).await.map_err(refuse)?;
+        }
+        Ok(loaded)
+    }
 }
 
 /// Its watches run for as long as it lives; its keys only while it is on duty.

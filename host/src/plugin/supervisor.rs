@@ -140,7 +140,7 @@ impl Supervisor {
                 loaded = self.loader.load_following(&current, &mut follower) => loaded,
                 _ = files.changed() => continue,
             };
-            let replaced = loaded.and_then(|loaded| self.replace(loaded, &writes));
+            let replaced = self.services.install_crds(loaded).await.and_then(|loaded| self.replace(loaded, &writes));
             self.record(name, replaced.as_ref().err().cloned());
             if let Ok(Some(new)) = replaced {
                 _ = versions.send(new).await;

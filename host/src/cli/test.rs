@@ -1,0 +1,79 @@
+//! `bulkhead test`: scenarios against a plugin.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::loading::LoadOptions;
+use super::print;
+use super::run::StopSignals;
+use crate::plugin::scan;
+use crate::scenario::{Runner, Scenario, scenario_files};
+
+/// Where a project's `make build` leaves its component.
+const PLUGIN_FOLDER: &str = "plugins";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Scenarios, or folders of them
+    #[arg(value_name = "FILE", default_value = "tests")]
+    scenarios: Vec<PathBuf>,
+
+    /// The plugin [default: the only one in ./plugins]
+    #[arg(long, env = "BULKHEAD_PLUGIN", value_name = "FILE.wasm")]
+    plugin: Option<PathBuf>,
+
+    /// How long a step waits for what it expects
+    #[arg(long, env = "BULKHEAD_STEP_TIMEOUT", value_name = "SECONDS", default_value_t = 30)]
+    step_timeout: u32,
+
+    #[command(flatten)]
+    load: LoadOptions,
+}
+
+pub async fn execute(args: Args) -> Result<()> {
+    let mut scenarios = Vec::new();
+    for path in &args.scenarios {
+        for file in scenario_files(path)? {
+            scenarios.push(Scenario::read(&file)?);
+        }
+    }
+    let runner = Runner {
+        component: args.plugin.map_or_else(only_plugin, Ok)?,
+        loader: args.load.loader()?,
+        cache_dir: args.load.cache_dir()?,
+        patience: Duration::from_secs(args.step_timeout.into()),
+    };
+    let mut stop = StopSignals::new()?;
+    tokio::select! {
+        result = run_all(&runner, &scenarios) => result,
+        () = stop.next() => bail!("interrupted"),
+    }
+}
+
+async fn run_all(runner: &Runner, scenarios: &[Scenario]) -> Result<()> {
+    let mut failed = 0;
+    for scenario in scenarios {
+        let (began, file) = (Instant::now(), scenario.path.display());
+        match runner.run(scenario).await.with_context(|| format!("cannot run {file}"))? {
+            Ok(()) => print(&format!("ok   {file} ({:.1?})\n", began.elapsed()))?,
+            Err(failure) => {
+                failed += 1;
+                print(&format!("FAIL {file}: {failure}\n"))?;
+            }
+        }
+    }
+    ensure!(failed == 0, "{failed} of {} scenarios failed", scenarios.len());
+    Ok(())
+}
+
+fn only_plugin() -> Result<PathBuf> {
+    let found = scan(Path::new(PLUGIN_FOLDER)).unwrap_or_default();
+    let components: Vec<_> = found.values().filter_map(|files| files.component().transpose()).collect::<Result<_>>()?;
+    match components[..] {
+        [only] => Ok(only.into()),
+        [] => bail!("there is no plugin in ./{PLUGIN_FOLDER}: run `make build`, or pass --plugin"),
+        _ => bail!("there are {} plugins in ./{PLUGIN_FOLDER}: choose one with --plugin", components.len()),
+    }
+}

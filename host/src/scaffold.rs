@@ -1,0 +1,147 @@
+//! New plugin projects. Each is one of `examples/`, made to stand alone with files that this binary carries.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+
+/// Text by relative path.
+pub type Files = BTreeMap<String, String>;
+type Carried = &'static [(&'static str, &'static str)];
+
+macro_rules! text {
+    ($($part:literal),+) => { include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../", $($part),+)) };
+}
+
+macro_rules! files {
+    ($folder:literal: $($name:literal),+) => { &[$(($name, text!($folder, "/", $name))),+] };
+}
+
+const CONTRACT: Carried = include!(concat!(env!("OUT_DIR"), "/contract.rs"));
+const SDK: Carried = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+const WORKSPACE: &str = text!("Cargo.toml");
+/// As deep as `plugins/sdk`, so that it finds the contract by the same path.
+const SDK_FOLDER: &str = "vendor/bulkhead-sdk";
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Language {
+    Rust,
+    #[value(alias = "py")]
+    Python,
+    #[value(alias = "javascript")]
+    Js,
+}
+
+pub fn contract() -> Files {
+    within("", CONTRACT).collect()
+}
+
+pub fn project(name: &str, language: Language) -> Result<Files> {
+    check_name(name)?;
+    let mut own: Files = within("", files!("examples": "tests/greeting.yaml")).collect();
+    own.insert("README.md".into(), text!("examples/template/README.md").into());
+    own.insert(".gitignore".into(), text!("examples/template/gitignore").into());
+    let mut carried: Files = within("wit/", CONTRACT).collect();
+    carried.insert("scripts/tools.sh".into(), text!("scripts/tools.sh").into());
+    match language {
+        Language::Rust => add_rust(&mut own, &mut carried),
+        Language::Python => own.extend(within(
+            "",
+            files!("examples/python":
+                "Makefile", "app.py", "bulkhead.py", "pyproject.toml", "requirements.txt", "requirements-lint.txt"),
+        )),
+        Language::Js => own.extend(within(
+            "",
+            files!("examples/js":
+                "Makefile", "app.js", "bulkhead.js", "biome.json", "jsconfig.json", "package.json", "package-lock.json",
+                "rolldown.config.js"),
+        )),
+    }
+    own.entry("Makefile".into()).and_modify(|text| {
+        *text = text.replace("include ../common.mk\n", text!("examples/common.mk"));
+        *text = text.replace("../../", "").replace("../tests", "tests");
+    });
+    for text in own.values_mut() {
+        *text = text.replace("example.bulkhead.dev", "greeter.example.com").replace("greeter", name);
+    }
+    Ok(own.into_iter().chain(carried).collect())
+}
+
+fn add_rust(own: &mut Files, carried: &mut Files) {
+    own.extend(within("", files!("examples/rust": "Makefile", "src/lib.rs")));
+    let manifest = standalone(text!("examples/rust/Cargo.toml")).replace("plugins/sdk", SDK_FOLDER);
+    let theirs_to_decide = |line: &str| line.starts_with("license =") || line == "test = false\n";
+    let manifest: String = manifest.split_inclusive('\n').filter(|line| !theirs_to_decide(line)).collect();
+    own.insert("Cargo.toml".into(), manifest + text!("examples/template/Cargo.tail.toml"));
+    own.insert(".cargo/config.toml".into(), text!("examples/template/cargo-config.toml").into());
+
+    carried.extend(within(&format!("{SDK_FOLDER}/src/"), SDK));
+    carried.insert(format!("{SDK_FOLDER}/Cargo.toml"), standalone(text!("plugins/sdk/Cargo.toml")));
+    carried.insert("rustfmt.toml".into(), text!("rustfmt.toml").into());
+    // Cargo keeps the versions that the SDK was tested with, and drops the rest on the first build.
+    carried.insert("Cargo.lock".into(), text!("Cargo.lock").into());
+}
+
+/// A member's manifest with what it inherits from the workspace written out, and without the workspace's lints.
+fn standalone(manifest: &str) -> String {
+    let manifest = manifest.split("\n[lints]").next().unwrap_or_default();
+    let inherit = |line: &str| {
+        let key = format!("{} = ", line.strip_suffix(".workspace = true")?);
+        WORKSPACE.lines().find(|line| line.starts_with(&key))
+    };
+    manifest.lines().map(|line| format!("{}\n", inherit(line).unwrap_or(line))).collect()
+}
+
+fn within(folder: &str, files: Carried) -> impl Iterator<Item = (String, String)> {
+    files.iter().map(move |(name, text)| (format!("{folder}{name}"), (*text).to_owned()))
+}
+
+/// The name goes into a file name, a package name and an API group.
+fn check_name(name: &str) -> Result<()> {
+    let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    ensure!(
+        plain && name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.ends_with('-') && name.len() <= 50,
+        "{name:?} cannot name a plugin: use up to 50 lower-case letters, digits and inner hyphens, starting with a letter"
+    );
+    Ok(())
+}
+
+pub fn write(folder: &Path, files: &Files) -> Result<()> {
+    for (name, text) in files {
+        let path = folder.join(name);
+        let write = || {
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            fs::write(&path, text)?;
+            if text.starts_with("#!/") { fs::set_permissions(&path, PermissionsExt::from_mode(0o755)) } else { Ok(()) }
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+
+    #[test]
+    fn a_project_refers_to_nothing_in_the_checkout() {
+        for language in Language::value_variants() {
+            for (path, text) in project("my-plugin", *language).unwrap() {
+                let is_own = !path.starts_with("vendor/") && path != "Cargo.lock";
+                assert!(!(is_own && (text.contains("../") || text.contains("greeter"))), "{language:?}: {path}");
+                assert!(!text.contains("workspace = true"), "{language:?}: {path}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_name_that_a_package_or_an_api_group_cannot_have_is_refused() {
+        for name in ["", "Mine", "my_plugin", "1st", "a-", "a b", "a\"", &"a".repeat(51)] {
+            assert!(project(name, Language::Rust).is_err(), "{name}");
+        }
+    }
+}
