@@ -5,9 +5,11 @@
 pub mod support;
 
 mod addon_watcher;
+mod contract;
 mod control_plane;
 mod cvo_config;
 mod deploy;
+mod devkit;
 mod harness;
 mod installer;
 mod rbac;
