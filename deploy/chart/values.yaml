@@ -31,7 +31,8 @@ plugins:
   user-data:
     enabled: false
 
-# Installs and upgrades the CRDs of the enabled plugins among those five. They are never deleted.
+# Installs and upgrades the CRDs of the enabled plugins among those five, and never deletes them. Turn it off if they
+# are there already, since Helm does not take over what it has not installed.
 installCRDs: true
 
 # They share the plugins among themselves, and each keeps the caches of all.

@@ -71,15 +71,31 @@ async fn a_failed_pull_is_retried_while_the_old_version_runs_on() -> Result<()> 
     expect_loaded(&host, "cvo-config").await
 }
 
+/// One test for both, since each must wait until the host asks about the tag again.
 #[tokio::test]
-async fn a_moved_tag_is_noticed() -> Result<()> {
+async fn a_tag_is_followed_when_it_moves_and_kept_while_its_registry_is_down() -> Result<()> {
     let (cluster, registry) = (Cluster::shared().await, Registry::start().await);
     push("greeter", registry.address(), "stable").await?;
-    let mut host = Host::new(&cluster);
-    host.settings("pulled", from(format!("oci://{}/team/plugin:stable", registry.address()))).start().await;
-    expect_loaded(&host, "greeter").await?;
+    let proxy = Proxy::to_registry(&registry).await;
+    let stable = |address| from(format!("oci://{address}/team/plugin:stable"));
+    let (mut host, mut cut_off) = (Host::new(&cluster), stable(proxy.address()));
+    host.settings("moved", stable(registry.address())).settings("cut-off", cut_off.clone()).start().await;
+
+    proxy.inject(|_| true, Fault::Disconnect);
     push("cvo-config", registry.address(), "stable").await?;
-    expect_loaded(&host, "cvo-config").await
+    host.expect_log(&["plugin loaded", "moved", &digest("cvo-config")?]).await;
+    host.expect_log(&["cannot look for a new version", &proxy.address().to_string()]).await;
+
+    cut_off["logLevel"] = "debug".into();
+    host.settings("cut-off", cut_off);
+    let greeter = digest("greeter")?;
+    eventually("the new settings are loaded with the cached component", async || {
+        let loads = host.log().lines().filter(|line| line.contains("cut-off") && line.contains(&greeter)).count();
+        ensure!(loads == 2, "it was loaded {loads} times");
+        Ok(())
+    })
+    .await;
+    Ok(())
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 
 use super::loading::LoadOptions;
 use super::print;
@@ -34,6 +34,11 @@ pub async fn execute(Args { component, reference, load }: Args) -> Result<()> {
     // It is not asked to describe itself, which may take settings that only its operators have.
     sandbox.load(bytes.clone()).await.with_context(|| component.display().to_string())?;
     let credentials = sources.logins.for_reference(&reference, None).await?;
-    let digest = sources.images.push_wasm(&reference, credentials, bytes).await?;
-    print(&format!("oci://{reference}@{digest}\n"))
+    match sources.images.push_wasm(&reference, credentials, bytes).await {
+        Ok(digest) => print(&format!("oci://{reference}@{digest}\n")),
+        Err(error) if error.kind() == oci::ErrorKind::Denied => {
+            bail!("{error}; the login must be in Docker's config.json itself, since no credential helper is asked")
+        }
+        Err(error) => Err(error.into()),
+    }
 }

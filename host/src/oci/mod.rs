@@ -53,9 +53,9 @@ impl Images {
         Puller::new(&self.0, reference, &credentials).detach(Image::open).await
     }
 
-    /// The digest of an artifact's WebAssembly layer, without the layer.
-    pub async fn resolve_wasm(&self, reference: &Reference, credentials: Credentials) -> Result<String> {
-        Puller::new(&self.0, reference, &credentials).detach(wasm::resolve).await
+    /// An artifact's reference, with the digest that it resolves to now.
+    pub async fn pin_wasm(&self, reference: &Reference, credentials: Credentials) -> Result<Reference> {
+        Puller::new(&self.0, reference, &credentials).detach(wasm::pin).await
     }
 
     /// Fetches the WebAssembly layer of an artifact, refusing one of more than `max_bytes`.

@@ -37,6 +37,10 @@ impl Reference {
         self.digest.is_some()
     }
 
+    pub(super) fn pinned(&self, digest: Digest) -> Self {
+        Self { digest: Some(digest), ..self.clone() }
+    }
+
     /// `host[:port]/repository`.
     pub(super) fn name(&self) -> String {
         format!("{}/{}", self.registry, self.repository)

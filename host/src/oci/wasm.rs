@@ -7,16 +7,16 @@ use serde_json::json;
 use wasmparser::{Parser, Payload};
 
 use super::{
-    Error, ErrorKind, Result, digest,
+    Error, ErrorKind, Reference, Result, digest,
     manifest::{self, OCI_MANIFEST, Platform, WASM_LAYER},
     pull::Puller,
     repository::Repository,
     transport::location,
 };
 
-pub(super) async fn resolve(puller: Puller) -> Result<String> {
-    let (_, manifest) = puller.manifest(Platform::Wasm).await?;
-    Ok(manifest::wasm_layer(&manifest)?.digest().to_string())
+pub(super) async fn pin(puller: Puller) -> Result<Reference> {
+    let (digest, _) = puller.manifest(Platform::Wasm).await?;
+    Ok(puller.reference.pinned(digest))
 }
 
 pub(super) async fn pull(puller: Puller, max_bytes: u64) -> Result<Vec<u8>> {

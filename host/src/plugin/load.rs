@@ -56,7 +56,7 @@ impl Loader {
     /// Like [`load`](Self::load), and leaves `follower` to tell when the plugin's source calls for another.
     pub async fn load_following(&self, files: &Files, follower: &mut Follower) -> Result<Loaded, Refusal> {
         let mut required = false;
-        follower.forget();
+        follower.settle();
         let loaded = async {
             files.check_name()?;
             let settings = read_settings(files.settings()?, &mut required).await?;

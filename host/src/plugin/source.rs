@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use serde::Deserialize;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep;
 
 use super::settings::{read, read_component, read_file};
 use crate::capability::oci::credentials;
@@ -112,6 +112,15 @@ impl Logins {
     }
 }
 
+/// What a source holds at one time.
+#[derive(Clone, PartialEq)]
+enum Version {
+    /// With its digest.
+    Artifact(Reference),
+    /// With its inode, its length and when it was changed.
+    File(PathBuf, (u64, u64, i64, i64)),
+}
+
 /// The host's access to sources.
 pub struct Sources {
     pub images: Images,
@@ -127,32 +136,34 @@ impl Sources {
         follower: &mut Follower,
     ) -> Result<Vec<u8>> {
         let fetched = async {
-            // The mark comes first, so that a change between the two is seen later rather than missed.
-            let mark = self.mark(source, pull_secret.as_ref()).await?;
-            let bytes = match source {
-                Source::File(path) => read_component(path).await?,
-                Source::Registry(reference) => {
+            // The cache has the last version, so a registry that is down does not keep its plugin from being paused.
+            let last = follower.last.as_ref().filter(|last| last.source == *source).map(|last| last.version.clone());
+            let version = self.resolve(source, pull_secret.as_ref()).await.or_else(|error| last.ok_or(error))?;
+            let bytes = match &version {
+                Version::File(path, _) => read_component(path).await?,
+                Version::Artifact(reference) => {
                     let credentials = self.logins.for_reference(reference, pull_secret.as_ref()).await?;
                     self.images.pull_wasm(reference, credentials, LARGEST_COMPONENT).await?
                 }
             };
-            anyhow::Ok((mark, bytes))
+            anyhow::Ok((version, bytes))
         };
-        let (mark, bytes) = fetched.await.inspect_err(|_| follower.failed())?;
-        follower.fetched(Fetched { source: source.clone(), pull_secret, mark });
+        let fetched = fetched.await;
+        let (version, bytes) = fetched.inspect_err(|_| follower.failed())?;
+        follower.fetched(Fetched { source: source.clone(), pull_secret, version });
         Ok(bytes)
     }
 
-    /// Text that changes when the component does, and costs far less to get.
-    async fn mark(&self, source: &Source, pull_secret: Option<&Key>) -> Result<String> {
+    async fn resolve(&self, source: &Source, pull_secret: Option<&Key>) -> Result<Version> {
         match source {
+            Source::Registry(reference) if reference.is_pinned() => Ok(Version::Artifact(reference.clone())),
             Source::Registry(reference) => {
                 let credentials = self.logins.for_reference(reference, pull_secret).await?;
-                Ok(self.images.resolve_wasm(reference, credentials).await?)
+                Ok(Version::Artifact(self.images.pin_wasm(reference, credentials).await?))
             }
             Source::File(path) => {
                 let file = read(path, |path| Ok(path.metadata()?)).await?;
-                Ok(format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+                Ok(Version::File(path.clone(), (file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
             }
         }
     }
@@ -162,6 +173,7 @@ impl Sources {
 #[derive(Default)]
 pub struct Follower {
     phase: Phase,
+    last: Option<Fetched>,
     backoff: Backoff,
 }
 
@@ -170,53 +182,58 @@ enum Phase {
     /// It has no source, or one that cannot change.
     #[default]
     Settled,
-    /// Its source could not be had.
-    Retrying { at: Instant },
-    /// Its source is looked at every so often. One that is out of reach counts as unchanged.
-    Watching { fetched: Fetched, at: Instant, interval: Duration, failing: bool },
+    /// Its source could not be had, and is tried again after this delay.
+    Retrying(Duration),
+    /// Its source is looked at this often. One that is out of reach counts as unchanged.
+    Watching(Duration),
 }
 
 struct Fetched {
     source: Source,
     pull_secret: Option<Key>,
-    mark: String,
+    version: Version,
 }
 
 impl Follower {
     /// A load begins, which may never come to a source.
-    pub(super) fn forget(&mut self) {
+    pub(super) fn settle(&mut self) {
         self.phase = Phase::Settled;
     }
 
     fn failed(&mut self) {
-        self.phase = Phase::Retrying { at: Instant::now() + self.backoff.next(None) * RETRY_FACTOR };
+        self.phase = Phase::Retrying(self.backoff.next(None) * RETRY_FACTOR);
     }
 
     fn fetched(&mut self, fetched: Fetched) {
         self.backoff.reset();
-        self.phase = match fetched.source.interval() {
-            Some(interval) => Phase::Watching { fetched, at: Instant::now() + interval, interval, failing: false },
-            None => Phase::Settled,
-        };
+        self.phase = fetched.source.interval().map_or(Phase::Settled, Phase::Watching);
+        self.last = Some(fetched);
     }
 
-    /// Completes when a failed fetch is due again, or the source holds something new. Cancelling it loses nothing.
-    pub async fn due(&mut self, sources: &Sources) {
-        match &mut self.phase {
-            Phase::Settled => std::future::pending().await,
-            Phase::Retrying { at } => sleep_until(*at).await,
-            Phase::Watching { fetched: Fetched { source, pull_secret, mark }, at, interval, failing } => loop {
-                sleep_until(*at).await;
-                let looked = sources.mark(source, pull_secret.as_ref()).await;
-                match &looked {
-                    Ok(latest) if latest != mark => return,
-                    Err(error) if !*failing => {
-                        tracing::warn!(%source, error = format!("{error:#}"), "cannot look for a new version");
-                    }
-                    _ => {}
+    /// Completes when a failed fetch is due again, or the source holds something new.
+    pub async fn due(&self, sources: &Sources) {
+        match (&self.phase, &self.last) {
+            (Phase::Retrying(delay), _) => sleep(*delay).await,
+            (Phase::Watching(interval), Some(last)) => last.outdated(*interval, sources).await,
+            _ => std::future::pending().await,
+        }
+    }
+}
+
+impl Fetched {
+    async fn outdated(&self, interval: Duration, sources: &Sources) {
+        let mut failing = false;
+        loop {
+            sleep(interval).await;
+            let latest = sources.resolve(&self.source, self.pull_secret.as_ref()).await;
+            match &latest {
+                Ok(version) if *version != self.version => return,
+                Err(error) if !failing => {
+                    tracing::warn!(source = %self.source, error = format!("{error:#}"), "cannot look for a new version");
                 }
-                (*at, *failing) = (Instant::now() + *interval, looked.is_err());
-            },
+                _ => {}
+            }
+            failing = latest.is_err();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! From `make image` and `helm install` to plugins at work, as far as that goes with no kubelet.
 
-use bulkhead::dev::{Port, read_manifests};
+use bulkhead::dev::{Port, Reply, read_manifests};
 use http::Method;
 
 use super::pod::Pod;
@@ -55,7 +55,46 @@ async fn the_image_runs_as_the_charts_pod_and_every_plugin_does_its_job() -> Res
 
     pod.process.signal(Signal::TERM)?;
     assert!(eventually("the pod ends", async || pod.process.exit_status()?.context("it runs")).await.success());
+    upgrade_to_no_plugins(&cluster, &folder).await
+}
+
+/// With every optional part of the pod, for the API server to judge.
+async fn upgrade_to_no_plugins(cluster: &Cluster, folder: &Scratch) -> Result<()> {
+    let optional = json!({
+        "imagePullSecrets": [{"name": "login"}],
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "tolerations": [{"operator": "Exists"}],
+        "volumes": [{"name": "plugins", "persistentVolumeClaim": {"claimName": "plugins"}}],
+    });
+    let mut values = optional.clone();
+    values["volumeMounts"] = json!([{"name": "plugins", "mountPath": "/mnt", "readOnly": true}]);
+    values["env"] = json!([{"name": "NO_PROXY", "value": "*"}]);
+    values["cache"] = json!({"claimName": "cache"});
+    let pod = release("upgrade", cluster, &values, folder).await?;
+    let admitted = create_pod(cluster, &pod).await?.success()?;
+    matches(&admitted["spec"], &optional)?;
+    matches(&admitted["spec"], &json!({"securityContext": {"fsGroup": 65532}}))?;
+
+    cluster.expect_absent(&cluster.named("v1", "ServiceAccount", &format!("{RELEASE}-bundle"))).await;
+    let mut crd = named("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "clusters.hcp.bulkhead.dev");
+    crd["metadata"]["deletionTimestamp"] = Value::Null;
+    cluster.expect(&crd).await;
     Ok(())
+}
+
+/// Installs or upgrades the chart, and returns a Pod of its Deployment's template.
+async fn release(verb: &str, cluster: &Cluster, values: &Value, folder: &Scratch) -> Result<Value> {
+    let mut helm = helm(verb, RELEASE, cluster.namespace(), values, folder)?;
+    output_of(helm.env("KUBECONFIG", cluster.plane().admin_kubeconfig())).await?;
+    let deployment = cluster.expect(&cluster.named("apps/v1", "Deployment", RELEASE)).await;
+    Ok(cluster.object("v1", "Pod", "replica", deployment["spec"]["template"].clone()))
+}
+
+/// Pod security is enforced on Pods alone, and a dry run passes through it.
+async fn create_pod(cluster: &Cluster, pod: &Value) -> Result<Reply> {
+    cluster
+        .request(Method::POST, &format!("/api/v1/namespaces/{}/pods?dryRun=All", cluster.namespace()), Some(pod))
+        .await
 }
 
 /// Returns the image's repository.
@@ -96,19 +135,14 @@ async fn install(cluster: &Cluster, values: &Value, folder: &Scratch) -> Result<
     let mut namespace = named("v1", "Namespace", "", cluster.namespace());
     namespace["metadata"]["labels"] = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     cluster.apply(&namespace).await?;
-    let mut helm = helm("install", RELEASE, cluster.namespace(), values, folder)?;
-    output_of(helm.env("KUBECONFIG", cluster.plane().admin_kubeconfig())).await?;
-
-    let deployment = cluster.expect(&cluster.named("apps/v1", "Deployment", RELEASE)).await;
-    let pod = cluster.object("v1", "Pod", "replica", deployment["spec"]["template"].clone());
-    let (mut lax, pods) = (pod.clone(), format!("/api/v1/namespaces/{}/pods", cluster.namespace()));
+    let pod = release("install", cluster, values, folder).await?;
+    let mut lax = pod.clone();
     lax["spec"]["securityContext"] = json!({});
     eventually("the namespace refuses a pod that is not restricted", async || {
-        let reply = cluster.request(Method::POST, &format!("{pods}?dryRun=All"), Some(&lax)).await?;
-        matches(&reply.body, &json!({"reason": "Forbidden"}))
+        matches(&create_pod(cluster, &lax).await?.body, &json!({"reason": "Forbidden"}))
     })
     .await;
-    cluster.request(Method::POST, &pods, Some(&pod)).await?.success()
+    create_pod(cluster, &pod).await?.success()
 }
 
 async fn give_inputs(cluster: &Cluster, registry: &Registry, folder: &Scratch) -> Result<()> {
