@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{Call, Limits, Rate, Scope};
 use crate::cluster::{Error, ErrorKind, Key, Kind, Resource, Target, Verb};
+use crate::observe::logging::Level;
 
 const LONGEST_MESSAGE: usize = 1024;
 const MOST_REMEMBERED: usize = 1024;
@@ -52,7 +53,7 @@ impl Call for Emit {
     const NAME: &'static str = "events.emit";
     type Reply = ();
 
-    async fn perform(self, Scope { plugin, .. }: &mut Scope) -> Result<(), Error> {
+    async fn perform(self, Scope { plugin, log, .. }: &mut Scope) -> Result<(), Error> {
         let (permit, recorder) = (&plugin.permit, &plugin.events);
         self.check()?;
         let (events, namespace) =
@@ -104,7 +105,12 @@ impl Call for Emit {
             "count": 1,
         });
         permit.send(create.json(event.to_string()), &collection).await?;
-        recorder.remember(digest, Key::new(Some(namespace), &name), 1);
+        if permit.dry_run {
+            let (kind, key, reason) = (&self.kind.kind, &self.key, &self.reason);
+            log.report(Level::Info, &format!("dry run: would record the event {reason} on {kind} {key}"), None);
+        } else {
+            recorder.remember(digest, Key::new(Some(namespace), &name), 1);
+        }
         Ok(())
     }
 }

@@ -69,11 +69,13 @@ impl RunLog {
         }
     }
 
-    /// A line from the host about this run.
-    pub fn report(&self, level: Level, message: &str, error: Option<&str>) {
-        if self.admits(level) {
+    /// A line from the host about this run. Returns whether it was kept.
+    pub fn report(&self, level: Level, message: &str, error: Option<&str>) -> bool {
+        let admitted = self.admits(level);
+        if admitted {
             self.emit(level, message, error, None, None);
         }
+        admitted
     }
 
     pub fn report_trap(&self, cause: &str, backtrace: &str) {

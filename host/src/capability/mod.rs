@@ -13,9 +13,12 @@ pub mod metrics;
 pub mod oci;
 mod payload;
 mod permit;
+mod preview;
 pub mod queue;
 mod rate;
+mod session;
 pub mod system;
+pub mod tape;
 pub mod write;
 
 use std::sync::Arc;
@@ -24,11 +27,11 @@ pub use grant::{Grant, Rule};
 pub use limits::Limits;
 pub use permit::Permit;
 pub use rate::Rate;
+pub use session::{Assignment, Call, Session};
 
 use self::events::Recorder;
 use self::log::RunLog;
 use self::metrics::PluginMetrics;
-use crate::cluster::Error;
 use crate::controller::{Controller, Run};
 use crate::oci::{Image, Images};
 
@@ -46,45 +49,7 @@ pub struct Environment {
 pub struct Scope {
     pub plugin: Arc<Environment>,
     pub run: Run,
+    log: Arc<RunLog>,
     /// The images that it has opened.
     images: Vec<Image>,
-}
-
-/// One use of an import, with its arguments.
-pub trait Call: Send {
-    /// As the contract spells it.
-    const NAME: &'static str;
-    type Reply: Send;
-
-    fn perform(self, scope: &mut Scope) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
-}
-
-/// One call into a plugin, from the host's side.
-pub struct Session {
-    /// The plugin's settings, as JSON.
-    pub config: Arc<str>,
-    pub log: Arc<RunLog>,
-    /// None during `describe`.
-    scope: Option<Scope>,
-}
-
-impl Session {
-    pub fn describing(config: Arc<str>, log: Arc<RunLog>) -> Self {
-        Self { config, log, scope: None }
-    }
-
-    pub fn reconciling(config: Arc<str>, log: Arc<RunLog>, plugin: Arc<Environment>, run: Run) -> Self {
-        Self { config, log, scope: Some(Scope { plugin, run, images: Vec::new() }) }
-    }
-
-    pub fn run(&self) -> Option<&Run> {
-        self.scope.as_ref().map(|scope| &scope.run)
-    }
-
-    pub async fn call<C: Call>(&mut self, call: C) -> Result<C::Reply, Error> {
-        match &mut self.scope {
-            Some(scope) => call.perform(scope).await,
-            None => Err(Error::bad_request(format_args!("{} is not available during describe", C::NAME))),
-        }
-    }
 }

@@ -6,6 +6,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::tape::Blob;
 use super::{Call, Scope, client};
 use crate::cluster::json::Members;
 use crate::cluster::{Error, ErrorKind, Key, Kind};
@@ -99,10 +100,10 @@ pub struct ReadFile {
 
 impl Call for ReadFile {
     const NAME: &'static str = "oci.read-file";
-    type Reply = Option<Vec<u8>>;
+    type Reply = Option<Blob>;
 
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
-        Ok(self.image.find(scope)?.read(&self.path, scope.plugin.limits.reply_bytes.as_u64()).await?)
+        Ok(self.image.find(scope)?.read(&self.path, scope.plugin.limits.reply_bytes.as_u64()).await?.map(Blob))
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Permit {
     pub grant: Grant,
     pub cluster: Arc<Cluster>,
     pub writes: Arc<WriteGate>,
+    /// The server is to store none of its writes.
+    pub dry_run: bool,
     caller: Arc<Caller>,
     rate: Rate,
     longest_reply: usize,
@@ -42,7 +44,21 @@ impl Permit {
         writes: Arc<WriteGate>,
     ) -> Self {
         let rate = Rate::new(limits.requests_per_second, Duration::from_secs(1));
-        Self { plugin, grant, cluster, writes, caller: Arc::new(caller), rate, longest_reply: limits.reply_bytes() }
+        Self {
+            plugin,
+            grant,
+            cluster,
+            writes,
+            dry_run: false,
+            caller: Arc::new(caller),
+            rate,
+            longest_reply: limits.reply_bytes(),
+        }
+    }
+
+    /// A plugin in dry run takes no Lease, and needs none.
+    pub fn in_dry_run(self) -> Self {
+        Self { dry_run: true, writes: Arc::default(), ..self }
     }
 
     /// A kind that is not known costs a request, so one whose CRD was installed a moment ago is found.
@@ -88,7 +104,8 @@ impl Permit {
     /// A request of the plugin's own. There is no other way to make one, so none is unchecked.
     pub fn request(&self, verb: Verb, target: &Target<'_>, selected: Option<&str>) -> Result<Request, Error> {
         self.require(verb, target, selected)?;
-        Ok(Request::new(verb, target)?.caller(&self.caller).gated(&self.writes).longest_reply(self.longest_reply))
+        let request = Request::new(verb, target)?.query_if("dryRun", (self.dry_run && verb.writes()).then_some("All"));
+        Ok(request.caller(&self.caller).gated(&self.writes).longest_reply(self.longest_reply))
     }
 
     pub fn require_watch(&self, source: &Source) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::tape::Blob;
 use super::{Call, Scope, Session};
 use crate::cluster::{Error, ErrorKind};
 use crate::observe::logging::{self, Level};
@@ -10,8 +11,8 @@ const MOST_RANDOM_BYTES: u32 = 65_536;
 
 impl Session {
     /// In milliseconds since the Unix epoch.
-    pub fn now(&mut self) -> u64 {
-        jiff::Timestamp::now().as_millisecond().try_into().unwrap_or(0)
+    pub fn now(&mut self) -> Result<u64, Error> {
+        self.sense("clock.now", &(), || Ok(jiff::Timestamp::now().as_millisecond().try_into().unwrap_or(0)))
     }
 
     pub fn random_bytes(&mut self, count: u32) -> Result<Vec<u8>, Error> {
@@ -19,9 +20,11 @@ impl Session {
             let message = format!("asked for {count} random bytes, and the limit is {MOST_RANDOM_BYTES}");
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
-        let mut bytes = vec![0; count as usize];
-        getrandom::fill(&mut bytes).map_err(|error| Error::new(ErrorKind::Other, error))?;
-        Ok(bytes)
+        let draw = || {
+            let mut bytes = vec![0; count as usize];
+            getrandom::fill(&mut bytes).map(|()| Blob(bytes)).map_err(|error| Error::new(ErrorKind::Other, error))
+        };
+        self.sense("random.bytes", &count, draw).map(|Blob(bytes)| bytes)
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::client::Options;
 use super::payload::{Payload, delete_options, json_patch};
-use super::{Call, Permit, Scope};
+use super::{Call, Permit, Scope, preview};
 use crate::cluster::{Error, Key, Object, Request, Resource, Target, Verb, Written};
 use crate::controller::Intent;
 
@@ -21,7 +21,7 @@ pub enum Method {
 }
 
 impl Method {
-    fn verb(self) -> Verb {
+    pub(super) fn verb(self) -> Verb {
         match self {
             Self::Create => Verb::Create,
             Self::Update => Verb::Update,
@@ -30,7 +30,7 @@ impl Method {
         }
     }
 
-    fn content_type(self) -> &'static str {
+    pub(super) fn content_type(self) -> &'static str {
         match self {
             Self::Create | Self::Update | Self::Delete => "application/json",
             Self::MergePatch => "application/merge-patch+json",
@@ -64,7 +64,9 @@ impl Call for Write {
     /// The object; empty for a delete.
     type Reply = String;
 
-    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<String, Error> {
+    async fn perform(mut self, Scope { plugin, run, log, .. }: &mut Scope) -> Result<String, Error> {
+        let previewed = plugin.permit.dry_run && !self.options.dry_run;
+        self.options.dry_run |= previewed;
         let (method, options, permit) = (self.method, &self.options, &plugin.permit);
         let resource = permit.resolve(&options.kind).await?;
         let Prepared { key, body, version } = self.prepare(&resource)?;
@@ -75,8 +77,15 @@ impl Call for Write {
         let default_manager = || format!("bulkhead/{}/{}", permit.plugin, run.controller.spec.name);
         let request = self.request(permit, &target, default_manager)?.body(method.content_type(), body);
 
+        if previewed {
+            // It will bring no echo, but the key is to run again when the object changes.
+            run.will_get(&resource, &key);
+        }
         let pending = (!options.dry_run).then(|| run.will_write(&resource, &key, &plugin.controllers));
         let reply = permit.send(request, &target).await?;
+        if previewed {
+            preview::show(&self, permit, &target, &key, &reply, log).await;
+        }
         let deleted = (method == Method::Delete).then_some(&key);
         if let Some(pending) = pending.filter(|_| options.addresses_object())
             && let Some(written) = Written::from_reply(&reply.body, deleted)

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::loading::LoadOptions;
-use super::print;
+use super::{Output, print};
 use crate::controller::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
 use crate::observe::logging::one_line;
 use crate::plugin::{Files, Loaded};
@@ -27,12 +27,6 @@ pub struct Args {
 
     #[command(flatten)]
     load: LoadOptions,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 pub async fn execute(args: Args) -> Result<()> {
@@ -110,11 +104,11 @@ fn watch_summary(watch: &WatchSpec) -> String {
         ShapeSpec::Whole => "whole objects".into(),
         ShapeSpec::Metadata => "metadata only".into(),
         ShapeSpec::Fields(paths) => {
-            format!("only {}", paths.iter().map(|path| path.join(".")).collect::<Vec<_>>().join(", "))
+            format!("only {}", paths.iter().map(|path| path_text(path)).collect::<Vec<_>>().join(", "))
         }
     });
     parts.extend(watch.optional.then(|| "optional".into()));
-    parts.extend(watch.indexes.iter().map(|(name, path)| format!("index {name} on {}", path.join("."))));
+    parts.extend(watch.indexes.iter().map(|(name, path)| format!("index {name} on {}", path_text(path))));
     parts.extend(watch.key_sources.iter().map(|source| match source {
         KeySource::Object => "each is a key".into(),
         KeySource::Owner { owner, .. } => format!("names its owning {}", owner.kind),
@@ -122,6 +116,12 @@ fn watch_summary(watch: &WatchSpec) -> String {
         KeySource::Label { label, .. } => format!("names the key in label {label}"),
     }));
     parts.join("; ")
+}
+
+/// As the SDK spells it: `metadata.labels[example.com/tier]`.
+fn path_text(path: &[String]) -> String {
+    let keys = path.iter().map(|key| if key.contains('.') { format!("[{key}]") } else { format!(".{key}") });
+    keys.collect::<String>().trim_start_matches('.').into()
 }
 
 fn setting_lines(schema: &Value) -> Vec<String> {

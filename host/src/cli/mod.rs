@@ -9,7 +9,9 @@ mod new;
 mod precompile;
 mod push;
 mod rbac;
+mod replay;
 mod run;
+mod status;
 mod test;
 mod wit;
 
@@ -57,9 +59,19 @@ enum Command {
     Test(test::Args),
     /// Write out the WIT contract, to build a plugin with any other toolchain
     Wit(wit::Args),
+    /// Show what a running host is doing
+    Status(status::Args),
+    /// Run a recorded reconcile again, with no cluster
+    Replay(replay::Args),
     /// The host's own child process
     #[command(hide = true)]
     CompileComponent { entry: PathBuf },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
 }
 
 pub fn main() -> ExitCode {
@@ -90,6 +102,8 @@ fn execute(command: Command) -> Result<()> {
             Command::New(args) => new::execute(args),
             Command::Test(args) => test::execute(args).await,
             Command::Wit(args) => wit::execute(args),
+            Command::Status(args) => status::execute(args).await,
+            Command::Replay(args) => replay::execute(args).await,
             Command::CompileComponent { entry } => crate::sandbox::compile_standard_input(&entry),
         }
     });

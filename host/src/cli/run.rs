@@ -13,7 +13,8 @@ use super::loading::LoadOptions;
 use crate::cluster::lease::{ElectionOptions, Elector};
 use crate::cluster::{Client, Cluster, ConnectOptions};
 use crate::observe::server::{self, Observed};
-use crate::plugin::{Logins, Services, Supervisor, scan};
+use crate::observe::traces::Exporter;
+use crate::plugin::{Logins, RecordOptions, Services, Supervisor, scan};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +34,7 @@ pub struct HostOptions {
     #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
     pub plugins: PathBuf,
 
-    /// Serve /healthz, /readyz and /metrics here, such as 127.0.0.1:8080 [default: nowhere]
+    /// Serve the status page, /healthz, /readyz and /metrics here, such as 127.0.0.1:8080 [default: nowhere]
     #[arg(long, env = "BULKHEAD_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
 
@@ -44,13 +45,20 @@ pub struct HostOptions {
     #[arg(skip)]
     pub crd_installer: Option<crate::dev::Admin>,
 
+    /// Store nothing in the cluster and take no Lease: print the plugins' writes as diffs instead
+    #[arg(long, env = "BULKHEAD_DRY_RUN")]
+    dry_run: bool,
+
     #[command(flatten)]
     pub load: LoadOptions,
+
+    #[command(flatten)]
+    recording: RecordOptions,
 }
 
 pub async fn execute(args: Args) -> Result<()> {
     let mut stop = StopSignals::new()?;
-    let elector = Elector::start(&args.election, &args.cluster).await?;
+    let elector = if args.host.dry_run { None } else { Elector::start(&args.election, &args.cluster).await? };
     run_host(args.host, &args.cluster, elector, &mut stop, || Ok(())).await
 }
 
@@ -63,6 +71,8 @@ pub async fn run_host(
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     scan(&options.plugins)?;
+    options.recording.prepare()?;
+    let _traces = Exporter::from_environment()?;
     let cluster = Arc::new(Cluster::new(Client::new(cluster).await?));
     let listener = match options.listen {
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
@@ -72,10 +82,11 @@ pub async fn run_host(
     loader.sources.logins = Logins::PullSecrets(cluster.client.clone());
     let images = loader.sources.images.clone();
     let grace = Duration::from_secs(options.shutdown_grace.into());
-    let services = Services { cluster, images, elector, crd_installer: options.crd_installer };
+    let HostOptions { crd_installer, dry_run, recording, .. } = options;
+    let services = Services { cluster, images, elector, crd_installer, dry_run, recording };
     let supervisor = Supervisor::start(options.plugins, loader, services, grace)?;
     if let Some(listener) = listener {
-        tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
+        tracing::info!(address = %listener.local_addr()?, "serving the status page, probes and metrics");
         tokio::spawn(server::serve(listener, supervisor.clone()));
     }
 

@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::history::Ended;
 use super::queue::Job;
 use super::{Controller, Outcome, Readiness, Run};
 
@@ -65,16 +66,21 @@ impl Controller {
         }
         while workers.join_next().await.is_some() {}
         schedule.end();
+        self.history.lock().forget_failures();
         self.publish_workers(0);
     }
 
     async fn run_job(self: Arc<Self>, job: Job, reconciler: Arc<dyn Reconciler>, cancel: CancellationToken) {
         let began = Instant::now();
-        let run = Run::new(self.clone(), job.key.clone(), job.trigger, cancel);
+        let run = Run::new(self.clone(), job.key.clone(), job.trigger.clone(), cancel);
+        let id = run.id;
         // Were a fault in the host to end this task, the key would count as running for ever.
         let outcome = AssertUnwindSafe(reconciler.reconcile(run)).catch_unwind().await;
         let outcome = outcome.unwrap_or_else(|_| Outcome::retry("the host failed during the reconcile"));
-        self.schedule.finish(&job.key, &outcome, Instant::now());
+        let next = self.schedule.finish(&job.key, &outcome, Instant::now());
+        let known = outcome.error().is_some() && (next.is_some() || self.schedule.is_named(&job.key));
+        let ended = Ended { key: job.key, trigger: job.trigger, id, took: began.elapsed() };
+        self.history.lock().add(ended, &outcome, next, known);
 
         let metrics = &self.schedule.metrics;
         metrics.waited.observe(job.waited.as_secs_f64());

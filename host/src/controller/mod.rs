@@ -6,6 +6,7 @@ mod dependencies;
 mod dispatch;
 mod echo;
 mod feed;
+mod history;
 mod keys;
 #[cfg(test)]
 mod model;
@@ -21,16 +22,18 @@ use std::time::{Duration, Instant};
 
 pub use dispatch::Reconciler;
 pub use echo::Intent;
-pub use feed::{Access, Condition};
-use parking_lot::RwLock;
+pub use feed::Access;
+use parking_lot::{Mutex, RwLock};
 pub use queue::{Outcome, Trigger};
 pub use run::{PendingWrite, Query, Run};
 pub use spec::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::feed::Feed;
+use self::feed::{Condition, Feed};
+use self::history::History;
 use self::schedule::Schedule;
 use crate::cluster::{Cluster, Error, ErrorKind, Key, Store};
+use crate::observe::status::ControllerStatus;
 
 /// How long a watch added at run time outlives the last key that depends on it.
 const UNUSED_WATCH_LIFETIME: Duration = Duration::from_secs(600);
@@ -41,6 +44,7 @@ pub struct Controller {
     pub owner: Arc<str>,
     pub spec: ControllerSpec,
     schedule: Arc<Schedule>,
+    history: Mutex<History>,
     feeds: RwLock<BTreeMap<String, Supervised>>,
     feeds_started: AtomicU32,
     cluster: Arc<Cluster>,
@@ -65,8 +69,8 @@ pub enum Readiness {
 impl Controller {
     pub fn start(owner: Arc<str>, spec: ControllerSpec, cluster: Arc<Cluster>, access: Arc<dyn Access>) -> Arc<Self> {
         let schedule = Arc::new(Schedule::new(&format!("{owner}/{}", spec.name), &spec.keys));
-        let (feeds, feeds_started) = Default::default();
-        let controller = Self { owner, spec, schedule, feeds, feeds_started, cluster, access };
+        let (history, feeds, feeds_started) = Default::default();
+        let controller = Self { owner, spec, schedule, history, feeds, feeds_started, cluster, access };
         let feeds = controller.spec.watches.iter().map(|watch| (watch.name.clone(), controller.supervise(watch, true)));
         let feeds = feeds.collect();
         *controller.feeds.write() = feeds;
@@ -92,9 +96,22 @@ impl Controller {
         readiness
     }
 
-    /// The name and condition of each watch.
-    pub fn watches(&self) -> Vec<(String, Condition)> {
-        self.feeds.read().iter().map(|(name, it)| (name.clone(), it.feed.condition())).collect()
+    pub fn status(&self) -> ControllerStatus {
+        let metrics = &self.schedule.metrics;
+        let waiting = match self.readiness() {
+            Readiness::Starting => Some("its caches are being filled".into()),
+            Readiness::Waiting(reason) => Some(reason.message),
+            Readiness::Ready => None,
+        };
+        ControllerStatus {
+            name: self.spec.name.clone(),
+            waiting,
+            queued: metrics.depth.get().unsigned_abs(),
+            running: metrics.workers.get().unsigned_abs(),
+            reconciles: metrics.successes.get() + metrics.requeues.get() + metrics.error_count(),
+            errors: metrics.error_count(),
+            activity: self.history.lock().activity(),
+        }
     }
 
     pub fn watch_count(&self) -> usize {

@@ -200,6 +200,10 @@ impl Schedule {
         self.attention.notify_one();
     }
 
+    pub fn is_named(&self, key: &Key) -> bool {
+        self.state.lock().names.contains_key(key)
+    }
+
     pub fn has_dependents(&self, feed: FeedId) -> bool {
         self.state.lock().work.as_ref().is_some_and(|work| work.dependencies.of_feed(feed).next().is_some())
     }

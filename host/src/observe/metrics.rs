@@ -10,6 +10,7 @@ use prometheus::{
     CounterVec, Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
     IntGaugeVec, Opts, Registry,
 };
+use rustix::time::{ClockId, clock_gettime};
 
 /// A plugin's own metrics may not start with these.
 pub const HOST_PREFIXES: [&str; 6] =
@@ -87,10 +88,23 @@ metrics! {
 }
 
 impl Metrics {
+    /// Over all verbs.
+    pub fn requests_of(&self, plugin: &str) -> u64 {
+        let of_verb = |verb: &&str| self.plugin_requests.with_label_values(&[plugin, verb]).get();
+        ["get", "list", "create", "update", "patch", "delete"].iter().map(of_verb).sum()
+    }
+
     pub fn gather(&self) -> Vec<MetricFamily> {
         // So that it shows as 0 before the first one.
         self.compilations.with_label_values::<&str>(&[]);
-        self.registry.gather()
+        let mut families = self.registry.gather();
+        // The library counts whole seconds, which would make the rate of so light a process all noise.
+        let used = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+        let mut precise = prometheus::proto::Counter::default();
+        precise.set_value(used.as_secs_f64());
+        let cpu = families.iter_mut().filter(|family| family.name() == "process_cpu_seconds_total");
+        cpu.flat_map(MetricFamily::mut_metric).for_each(|series| series.set_counter(precise.clone()));
+        families
     }
 }
 
@@ -154,6 +168,10 @@ impl ControllerMetrics {
     /// Counts a failure, and in `class` too.
     pub fn count_error(&self, class: &IntCounter) {
         self.errors.iter().chain([class]).for_each(IntCounter::inc);
+    }
+
+    pub fn error_count(&self) -> u64 {
+        self.errors[0].get()
     }
 
     pub fn observe_duration(&self, duration: Duration) {

@@ -1,21 +1,25 @@
-//! The HTTP routes for probes and metrics.
+//! The HTTP routes for probes, metrics and the status.
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{Html, IntoResponse};
 use axum::routing::get;
+use axum::{Json, Router};
 use prometheus::proto::MetricFamily;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
+
+use super::page;
+use super::status::Status;
 
 /// What the routes ask of the running host.
 pub trait Observed: Send + Sync {
     /// Why it is not ready; nothing, if it is.
     fn unready(&self) -> Vec<String>;
     fn metrics(&self) -> Vec<MetricFamily>;
+    fn status(&self) -> Status;
 }
 
 type Host = State<Arc<dyn Observed>>;
@@ -24,7 +28,9 @@ pub async fn serve(listener: TcpListener, host: Arc<dyn Observed>) -> std::io::R
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics));
+        .route("/metrics", get(metrics))
+        .route("/status", get(async |State(host): Host| Json(host.status())))
+        .route("/", get(status_page));
     axum::serve(listener, routes.with_state(host)).await
 }
 
@@ -33,6 +39,10 @@ async fn ready(State(host): Host) -> impl IntoResponse {
         [] => (StatusCode::OK, "ok\n".into()),
         reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons.join("\n") + "\n"),
     }
+}
+
+async fn status_page(State(host): Host) -> impl IntoResponse {
+    ([(header::CONTENT_SECURITY_POLICY, page::POLICY)], Html(page::render(&host.status())))
 }
 
 async fn metrics(State(host): Host) -> Result<impl IntoResponse, (StatusCode, String)> {

@@ -33,6 +33,7 @@ pub use options::{Mirror, Options};
 pub use pull::TAG_LIFETIME;
 use pull::{Puller, Service};
 pub use reference::Reference;
+pub use transport::install_tls_provider;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

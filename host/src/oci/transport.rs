@@ -123,10 +123,15 @@ fn read_cas(file: &Path) -> anyhow::Result<Vec<Certificate>> {
     Ok(cas)
 }
 
-fn builder() -> reqwest::ClientBuilder {
+/// Any HTTP client of the process needs this first.
+pub fn install_tls_provider() {
     // This fails only if the process has a provider already.
     #[allow(deprecated, reason = "ring is the provider that the whole host is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn builder() -> reqwest::ClientBuilder {
+    install_tls_provider();
     Client::builder()
         .user_agent(concat!("bulkhead/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

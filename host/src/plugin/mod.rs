@@ -3,8 +3,10 @@
 mod duty;
 mod folder;
 mod load;
+mod overview;
 mod preflight;
 pub mod rbac;
+mod recording;
 mod running;
 mod settings;
 mod source;
@@ -13,6 +15,7 @@ mod supervisor;
 
 pub use folder::{Files, scan};
 pub use load::{Loaded, Loader, Refusal};
+pub use recording::{RecordOptions, Recording};
 pub use running::Services;
 pub use settings::{Settings, namespaced_name, read_component};
 pub use source::{Follower, Logins, Source, Sources};

@@ -7,16 +7,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::load::config_json;
 use super::preflight::Preflight;
+use super::recording::{self, RecordOptions, Recorded};
 use super::{Loaded, Refusal, Settings};
 use crate::capability::events::Recorder;
 use crate::capability::log::PluginLog;
 use crate::capability::metrics::PluginMetrics;
-use crate::capability::{Environment, Permit, Session};
+use crate::capability::{Assignment, Environment, Permit, Session};
 use crate::cluster::lease::{Elector, WriteGate};
 use crate::cluster::{Caller, Cluster};
 use crate::controller::{Controller, Outcome, Reconciler, Run};
 use crate::dev::Admin;
 use crate::observe::logging::Level;
+use crate::observe::traces::Span;
 use crate::oci::Images;
 use crate::sandbox::Guest;
 
@@ -28,6 +30,9 @@ pub struct Services {
     pub elector: Option<Elector>,
     /// Only on a throwaway control plane. Elsewhere, CRDs are the operator's to install.
     pub crd_installer: Option<Admin>,
+    /// For every plugin, whatever its settings say.
+    pub dry_run: bool,
+    pub recording: RecordOptions,
 }
 
 impl Services {
@@ -53,6 +58,7 @@ pub struct Running {
     config: Arc<str>,
     log: Arc<PluginLog>,
     _preflight: AbortOnDropHandle<()>,
+    recorder: Option<recording::Recorder>,
 }
 
 impl Running {
@@ -61,7 +67,10 @@ impl Running {
         let Loaded { name, settings, manifest, grant, program } = loaded;
         let (limits, cluster) = (settings.limits, &services.cluster);
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
-        let permit = Arc::new(Permit::new(name.clone(), grant, caller, &limits, cluster.clone(), writes));
+        let permit = Permit::new(name.clone(), grant, caller, &limits, cluster.clone(), writes);
+        let permit = Arc::new(if settings.dry_run || services.dry_run { permit.in_dry_run() } else { permit });
+        let (plugin, digest, config) = (name.to_string(), program.digest.clone(), settings.config.clone());
+        let recorder = recording::Recorder::new(&services.recording, Recorded { plugin, digest, config, limits });
         let start = |spec| Controller::start(name.clone(), spec, cluster.clone(), permit.clone());
         let environment = Environment {
             metrics: PluginMetrics::new(&name, &manifest.metrics)?,
@@ -80,12 +89,13 @@ impl Running {
             guest: Guest::new(name, program, limits),
             settings,
             _preflight: AbortOnDropHandle::new(cluster.client.runtime().spawn(preflight)),
+            recorder,
         }))
     }
 
     /// Whether it competes with other replicas for its Lease, if there is an election.
     pub fn needs_lease(&self) -> bool {
-        !self.settings.paused
+        !self.settings.paused && !self.environment.permit.dry_run
     }
 }
 
@@ -93,16 +103,33 @@ impl Reconciler for Running {
     fn reconcile(&self, run: Run) -> BoxFuture<'_, Outcome> {
         Box::pin(async move {
             let (log, cancelled) = (self.log.of(Some(&run)), run.cancelled.clone());
-            let session = Session::reconciling(self.config.clone(), log.clone(), self.environment.clone(), run);
+            let span = Span::root("reconcile", || span_attributes(&run));
+            let recording = self.recorder.as_ref().map(|recorder| (recorder, recorder.tape(), Assignment::of(&run)));
+            let (config, tape) = (self.config.clone(), recording.as_ref().map(|(_, tape, _)| tape.clone()));
+            let session = Session::reconciling(config, log.clone(), self.environment.clone(), run, span.clone(), tape);
             let outcome = self.guest.reconcile(session, &cancelled).await;
-            match &outcome {
-                Outcome::Done | Outcome::RequeueAfter(_) => log.report(Level::Debug, "reconciled", None),
-                Outcome::Retry { message, .. } => log.report(Level::Warn, "reconcile failed", Some(message)),
-                Outcome::Terminal(message) => {
-                    log.report(Level::Error, "reconcile failed, and waits for a change", Some(message))
-                }
+
+            span.end(outcome.error());
+            let (level, message) = match &outcome {
+                Outcome::Done | Outcome::RequeueAfter(_) => (Level::Debug, "reconciled"),
+                Outcome::Retry { .. } => (Level::Warn, "reconcile failed"),
+                Outcome::Terminal(_) => (Level::Error, "reconcile failed, and waits for a change"),
+            };
+            log.report(level, message, outcome.error());
+            if let Some((recorder, tape, assignment)) = recording.filter(|_| !cancelled.is_cancelled()) {
+                recorder.save(assignment, tape.take(), &outcome, &log).await;
             }
             outcome
         })
     }
+}
+
+fn span_attributes(run: &Run) -> [(&'static str, String); 5] {
+    [
+        ("bulkhead.plugin", run.controller.owner.to_string()),
+        ("bulkhead.controller", run.controller.spec.name.clone()),
+        ("bulkhead.key", run.key.to_string()),
+        ("bulkhead.trigger", run.trigger.to_string()),
+        ("bulkhead.reconcile_id", format!("{:016x}", run.id)),
+    ]
 }

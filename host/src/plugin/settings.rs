@@ -37,6 +37,8 @@ pub struct Settings {
     pub required: bool,
     /// Its watches run, and its controllers do not.
     pub paused: bool,
+    /// The server stores none of its writes, which are shown as diffs instead.
+    pub dry_run: bool,
     /// Its own log level, in place of the host's.
     pub log_level: Option<Level>,
 }

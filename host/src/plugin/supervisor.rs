@@ -14,12 +14,13 @@ use tokio_util::task::TaskTracker;
 
 use super::duty::Duty;
 use super::running::Running;
-use super::{Files, Follower, Loaded, Loader, Refusal, Services, scan};
+use super::{Files, Follower, Loaded, Loader, Refusal, Services, overview, scan};
 use crate::cluster::lease::WriteGate;
 use crate::cluster::{Error, ErrorKind};
 use crate::controller::Readiness;
 use crate::observe::metrics::METRICS;
 use crate::observe::server::Observed;
+use crate::observe::status::Status;
 
 /// A change takes effect once two scans in a row have seen it.
 const SCAN_INTERVAL: Duration = Duration::from_millis(300);
@@ -195,6 +196,21 @@ impl Observed for Supervisor {
         let reasons: Vec<_> = self.slots.lock().iter().flat_map(|(name, slot)| slot.unready(name)).collect();
         self.was_ready.store(reasons.is_empty(), Ordering::Relaxed);
         reasons
+    }
+
+    fn status(&self) -> Status {
+        let (unready, elector) = (self.unready(), self.services.elector.as_ref());
+        let slots = self.slots.lock();
+        let plugins =
+            slots.iter().map(|(name, it)| overview::plugin(name, it.running.as_deref(), it.refusal.as_ref(), elector));
+        Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            time: jiff::Timestamp::now(),
+            identity: elector.map(|elector| elector.identity().into()),
+            unready,
+            plugins: plugins.collect(),
+            caches: overview::caches(&self.services.cluster.caches),
+        }
     }
 
     fn metrics(&self) -> Vec<MetricFamily> {

@@ -126,7 +126,7 @@ impl Guest {
         cancelled: &CancellationToken,
         invoke: Invoke<T>,
     ) -> Result<(T, Instance), Abort> {
-        let (linked, log, urgent) = (self.program.linked.clone(), session.log.clone(), session.run().is_some());
+        let (linked, log, urgent) = (self.program.linked.clone(), session.log.clone(), session.is_live());
         let (mut store, exports) = reused.map_or_else(|| (self.new_store(), None), |it| (it.store, Some(it.exports)));
         store.data_mut().set_session(Some(session));
         // A start function runs guest code too, so instantiating is within the limits.

@@ -21,11 +21,13 @@ impl WriteGate {
         self.open_until(Instant::now());
     }
 
-    /// It reads the clock, so it also holds in a process that was stopped and has yet to notice what it missed.
+    /// It reads the clock, so it is also right in a process that was stopped and has yet to notice what it missed.
+    pub fn is_open(&self) -> bool {
+        self.deadline.lock().is_none_or(|deadline| Instant::now() < deadline)
+    }
+
     pub(in crate::cluster) fn check(&self) -> Result<(), Error> {
-        if self.deadline.lock().is_some_and(|deadline| deadline <= Instant::now()) {
-            return Err(Error::new(ErrorKind::NotLeader, "this replica does not hold the plugin's Lease"));
-        }
-        Ok(())
+        let closed = || Error::new(ErrorKind::NotLeader, "this replica does not hold the plugin's Lease");
+        self.is_open().then_some(()).ok_or_else(closed)
     }
 }

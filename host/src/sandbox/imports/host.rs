@@ -3,11 +3,11 @@
 use wasmtime::component::Resource;
 use wasmtime::{Result, format_err};
 
+use crate::capability::Assignment;
 use crate::capability::metrics::{Forget, Report};
 use crate::capability::oci::{ListDirectory, Open, ReadFile};
 use crate::capability::queue::Enqueue;
 use crate::capability::system::{GetVerbosity, SetVerbosity};
-use crate::controller::Run;
 use crate::sandbox::bindings::wit::{clock, config, log, metrics, oci, queue, random, run, types, verbosity};
 use crate::sandbox::handles::{Cluster, Context, Image, Source, weigh};
 use crate::sandbox::state::{Answer, State};
@@ -16,15 +16,15 @@ impl run::Host for State {}
 
 impl run::HostContext for State {
     fn controller(&mut self, _: Resource<Context>) -> Result<String> {
-        Ok(self.run()?.controller.spec.name.clone())
+        Ok(self.assignment()?.controller.clone())
     }
 
     fn key(&mut self, _: Resource<Context>) -> Result<types::Key> {
-        Ok((&self.run()?.key).into())
+        Ok((&self.assignment()?.key).into())
     }
 
     fn trigger(&mut self, _: Resource<Context>) -> Result<run::Trigger> {
-        Ok((&self.run()?.trigger).into())
+        Ok((&self.assignment()?.trigger).into())
     }
 
     fn cluster(&mut self, _: Resource<Context>) -> Result<Resource<Cluster>> {
@@ -37,8 +37,8 @@ impl run::HostContext for State {
 }
 
 impl State {
-    fn run(&mut self) -> Result<&Run> {
-        self.session()?.run().ok_or_else(|| format_err!("it used a context outside reconcile"))
+    fn assignment(&mut self) -> Result<&Assignment> {
+        self.session()?.assignment.as_ref().ok_or_else(|| format_err!("it used a context outside reconcile"))
     }
 }
 
@@ -80,7 +80,7 @@ impl metrics::Host for State {
 
 impl clock::Host for State {
     fn now(&mut self) -> Result<u64> {
-        Ok(self.session()?.now())
+        Ok(self.session()?.now()?)
     }
 }
 
@@ -137,7 +137,7 @@ impl oci::HostImage for State {
 
     async fn read_file(&mut self, image: Resource<Image>, path: String) -> Answer<Option<Vec<u8>>> {
         let image = self.handles.get(&image)?.image;
-        self.call(ReadFile { image, path }).await
+        Ok(self.call(ReadFile { image, path }).await?.map(|found| found.map(|blob| blob.0)))
     }
 
     fn drop(&mut self, image: Resource<Image>) -> Result<()> {

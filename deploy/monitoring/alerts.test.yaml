@@ -1,0 +1,23 @@
+# For `promtool test rules`.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{name="bulkhead-led", pod="a"}', values: 1x40}
+      - {series: 'leader_election_master_status{name="bulkhead-led", pod="b"}', values: 0x40}
+      - {series: 'leader_election_master_status{name="bulkhead-unled", pod="a"}', values: 0x40}
+      - {series: 'controller_runtime_reconcile_total{controller="p/bad", result="error"}', values: 0+9x40}
+      - {series: 'controller_runtime_reconcile_total{controller="p/bad", result="success"}', values: 0+1x40}
+      - {series: 'controller_runtime_reconcile_total{controller="p/good", result="error"}', values: 0+1x40}
+      - {series: 'controller_runtime_reconcile_total{controller="p/good", result="success"}', values: 0+9x40}
+    alert_rule_test:
+      - alertname: BulkheadPluginHasNoLeader
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {name: bulkhead-unled, severity: critical}
+            exp_annotations: {summary: No replica holds the Lease bulkhead-unled.}
+      - alertname: BulkheadReconcilesFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {controller: p/bad, severity: warning}
+            exp_annotations: {summary: Most reconciles of p/bad fail.}

@@ -1,0 +1,52 @@
+# Prometheus rules. For the Prometheus Operator, this is the `spec` of a PrometheusRule.
+groups:
+  - name: bulkhead
+    rules:
+      - alert: BulkheadPluginDown
+        expr: bulkhead_plugin_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Plugin {{ $labels.plugin }} was refused and does not run. The status page says why.
+      - alert: BulkheadPluginUpdateRefused
+        expr: increase(bulkhead_plugin_load_errors_total[15m]) > 0 and bulkhead_plugin_up == 1
+        labels: {severity: warning}
+        annotations:
+          summary: New files of plugin {{ $labels.plugin }} were refused, and its old version runs on.
+      - alert: BulkheadPluginHasNoLeader
+        expr: max without (instance, pod) (leader_election_master_status{name=~"bulkhead-.+"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease {{ $labels.name }}.
+      - alert: BulkheadControllerWaiting
+        expr: max without (instance, pod) (bulkhead_controller_ready) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Controller {{ $labels.controller }} waits for a watch. The status page says why.
+      - alert: BulkheadReconcilesFailing
+        expr: |
+          sum without (instance, pod, result) (rate(controller_runtime_reconcile_total{controller=~".+/.+", result="error"}[15m]))
+            / sum without (instance, pod, result) (rate(controller_runtime_reconcile_total{controller=~".+/.+"}[15m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most reconciles of {{ $labels.controller }} fail.
+      - alert: BulkheadQueueBacklog
+        expr: min_over_time(workqueue_depth{controller=~".+/.+"}[15m]) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The queue of {{ $labels.controller }} does not drain.
+      - alert: BulkheadPluginAtItsLimits
+        expr: increase(bulkhead_plugin_aborts_total{cause!="cancelled"}[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: Reconciles of plugin {{ $labels.plugin }} are being ended ({{ $labels.cause }}).
+      - alert: BulkheadCacheStale
+        expr: bulkhead_caches_stale > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A cache of {{ $labels.resource }} is not being fed, so plugins see old objects.

@@ -1,0 +1,102 @@
+//! The document at `/status`, from which the status page and `bulkhead status` are both drawn. It has no object bodies.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub version: String,
+    pub time: Timestamp,
+    /// In elections.
+    pub identity: Option<String>,
+    /// Why the host is not ready.
+    pub unready: Vec<String>,
+    pub plugins: Vec<PluginStatus>,
+    pub caches: Vec<CacheStatus>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PluginStatus {
+    pub name: String,
+    /// `loading`, `refused`, `paused`, `dry run`, `standby` or `running`.
+    pub state: String,
+    pub version: String,
+    pub digest: String,
+    /// Why its newest files were refused. An older version may be running.
+    pub refusal: Option<String>,
+    pub lease_holder: Option<String>,
+    pub service_account: Option<String>,
+    /// One line for each rule and capability.
+    pub grant: Vec<String>,
+    pub cpu_seconds: f64,
+    pub memory_bytes: u64,
+    pub requests: u64,
+    pub controllers: Vec<ControllerStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ControllerStatus {
+    pub name: String,
+    /// Why its keys do not run.
+    pub waiting: Option<String>,
+    pub queued: u64,
+    pub running: u64,
+    pub reconciles: u64,
+    pub errors: u64,
+    #[serde(flatten)]
+    pub activity: Activity,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    /// Over the last minute.
+    pub per_second: f64,
+    /// Of the last hundred reconciles.
+    pub p50_seconds: Option<f64>,
+    pub p99_seconds: Option<f64>,
+    /// Counted up to a thousand. `failing` has the first few.
+    pub failing_keys: usize,
+    pub failing: Vec<FailingKey>,
+    /// The newest first.
+    pub recent: Vec<PastReconcile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FailingKey {
+    pub key: String,
+    pub error: String,
+    /// In a row.
+    pub failures: u32,
+    /// None if it waits for a change.
+    pub next_retry: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PastReconcile {
+    /// The log's `reconcile_id`.
+    pub id: String,
+    pub key: String,
+    pub trigger: String,
+    /// `done`, `requeued`, `failed` or `gave up`.
+    pub result: String,
+    pub ended: Timestamp,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CacheStatus {
+    pub watch: String,
+    /// `whole`, `metadata` or `named fields`.
+    pub shape: String,
+    pub objects: usize,
+    pub bytes: usize,
+    /// Why it is not being fed.
+    pub problem: Option<String>,
+}

@@ -1,0 +1,113 @@
+//! Seeing what the host does: the status in its three forms, the shipped dashboard and alerts, and traces.
+
+use std::sync::{Arc, Mutex};
+
+use axum::body::Bytes;
+
+use crate::support::*;
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>";
+
+/// A host with a key that succeeds and one that fails, a controller that waits, and a plugin that is refused.
+async fn troubled_host(cluster: &Cluster) -> Host {
+    let secret = json!({"stringData": {"password": "body-canary"}});
+    cluster.apply(&cluster.object("v1", "Secret", "login", secret)).await.unwrap();
+    let controllers = json!([
+        {"name": "good", "quiet": true, "watches": [{"kind": "Secret", "keyBy": "object"}]},
+        {"name": "bad", "quiet": true, "keys": ["broken"], "steps": [{"fail": MARKUP}]},
+        {"name": "early", "watches": [{"apiVersion": "absent.example/v1", "kind": "Missing"}]},
+    ]);
+    let mut host = Host::new(cluster);
+    host.install("puppet").configure("puppet", json!({"namespace": cluster.namespace(), "controllers": controllers}));
+    host.write("junk.wasm", "not a component").start().await;
+
+    let controllers = json!([
+        {"name": "good", "errors": 0, "recent": [{"key": format!("{}/login", cluster.namespace()), "trigger": "start", "result": "done"}]},
+        {"name": "bad", "failingKeys": 1, "failing": [{"error": MARKUP}]},
+    ]);
+    let plugins = json!([{"name": "junk", "state": "refused"}, {"name": "puppet", "state": "running", "controllers": controllers}]);
+    eventually("the status shows it all", async || {
+        matches(
+            &serde_json::from_str(&host.get("/status").await?.1)?,
+            &json!({"plugins": plugins, "caches": [{"objects": 1}]}),
+        )
+    })
+    .await;
+    host
+}
+
+fn assert_explains(text: &str) {
+    for part in ["not a WebAssembly component", "is its CRD installed?", "/broken", "/login", "apiGroups"] {
+        assert!(text.contains(part), "{part:?} is missing from {text}");
+    }
+    assert!(!text.contains("body-canary") && !text.contains("Ym9keS1jYW5hcnk"));
+}
+
+#[tokio::test]
+async fn the_status_says_why_things_do_not_reconcile_and_shows_no_object() {
+    let host = troubled_host(&Cluster::shared().await).await;
+    let output = bulkhead().args(["status", &host.url("")]).output().unwrap();
+    assert!(output.status.success());
+    assert_explains(&String::from_utf8(output.stdout).unwrap());
+    let page = host.get("/").await.unwrap().1;
+    assert_explains(&page);
+    assert!(!page.contains(MARKUP));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; CI runs it"]
+async fn a_browser_shows_the_status_page_with_a_plugins_markup_as_text() {
+    let (host, profile) = (troubled_host(&Cluster::shared().await).await, Scratch::new("chromium").unwrap());
+    let browse = |action: &str| {
+        let mut chromium = std::process::Command::new(find_program("chromium").unwrap());
+        chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
+        chromium.args(["--disable-component-update", "--disable-sync", "--disable-quic", "--window-size=1100,800"]);
+        chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        let output = chromium
+            .arg(format!("--user-data-dir={}", profile.path().display()))
+            .args([action, &host.url("/")])
+            .output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    let document = browse("--dump-dom");
+    assert_explains(&document);
+    assert!(document.contains("<td>&lt;img src=x") && !document.contains("<img"), "{document}");
+    browse(&format!("--screenshot={}/status.png", env!("CARGO_TARGET_TMPDIR")));
+}
+
+#[test]
+fn the_dashboard_and_the_alerts_use_only_metrics_that_the_host_has() {
+    let (dashboard, declared) =
+        (include_str!("../../deploy/monitoring/dashboard.json"), include_str!("../../host/src/observe/metrics.rs"));
+    assert!(serde_json::from_str::<Value>(dashboard).unwrap()["panels"].is_array());
+    let both = [dashboard, include_str!("../../deploy/monitoring/alerts.yaml")].concat();
+    let words = both.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let used: Vec<_> = words
+        .filter(|word| ["bulkhead_", "controller_", "workqueue_", "leader_"].iter().any(|it| word.starts_with(it)))
+        .collect();
+    assert!(used.len() > 10);
+    for metric in used {
+        assert!(declared.contains(&format!("\"{}\"", metric.trim_end_matches("_bucket"))), "{metric}");
+    }
+}
+
+#[tokio::test]
+async fn each_reconcile_and_host_call_is_exported_as_a_span() {
+    let (cluster, received) = (Cluster::shared().await, Arc::new(Mutex::new(Vec::new())));
+    let (listener, spans) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), received.clone());
+    let mut host = Host::new(&cluster);
+    host.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", listener.local_addr().unwrap()));
+    let collect = axum::routing::post(async move |body: Bytes| spans.lock().unwrap().extend(body));
+    tokio::spawn(axum::serve(listener, axum::Router::new().route("/v1/traces", collect)).into_future());
+
+    let controllers = json!([{"keys": ["traced-key"], "steps": [{"get": {"metadata": {"name": "absent"}}}]}]);
+    host.install("puppet").configure("puppet", json!({"namespace": cluster.namespace(), "controllers": controllers}));
+    host.start().await;
+    host.expect_log(&["ran {"]).await;
+    host.stop().await;
+    // Protobuf leaves strings as they are.
+    let received = String::from_utf8_lossy(&received.lock().unwrap()).into_owned();
+    for part in ["service.name", "reconcile", "client.get", "traced-key"] {
+        assert!(received.contains(part), "{part} is missing from {received:?}");
+    }
+}
