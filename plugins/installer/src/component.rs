@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bulkhead_yaml::MAX_BYTES;
 use provider_profile::{Metadata, ObjectId};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::expand::expand;
@@ -12,6 +13,9 @@ use crate::settings::Settings;
 
 /// What the ID of a component from transport ConfigMaps starts with. No provider's name has a colon.
 pub const LEGACY_PREFIX: &str = "legacy:";
+
+/// Real providers' manifests have about 20,000 in each MiB.
+const MAX_MARKS: usize = 400_000;
 
 #[derive(Debug)]
 pub struct Component {
@@ -43,9 +47,8 @@ impl Component {
     ) -> Result<Self, String> {
         let text = fill_in(expanded(text, settings)?)?;
         let content_id = format!("{:x}", Sha256::digest(&text));
-        let documents = bulkhead_yaml::documents(&text).map_err(|error| format!("bad YAML at {error}"))?;
         let mut seen = BTreeSet::new();
-        let manifests = documents.into_iter().zip(1..).map(|(document, number)| {
+        let manifests = parsed(text)?.into_iter().zip(1..).map(|(document, number)| {
             let id = ObjectId::of(&document).map_err(|error| format!("document {number}: {error}"))?;
             if !seen.insert(id.clone()) {
                 return Err(format!("{id} is declared twice"));
@@ -64,6 +67,16 @@ impl Component {
 fn expanded(text: Vec<u8>, settings: &Settings) -> Result<String, String> {
     let text = String::from_utf8(text).map_err(|error| format!("the manifests are not UTF-8: {error}"))?;
     expand(&text, &|name| settings.variable(name)).map_err(|error| error.to_string())
+}
+
+/// Running out of memory would end the pass for all components, and a few MiB of `[{a},{a},...]` would do it. Every
+/// mapping, list and item takes a mark to write, so counting those bounds the tree before it is built.
+fn parsed(text: String) -> Result<Vec<Value>, String> {
+    let is_mark = |pair: &&[u8]| matches!(pair, [b'{' | b'[' | b',' | b':' | b'?', _] | [b'-', ..=b' ']);
+    if text.as_bytes().windows(2).filter(is_mark).count() > MAX_MARKS {
+        return Err(format!("the YAML has more than the limit of {MAX_MARKS} brackets, commas, colons and list items"));
+    }
+    bulkhead_yaml::documents(&text).map_err(|error| format!("bad YAML at {error}"))
 }
 
 /// Replaces every `placeholder` by `reference`, unless that would make the text too long to read.
@@ -111,6 +124,7 @@ pub mod tests {
         for (text, cause) in [
             ("\n${".into(), "line 2: this `${`"),
             ("a: [".into(), "bad YAML at line"),
+            ("- {a}\n".repeat(MAX_MARKS / 2 + 1), "the YAML has more than the limit"),
             (object("v1") + "{apiVersion: v1}", "document 2: `kind` is missing"),
             (object("v1") + &object("v2"), "K x is declared twice"),
         ] {
