@@ -6,6 +6,7 @@ pub mod support;
 
 mod addon_watcher;
 mod contract;
+mod bundle;
 mod control_plane;
 mod cvo_config;
 mod debugging;

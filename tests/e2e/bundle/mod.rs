@@ -1,0 +1,7 @@
+//! The bundle plugin, with the tests in the work agent's place.
+
+mod crash;
+mod hub;
+mod life;
+mod scale;
+mod sweep;

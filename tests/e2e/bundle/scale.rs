@@ -1,0 +1,91 @@
+//! What it costs to settle many owners, and to restart with them.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::hub::*;
+use crate::support::*;
+
+const PATIENCE: Duration = Duration::from_secs(1800);
+
+#[tokio::test]
+async fn a_restart_with_settled_owners_writes_nothing() -> Result<()> {
+    settle_and_restart(&Hub::shared().await?, 10).await
+}
+
+#[tokio::test]
+#[ignore = "a measurement that takes minutes"]
+async fn cost_of_500_and_5000_owners() -> Result<()> {
+    for owners in [500, 5000] {
+        settle_and_restart(&Hub::own().await?, owners).await?;
+    }
+    Ok(())
+}
+
+/// One owner in five is a Cluster, and the others are its NodePools.
+async fn settle_and_restart(hub: &Hub, count: usize) -> Result<()> {
+    let owners = (0..count).map(|index| match (format!("cluster-{}", index / 5), index % 5) {
+        (name, 0) => cluster(&name, Some("east")),
+        (name, _) => node_pool(&format!("pool-{index}"), &name),
+    });
+    stream::iter(owners).map(Ok).try_for_each_concurrent(8, async |owner| hub.apply(&owner).await.map(drop)).await?;
+    let (mut host, proxy) = hub.proxied_host(json!({"staleAfterSeconds": 86_400})).await;
+
+    let started = Instant::now();
+    host.start().await;
+    wait_until_idle(&host, count).await;
+    print_cost(count, "creating", started, &host).await?;
+
+    let works = hub.works().await?;
+    assert_eq!(works.len(), count);
+    let answer = async |work: Value| hub.answer(&work, full_report(&work)).await;
+    stream::iter(works).map(Ok).try_for_each_concurrent(8, answer).await?;
+    within(PATIENCE, "every report is stored", async || {
+        let stored = proxy.requests().count("update", "managementclustercontents/status");
+        ensure!(stored >= 2 * count, "there were {stored} writes");
+        let contents = hub.contents().await?;
+        ensure!(contents.len() == count, "there are {} contents", contents.len());
+        contents.iter().try_for_each(|content| matches(content, &reason(content, "NoErrors")))
+    })
+    .await;
+    print_cost(count, "and storing reports", started, &host).await?;
+    host.stop().await;
+
+    let (before, started) = (proxy.requests(), Instant::now());
+    host.start().await;
+    wait_until_idle(&host, count).await;
+    print_cost(count, "restarting", started, &host).await?;
+    host.stop().await;
+    let needless = proxy.requests().since(&before).matching(|it| it.is_write() || !it.name.is_empty());
+    assert!(needless.is_empty(), "a restart took more than lists and watches: {needless}");
+    Ok(())
+}
+
+/// A value for each path that the work asks for.
+fn full_report(work: &Value) -> Value {
+    let paths = work["spec"]["manifestConfigs"][0]["feedbackRules"][0]["jsonPaths"].as_array().into_iter().flatten();
+    paths.map(|path| string_value(text(&path["name"]), "a value of a usual length")).collect()
+}
+
+async fn wait_until_idle(host: &Host, owners: usize) {
+    within(PATIENCE, "every owner and the sweep have run", async || {
+        let ended = runs(host, "cluster").await? + runs(host, "nodepool").await?;
+        ensure!(ended >= owners as f64 && runs(host, "sweep").await? > 0.0, "{ended} runs have ended");
+        let metrics = host.metrics().await?;
+        let pending = metrics.sum("workqueue_depth", &[])? + metrics.sum("controller_runtime_active_workers", &[])?;
+        ensure!(pending == 0.0, "{pending} are pending");
+        Ok(())
+    })
+    .await;
+}
+
+/// Since the host's start. The process's figures exist only on Linux.
+async fn print_cost(owners: usize, phase: &str, started: Instant, host: &Host) -> Result<()> {
+    let (wall, metrics) = (started.elapsed(), host.metrics().await?);
+    if let Ok(cpu) = metrics.sum("process_cpu_seconds_total", &[]) {
+        let [resident, peak] = [host.resident_memory(), host.peak_memory()].map(|bytes| bytes >> 20);
+        println!("{owners} owners, {phase}: {wall:.1?}, {cpu:.1} s of CPU, {resident} MiB resident, peak {peak} MiB");
+    }
+    Ok(())
+}
