@@ -32,7 +32,7 @@ const NODE_POOL: Defaults = Defaults {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
     /// What the work agent is asked to report.
-    feedback: Mode,
+    feedback: Option<Mode>,
     /// What to mirror of a HostedCluster.
     hosted_cluster: Option<Selection>,
     /// What to mirror of a NodePool.
@@ -61,7 +61,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            feedback: Mode::Fields,
+            feedback: Some(Mode::Fields),
             hosted_cluster: Some(HOSTED_CLUSTER.selection()),
             node_pool: Some(NODE_POOL.selection()),
             max_content_bytes: 1 << 20,
@@ -82,7 +82,7 @@ enum Mode {
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a mapping with `fields`, `conditions` or both")]
 struct Selection {
     /// Fields, as keys joined by dots. Replaces the default list.
     fields: Option<Vec<String>>,
@@ -131,8 +131,8 @@ impl Settings {
         check_each(&format!("{}.conditions", defaults.key), &conditions, condition_fault)?;
         Ok(Policy {
             query: match self.feedback {
-                Mode::Fields => Query::Fields { fields, conditions },
-                Mode::WholeObject => Query::WholeObject,
+                Some(Mode::Fields) | None => Query::Fields { fields, conditions },
+                Some(Mode::WholeObject) => Query::WholeObject,
             },
             max_content_bytes: self.max_content_bytes,
             stale_after_seconds: self.stale_after_seconds,
@@ -200,7 +200,8 @@ mod tests {
 
     #[test]
     fn a_list_replaces_only_its_own_default() {
-        let (cluster, pool) = policies(json!({"hostedCluster": {"fields": []}, "nodePool": null})).unwrap();
+        let (cluster, pool) =
+            policies(json!({"feedback": null, "hostedCluster": {"fields": []}, "nodePool": null})).unwrap();
         assert_eq!(cluster.query, Query::Fields { fields: vec![], conditions: owned(HOSTED_CLUSTER.conditions) });
         assert_eq!(pool.query, policies(json!({})).unwrap().1.query);
     }
