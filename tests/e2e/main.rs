@@ -5,8 +5,8 @@
 pub mod support;
 
 mod addon_watcher;
-mod contract;
 mod bundle;
+mod contract;
 mod control_plane;
 mod cvo_config;
 mod debugging;
