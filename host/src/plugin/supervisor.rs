@@ -134,15 +134,22 @@ impl Supervisor {
         // The Lease belongs to the name, so all versions write through one gate.
         let writes = Arc::new(WriteGate::default());
         let mut follower = Follower::default();
+        let mut runs_from_file = false;
         METRICS.load_errors.with_label_values(&[name]);
         loop {
             let Some(current) = files.borrow_and_update().clone() else { return };
+            // Settings that are left behind do not keep a plugin alive. The next scan reports them.
+            let has_file = !matches!(current.component(), Ok(None));
+            if runs_from_file && !has_file {
+                return;
+            }
             let loaded = tokio::select! {
                 loaded = self.loader.load_following(&current, &mut follower) => loaded,
                 _ = files.changed() => continue,
             };
             let replaced = self.services.install_crds(loaded).await.and_then(|loaded| self.replace(loaded, &writes));
             self.record(name, replaced.as_ref().err().cloned());
+            runs_from_file |= has_file && replaced.is_ok();
             if let Ok(Some(new)) = replaced {
                 _ = versions.send(new).await;
             }
