@@ -15,9 +15,6 @@ use crate::cluster::{
 use crate::controller::Access;
 use crate::observe::metrics::METRICS;
 
-/// These open a connection to somewhere else, which would be a way out of the sandbox whatever the grant.
-const CONNECTING_SUBRESOURCES: [&str; 4] = ["attach", "exec", "portforward", "proxy"];
-
 /// How long one request keeps trying while the server answers 429.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -77,7 +74,7 @@ impl Permit {
     /// `selected` is the name that a list's or a watch's field selector asks for.
     pub fn allows(&self, verb: Verb, target: &Target<'_>, selected: Option<&str>) -> Result<(), Error> {
         let (plugin, verb, plural) = (&self.plugin, verb.as_str(), &target.resource().plural);
-        if target.subresource().is_some_and(|it| CONNECTING_SUBRESOURCES.contains(&it)) {
+        if target.subresource().is_some_and(|subresource| leads_elsewhere(plural, subresource)) {
             return Err(Error::new(
                 ErrorKind::NotGranted,
                 format_args!("plugin {plugin} may not {verb} {target}: no plugin may"),
@@ -168,6 +165,7 @@ impl Permit {
                 discovery.forget(&resource.kind);
                 Error { message: format!("the API server does not serve {}", resource.kind), ..error }
             }
+            (ErrorKind::LimitExceeded, _) => Error { message: format!("{error} (limits.replyBytes)"), ..error },
             _ => error,
         }
     }
@@ -193,6 +191,16 @@ impl Permit {
         let rule = Rule::from(&Action { verb, group, resource, name, namespace });
         let message = format!("{user} may not {verb} {source}: bind it to a role with {rule}");
         Err(Error { code: 403, ..Error::new(ErrorKind::Forbidden, message) })
+    }
+}
+
+/// Whether a request for this subresource would reach more than its object, whatever the grant says.
+fn leads_elsewhere(plural: &str, subresource: &str) -> bool {
+    match plural {
+        // The server reads `namespaces/a/secrets` as all the Secrets in `a`.
+        "namespaces" => !matches!(subresource, "status" | "finalize"),
+        // These open a connection to a pod, a node or a service.
+        _ => matches!(subresource, "attach" | "exec" | "portforward" | "proxy"),
     }
 }
 

@@ -104,6 +104,7 @@ pub struct Client(Arc<Connection>);
 struct Connection {
     kube: kube::Client,
     server: String,
+    impersonates: bool,
     runtime: Handle,
     request_timeout: Duration,
     watch_timeout: Duration,
@@ -116,11 +117,17 @@ impl Client {
         config.default_retry = false;
         Ok(Self(Arc::new(Connection {
             server: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
+            impersonates: config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some(),
             kube: config.try_into().map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?,
             runtime: Handle::current(),
             request_timeout: Duration::from_secs(options.request_timeout),
             watch_timeout: Duration::from_secs(options.watch_timeout),
         })))
+    }
+
+    /// Whether the kubeconfig has an `as` or `as-groups`, which kube adds to every request.
+    pub fn impersonates(&self) -> bool {
+        self.0.impersonates
     }
 
     pub fn default_namespace(&self) -> &str {

@@ -66,6 +66,11 @@ impl Running {
         let preflight = Preflight::new(&loaded, services.elector.as_ref())?.run(services.cluster.client.clone());
         let Loaded { name, settings, manifest, grant, program } = loaded;
         let (limits, cluster) = (settings.limits, &services.cluster);
+        // The account would gain the kubeconfig's groups.
+        anyhow::ensure!(
+            settings.service_account.is_none() || !cluster.client.impersonates(),
+            "serviceAccount cannot be used with a kubeconfig that impersonates: remove its `as` and `as-groups`"
+        );
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
         let permit = Permit::new(name.clone(), grant, caller, &limits, cluster.clone(), writes);
         let permit = Arc::new(if settings.dry_run || services.dry_run { permit.in_dry_run() } else { permit });
