@@ -48,10 +48,13 @@ impl Rule {
             && within(&self.namespaces, action.namespace)
     }
 
+    pub(super) fn lists(&self) -> [&[String]; 5] {
+        [&self.api_groups, &self.resources, &self.verbs, &self.resource_names, &self.namespaces]
+    }
+
     /// How many actions it spells out.
     pub(super) fn size(&self) -> usize {
-        let lists = [&self.api_groups, &self.resources, &self.verbs, &self.resource_names, &self.namespaces];
-        lists.iter().fold(1, |size: usize, list| size.saturating_mul(list.len().max(1)))
+        self.lists().iter().fold(1, |size: usize, list| size.saturating_mul(list.len().max(1)))
     }
 
     /// One rule for each action that it spells out.

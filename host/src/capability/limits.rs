@@ -29,6 +29,7 @@ pub struct Limits {
     pub events_per_second: NonZeroU32,
     /// Further lines are dropped and counted. Ten seconds' worth may come at once.
     pub log_lines_per_second: NonZeroU32,
+    /// As Prometheus counts them: a histogram has one for each bucket, and three more.
     pub metric_series: u32,
     /// Over all the plugin's controllers, declared or added at run time.
     pub watches: u32,

@@ -23,13 +23,21 @@ pub struct PluginLog {
     /// The host's, if none.
     level: Option<Level>,
     rate: Rate,
+    /// For the host's lines about the plugin, so that a flood of its own does not hide why it failed.
+    report_rate: Rate,
     dropped: IntCounter,
 }
 
 impl PluginLog {
     pub fn new(plugin: Arc<str>, level: Option<Level>, limits: &Limits) -> Arc<Self> {
-        let rate = Rate::new(limits.log_lines_per_second, Duration::from_secs(10));
-        Arc::new(Self { dropped: METRICS.dropped_lines.with_label_values(&[&plugin]), plugin, level, rate })
+        let [rate, report_rate] = [(); 2].map(|()| Rate::new(limits.log_lines_per_second, Duration::from_secs(10)));
+        Arc::new(Self {
+            dropped: METRICS.dropped_lines.with_label_values(&[&plugin]),
+            plugin,
+            level,
+            rate,
+            report_rate,
+        })
     }
 
     /// The log of one reconcile or, with no run, of `describe`.
@@ -56,7 +64,7 @@ impl RunLog {
         if level == Level::Error {
             self.remember(message);
         }
-        if self.admits(level) {
+        if self.admits(level, &self.plugin.rate) {
             let backtrace = fields.iter().find(|(name, _)| name == BACKTRACE).map(|(_, frames)| frames.as_str());
             let pairs = fields
                 .iter()
@@ -71,7 +79,7 @@ impl RunLog {
 
     /// A line from the host about this run. Returns whether it was kept.
     pub fn report(&self, level: Level, message: &str, error: Option<&str>) -> bool {
-        let admitted = self.admits(level);
+        let admitted = self.admits(level, &self.plugin.report_rate);
         if admitted {
             self.emit(level, message, error, None, None);
         }
@@ -79,7 +87,7 @@ impl RunLog {
     }
 
     pub fn report_trap(&self, cause: &str, backtrace: &str) {
-        if self.admits(Level::Error) {
+        if self.admits(Level::Error, &self.plugin.report_rate) {
             self.emit(Level::Error, "the plugin trapped", Some(cause), None, Some(backtrace));
         }
     }
@@ -93,9 +101,9 @@ impl RunLog {
         self.last_words.lock().take()
     }
 
-    fn admits(&self, level: Level) -> bool {
+    fn admits(&self, level: Level, rate: &Rate) -> bool {
         let wanted = self.enabled(level);
-        let admitted = wanted && self.plugin.rate.try_take();
+        let admitted = wanted && rate.try_take();
         if wanted && !admitted {
             self.plugin.dropped.inc();
         }

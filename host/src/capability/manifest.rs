@@ -14,6 +14,8 @@ const MOST_FIXED_KEYS: usize = 1000;
 const MOST_METRICS: usize = 128;
 /// Verbs times resources times names and so on, over all rules.
 const MOST_ACTIONS: usize = 10_000;
+/// Of a verb, resource, name or registry. Each is repeated for every permission that it is part of.
+const LONGEST_WORD: usize = 512;
 
 /// As the plugin gave it, unchecked.
 #[derive(Debug, Default)]
@@ -79,8 +81,11 @@ impl Manifest {
 
     /// All that it asks for, with rules that differ only in their verbs made one.
     pub fn request(&self) -> Result<Grant> {
-        let actions = self.rules.iter().map(Rule::size).fold(0, usize::saturating_add);
+        let scopes = || self.capabilities.iter().flat_map(|(_, scopes)| scopes);
+        let actions = self.rules.iter().map(Rule::size).fold(scopes().count(), usize::saturating_add);
         ensure!(actions <= MOST_ACTIONS, "its rules spell out more than {MOST_ACTIONS} permissions");
+        let mut words = self.rules.iter().flat_map(Rule::lists).flatten().chain(scopes());
+        ensure!(words.all(|word| word.len() <= LONGEST_WORD), "a name in its rules has more than {LONGEST_WORD} bytes");
         let mut request = Grant::default();
         let scope = |rule: &Rule| Rule { verbs: Vec::new(), ..rule.clone() };
         let mut rules: Vec<_> = self.rules.iter().map(|rule| (scope(rule), &rule.verbs)).collect();

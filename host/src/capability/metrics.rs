@@ -40,7 +40,8 @@ enum Metric {
 impl Metric {
     fn new(plugin: &str, spec: &MetricSpec) -> anyhow::Result<Self> {
         let MetricSpec { name, help, type_, labels } = spec;
-        let reserved = HOST_PREFIXES.iter().find(|prefix| name.starts_with(**prefix));
+        // A histogram's series add `_count` and the like to its name.
+        let reserved = HOST_PREFIXES.iter().find(|prefix| format!("{name}_").starts_with(**prefix));
         anyhow::ensure!(reserved.is_none(), "names that start with {} are the host's", reserved.unwrap_or(&""));
         anyhow::ensure!(name.len() <= 128 && help.len() <= 1024, "its name may have 128 bytes, and its help 1024");
         anyhow::ensure!(
@@ -91,9 +92,28 @@ impl Metric {
     }
 }
 
+impl MetricType {
+    /// How many series a scrape shows for one set of label values.
+    fn series(&self) -> usize {
+        match self {
+            Self::Counter | Self::Gauge => 1,
+            // With the open bucket, the sum and the count.
+            Self::Histogram(buckets) => buckets.len() + 3,
+        }
+    }
+}
+
 pub struct PluginMetrics {
-    declared: BTreeMap<String, Metric>,
-    series: Mutex<HashSet<(String, Vec<String>)>>,
+    /// Each with its series for one set of label values.
+    declared: BTreeMap<String, (Metric, usize)>,
+    reported: Mutex<Reported>,
+}
+
+#[derive(Default)]
+struct Reported {
+    /// A metric's name and label values.
+    ids: HashSet<(String, Vec<String>)>,
+    series: usize,
 }
 
 impl PluginMetrics {
@@ -106,17 +126,18 @@ impl PluginMetrics {
                 metric.report(&[], 0.0)?;
             }
             anyhow::ensure!(
-                declared.insert(spec.name.clone(), metric).is_none(),
+                declared.insert(spec.name.clone(), (metric, spec.type_.series())).is_none(),
                 "two metrics are named {:?}",
                 spec.name
             );
         }
-        Ok(Self { declared, series: Mutex::default() })
+        Ok(Self { declared, reported: Mutex::default() })
     }
 
     /// Adds its series to those of others. Where another plugin has a name as another type, the first one keeps it.
     pub fn collect_into(&self, families: &mut BTreeMap<String, MetricFamily>) {
-        for mut family in self.declared.values().flat_map(Metric::collect).filter(|it| !it.get_metric().is_empty()) {
+        let own = self.declared.values().flat_map(|(metric, _)| metric.collect());
+        for mut family in own.filter(|it| !it.get_metric().is_empty()) {
             match families.get_mut(family.name()) {
                 None => drop(families.insert(family.name().into(), family)),
                 Some(first) if first.get_field_type() == family.get_field_type() => {
@@ -127,7 +148,7 @@ impl PluginMetrics {
         }
     }
 
-    fn find(&self, name: &str) -> Result<&Metric, Error> {
+    fn find(&self, name: &str) -> Result<&(Metric, usize), Error> {
         self.declared
             .get(name)
             .ok_or_else(|| Error::bad_request(format_args!("the plugin declares no metric {name:?}")))
@@ -146,19 +167,21 @@ impl Call for Report {
     type Reply = ();
 
     async fn perform(self, Scope { plugin, .. }: &mut Scope) -> Result<(), Error> {
-        let (metric, most) = (plugin.metrics.find(&self.name)?, plugin.limits.metric_series);
+        let ((metric, series), most) = (plugin.metrics.find(&self.name)?, plugin.limits.metric_series);
         if self.labels.iter().any(|value| value.len() > LONGEST_LABEL_VALUE) {
             return Err(Error::bad_request(format_args!("a label's value may have {LONGEST_LABEL_VALUE} bytes")));
         }
-        let (id, mut series) = ((self.name, self.labels), plugin.metrics.series.lock());
-        if series.len() >= most as usize && !series.contains(&id) {
+        let (id, mut reported) = ((self.name, self.labels), plugin.metrics.reported.lock());
+        if reported.series + series > most as usize && !reported.ids.contains(&id) {
             return Err(Error::new(
                 ErrorKind::LimitExceeded,
-                format_args!("the plugin has {most} series (limits.metricSeries)"),
+                format_args!("the plugin may have {most} series (limits.metricSeries)"),
             ));
         }
         metric.report(&id.1, self.value).map_err(Error::bad_request)?;
-        series.insert(id);
+        if reported.ids.insert(id) {
+            reported.series += series;
+        }
         Ok(())
     }
 }
@@ -174,9 +197,11 @@ impl Call for Forget {
     type Reply = ();
 
     async fn perform(self, Scope { plugin, .. }: &mut Scope) -> Result<(), Error> {
-        let mut series = plugin.metrics.series.lock();
-        plugin.metrics.find(&self.name)?.forget(&self.labels);
-        series.remove(&(self.name, self.labels));
+        let ((metric, series), mut reported) = (plugin.metrics.find(&self.name)?, plugin.metrics.reported.lock());
+        metric.forget(&self.labels);
+        if reported.ids.remove(&(self.name, self.labels)) {
+            reported.series -= series;
+        }
         Ok(())
     }
 }

@@ -137,8 +137,9 @@ impl WatchSpec {
     fn check_parts(&self) -> Result<(), Error> {
         self.kind.check().and(self.labels.check()).and(self.fields.check())?;
         let named = if let ShapeSpec::Fields(named) = &self.shape { &named[..] } else { &[] };
+        let names = self.indexes.iter().map(|(name, _)| name).chain(&self.namespaces).chain([&self.name]);
         for (what, count, most) in [
-            ("bytes in its name", self.name.len(), 512),
+            ("bytes in a name", names.map(String::len).max().unwrap_or(0), 512),
             ("namespaces", self.namespaces.len(), MOST_NAMESPACES),
             ("indexes", self.indexes.len(), MOST_INDEXES),
             ("key sources", self.key_sources.len(), MOST_KEY_SOURCES),
