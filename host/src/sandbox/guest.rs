@@ -1,5 +1,6 @@
 //! Calls into one plugin, and the instances that serve them.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,7 @@ use super::bindings::Plugin;
 use super::lanes::{Interruption, Meter};
 use super::memory::MemoryBudget;
 use super::state::State;
+use super::turn;
 use crate::capability::log::{RunLog, cut};
 use crate::capability::manifest::Manifest;
 use crate::capability::{Limits, Session};
@@ -27,6 +29,9 @@ use crate::observe::metrics::METRICS;
 const LARGEST_ARGUMENTS: usize = 8 << 20;
 /// An instance is worth keeping only while there is work: a new one takes a fraction of a millisecond.
 const IDLE_LIFETIME: Duration = Duration::from_secs(3);
+/// The host is not ready until each plugin has described itself, so that gets less time than a reconcile may.
+const DESCRIBE_CPU_SECONDS: NonZeroU32 = NonZeroU32::new(10).unwrap();
+const DESCRIBE_SECONDS: NonZeroU32 = NonZeroU32::new(60).unwrap();
 
 pub struct Guest {
     name: Arc<str>,
@@ -79,7 +84,12 @@ impl Guest {
                 ))
             })
         };
-        let described = self.call(None, session, &CancellationToken::new(), invoke).await;
+        let limits = Limits {
+            cpu_seconds: self.limits.cpu_seconds.min(DESCRIBE_CPU_SECONDS),
+            timeout_seconds: self.limits.timeout_seconds.min(DESCRIBE_SECONDS),
+            ..self.limits
+        };
+        let described = self.call(None, session, &limits, &CancellationToken::new(), invoke).await;
         described.map(|(described, _)| described).map_err(|abort| anyhow!("describe failed: {}", abort.message))
     }
 
@@ -96,7 +106,7 @@ impl Guest {
         // Waiting for a slot counts against no limit.
         let _slot = self.slots.acquire().await;
         let reused = self.idle.lock().pop().map(|(_, instance)| instance);
-        match self.call(reused, session, cancelled, invoke).await {
+        match self.call(reused, session, &self.limits, cancelled, invoke).await {
             Ok((outcome, instance)) => {
                 let state = instance.store.data();
                 if !state.memory.is_half_spent() && !state.handles.is_cluttered() {
@@ -123,6 +133,7 @@ impl Guest {
         &self,
         reused: Option<Instance>,
         session: Session,
+        limits: &Limits,
         cancelled: &CancellationToken,
         invoke: Invoke<T>,
     ) -> Result<(T, Instance), Abort> {
@@ -135,7 +146,9 @@ impl Guest {
             let exports = match exports {
                 Some(exports) => exports,
                 None => {
-                    linked.instantiate_async(&mut store).await.map_err(|error| trapped(&error, &mut store, &log))?
+                    let instance = linked.instance_pre().instantiate_async(&mut store).await;
+                    let instance = instance.map_err(|error| trapped(&error, &mut store, &log))?;
+                    Plugin::new(&mut store, &instance).map_err(mismatched)?
                 }
             };
             let mut instance = Instance { store, exports };
@@ -143,12 +156,13 @@ impl Guest {
             instance.store.data_mut().set_session(None);
             Ok((result, instance))
         };
-        let ended = self.program.lanes.run(Box::pin(call), &self.meter, &self.limits, cancelled, urgent).await;
-        ended.unwrap_or_else(|interruption| Err(self.interrupted(interruption)))
+        let ended = self.program.lanes.run(Box::pin(call), &self.meter, limits, cancelled, urgent).await;
+        ended.unwrap_or_else(|interruption| Err(self.interrupted(interruption, limits)))
     }
 
     fn new_store(&self) -> Store<State> {
-        let memory = MemoryBudget::new(self.limits.memory, METRICS.instance_memory.with_label_values(&[&self.name]));
+        let total = METRICS.instance_memory.with_label_values(&[&self.name]);
+        let memory = MemoryBudget::new(self.limits.memory, self.program.most_instances, total);
         let mut store = Store::new(self.program.linked.engine(), State::new(memory));
         store.limiter(|state| &mut state.memory);
         store.set_hostcall_fuel(LARGEST_ARGUMENTS);
@@ -157,12 +171,18 @@ impl Guest {
         store
     }
 
-    fn interrupted(&self, interruption: Interruption) -> Abort {
-        let Limits { cpu_seconds, timeout_seconds, .. } = self.limits;
+    fn interrupted(&self, interruption: Interruption, applied: &Limits) -> Abort {
+        let limit = |setting, of: fn(&Limits) -> NonZeroU32| {
+            (of(applied), if of(applied) == of(&self.limits) { setting } else { "the most for describe" })
+        };
         let (cause, message) = match interruption {
-            Interruption::Cpu => ("cpu", format!("it used more than {cpu_seconds} s of CPU (limits.cpuSeconds)")),
+            Interruption::Cpu => {
+                let (seconds, source) = limit("limits.cpuSeconds", |limits| limits.cpu_seconds);
+                ("cpu", format!("it used more than {seconds} s of CPU ({source})"))
+            }
             Interruption::Timeout => {
-                ("timeout", format!("it ran for more than {timeout_seconds} s (limits.timeoutSeconds)"))
+                let (seconds, source) = limit("limits.timeoutSeconds", |limits| limits.timeout_seconds);
+                ("timeout", format!("it ran for more than {seconds} s ({source})"))
             }
             Interruption::Cancelled => ("cancelled", "the plugin was stopped".into()),
         };
@@ -172,15 +192,26 @@ impl Guest {
 
 fn trapped(error: &wasmtime::Error, store: &mut Store<State>, log: &RunLog) -> Abort {
     store.data_mut().set_session(None);
+    let root = error.root_cause().to_string();
     let (cause, message) = match (error.downcast_ref::<Trap>(), error.downcast_ref::<I32Exit>(), log.last_words()) {
-        _ if store.data().memory.exceeded => ("memory", error.root_cause().to_string()),
+        _ if store.data().memory.exceeded => ("memory", root),
+        _ if turn::is_overrun() => ("cpu", turn::OVERRUN.into()),
         (Some(Trap::StackOverflow), ..) => ("trap", "it overflowed its stack".into()),
         (Some(Trap::UnreachableCodeReached), _, Some(last_words)) => ("trap", format!("it aborted: {last_words}")),
         (_, Some(I32Exit(code)), _) => ("trap", format!("it exited with status {code}")),
-        _ => ("trap", format!("it trapped: {}", error.root_cause())),
+        // wasmtime does not export this error's type, and its words are about fuel.
+        _ if root.contains("fuel allocated for hostcalls") => {
+            ("trap", format!("it passed more than {} MiB to the host at once", LARGEST_ARGUMENTS >> 20))
+        }
+        _ => ("trap", format!("it trapped: {}", cut(&root, 2048))),
     };
     if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
         log.report_trap(&message, &super::backtrace::function_names(backtrace));
     }
     Abort { cause, message }
+}
+
+/// The types of a component's exports are checked only once it has an instance.
+fn mismatched(error: wasmtime::Error) -> Abort {
+    Abort { cause: "trap", message: format!("its exports do not match the contract: {}", error.root_cause()) }
 }

@@ -5,6 +5,7 @@ use std::fmt::{self, Debug, Write};
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Result, bail};
 
+use super::turn;
 use crate::capability::{client, manifest, oci};
 use crate::controller::{self, ControllerSpec, WatchSpec};
 
@@ -82,6 +83,7 @@ impl Handles {
     }
 
     fn charge(&mut self, weight: usize) -> Result<()> {
+        turn::check()?;
         self.bytes = self.bytes.saturating_add(weight);
         if self.bytes > MOST_BYTES {
             bail!("its handles hold more than {} MiB", MOST_BYTES >> 20);

@@ -12,17 +12,18 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prometheus::Counter;
-use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::Engine;
 
-use super::ticker::{TICK, Ticker};
+use super::ticker::Ticker;
+use super::turn;
 use crate::capability::Limits;
 
-const FIRST_SLICE: Duration = TICK;
+const FIRST_SLICE: Duration = Duration::from_millis(5);
 /// The slow lane's niceness, at which it gets a tenth of a contended core.
+#[cfg(target_os = "linux")]
 const SLOW_NICENESS: i32 = 10;
 const MOST_THREADS: usize = 8;
 
@@ -43,9 +44,9 @@ pub struct Meter {
 
 impl Meter {
     /// A plugin may use one part in this many of a core for ever, and stay in the fast lane.
-    const SHARE: u32 = 4;
-    const CREDIT: Duration = Duration::from_millis(400);
-    const LONGEST_DEBT: Duration = Duration::from_secs(5);
+    const SHARE: u32 = 20;
+    const CREDIT: Duration = Duration::from_secs(4);
+    const LONGEST_DEBT: Duration = Duration::from_secs(10);
 
     pub fn new(total: Counter) -> Self {
         Self { total, square_at: Mutex::new(Instant::now()) }
@@ -77,7 +78,8 @@ impl Lanes {
             builder.worker_threads(threads).thread_name(name).enable_time();
             builder
         };
-        let (fast, slow) = (lane("fast-guests").build()?, lane("slow-guests").on_thread_start(lower_priority).build()?);
+        let fast = lane("fast-guests").build()?;
+        let slow = lane("slow-guests").on_thread_start(lower_priority).build()?;
         let ticker = Arc::new(Ticker::start(engine.clone())?);
         Ok(Self { fast: fast.handle().clone(), slow: slow.handle().clone(), runtimes: vec![fast, slow], ticker })
     }
@@ -97,23 +99,22 @@ impl Lanes {
         cancelled: &CancellationToken,
         urgent: bool,
     ) -> Result<T, Interruption> {
-        let (meter, ticker, cancelled) = (meter.clone(), self.ticker.clone(), cancelled.clone());
         let mut call = Metered {
             call,
             used: Duration::ZERO,
             deadline: Instant::now() + limits.timeout(),
-            meter,
-            ticker,
-            cancelled,
+            meter: meter.clone(),
+            ticker: self.ticker.clone(),
+            cancelled: cancelled.clone(),
         };
-        if urgent && !call.meter.is_in_debt() {
-            match call.until(FIRST_SLICE).await {
+        if urgent && !meter.is_in_debt() {
+            match call.until(|used| used > FIRST_SLICE || meter.is_in_debt()).await {
                 Err(Interruption::Cpu) => {}
                 ended => return ended,
             }
         }
         let cpu = limits.cpu();
-        AbortOnDropHandle::new(self.slow.spawn(async move { call.until(cpu).await }))
+        AbortOnDropHandle::new(self.slow.spawn(async move { call.until(|used| used > cpu).await }))
             .await
             .unwrap_or(Err(Interruption::Cancelled))
     }
@@ -137,14 +138,12 @@ struct Metered<T> {
 
 impl<T> Metered<T> {
     /// A guest yields at each tick, which is when its limits are looked at.
-    async fn until(&mut self, cpu: Duration) -> Result<T, Interruption> {
+    async fn until(&mut self, spent: impl Fn(Duration) -> bool) -> Result<T, Interruption> {
         let call = poll_fn(|context| {
-            let before = thread_cpu_time();
-            let poll = self.ticker.during(|| self.call.as_mut().poll(context));
-            let used = thread_cpu_time().saturating_sub(before);
+            let (poll, used) = turn::take(|| self.ticker.during(|| self.call.as_mut().poll(context)));
             self.used += used;
             self.meter.charge(used);
-            if poll.is_pending() && self.used > cpu { Poll::Ready(Err(Interruption::Cpu)) } else { poll.map(Ok) }
+            if poll.is_pending() && spent(self.used) { Poll::Ready(Err(Interruption::Cpu)) } else { poll.map(Ok) }
         });
         tokio::select! {
             biased;
@@ -155,13 +154,26 @@ impl<T> Metered<T> {
     }
 }
 
-fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
+/// Lowers the calling thread's priority. Elsewhere than on Linux, that would be the whole process's.
+#[cfg(not(target_os = "linux"))]
+fn lower_priority() {}
 
-/// On Linux this affects only the calling thread; elsewhere it would be the whole process.
+/// Lowers the calling thread's priority, and lets any other thread that wakes have its core at once.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
 fn lower_priority() {
-    if cfg!(target_os = "linux") {
-        _ = rustix::process::nice(SLOW_NICENESS);
-    }
+    let Ok(niceness) = rustix::process::nice(SLOW_NICENESS) else { return };
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_BATCH as u32,
+        sched_flags: 0,
+        sched_nice: niceness,
+        sched_priority: 0,
+        // From Linux 6.12, a thread with a shorter slice preempts one with a longer. Older kernels ignore this.
+        sched_runtime: 20_000_000,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: The kernel only reads the attributes, which state their own size.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }

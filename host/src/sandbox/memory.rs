@@ -7,14 +7,15 @@ use wasmtime::{ResourceLimiter, Result, bail};
 pub struct MemoryBudget {
     limit: ByteSize,
     used: u64,
+    most_instances: usize,
     /// Of all the plugin's instances.
     total: IntGauge,
     pub exceeded: bool,
 }
 
 impl MemoryBudget {
-    pub fn new(limit: ByteSize, total: IntGauge) -> Self {
-        Self { limit, used: 0, total, exceeded: false }
+    pub fn new(limit: ByteSize, most_instances: usize, total: IntGauge) -> Self {
+        Self { limit, used: 0, most_instances, total, exceeded: false }
     }
 
     /// A guest's memory never shrinks, so an instance that has grown this far is not used again.
@@ -51,7 +52,7 @@ impl ResourceLimiter for MemoryBudget {
     }
 
     fn instances(&self) -> usize {
-        256
+        self.most_instances
     }
 
     fn tables(&self) -> usize {

@@ -4,6 +4,7 @@ mod backtrace;
 mod bindings;
 mod compile;
 mod convert;
+mod footprint;
 mod guest;
 mod handles;
 mod imports;
@@ -12,6 +13,7 @@ mod memory;
 mod output;
 mod state;
 mod ticker;
+mod turn;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -46,6 +48,7 @@ pub struct Program {
     /// Of the component's bytes, as `sha256:…`.
     pub digest: String,
     linked: PluginPre<State>,
+    most_instances: usize,
     lanes: Arc<Lanes>,
 }
 
@@ -58,7 +61,23 @@ fn config() -> Config {
     config.epoch_interruption(true).wasm_memory64(false);
     // A panic alone takes a dozen frames to reach its trap.
     config.wasm_backtrace_max_frames(std::num::NonZeroUsize::new(40));
+    if !has_ample_address_space() {
+        // Each memory then reserves little more than it uses, and pays for that with bounds checks.
+        config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+    }
     config
+}
+
+/// Whether a thousand memories could reserve 4 GiB each. They cannot under `ulimit -v`, nor on some arm64 kernels.
+#[allow(unsafe_code)]
+fn has_ample_address_space() -> bool {
+    const AMPLE: usize = 4 << 40;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: The kernel chooses a free range, which nothing touches and which is given back at once.
+    unsafe {
+        let range = libc::mmap(std::ptr::null_mut(), AMPLE, libc::PROT_NONE, flags, -1, 0);
+        range != libc::MAP_FAILED && libc::munmap(range, AMPLE) == 0
+    }
 }
 
 impl Sandbox {
@@ -84,13 +103,14 @@ impl Sandbox {
     /// Compiles a component, unless that has been done before, and links it.
     pub async fn load(&self, bytes: Vec<u8>) -> Result<Program> {
         check_header(&bytes)?;
-        let (digest, bytes) = tokio::task::spawn_blocking(|| (hex::encode(Sha256::digest(&bytes)), bytes)).await?;
+        let examine = || (hex::encode(Sha256::digest(&bytes)), footprint::most_instances(&bytes), bytes);
+        let (digest, most_instances, bytes) = tokio::task::spawn_blocking(examine).await?;
         let component = self.cache.get(&digest, bytes).await?;
         check_contract(&component)?;
         let linked = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
         let linked = PluginPre::new(linked.context("it imports something that this host does not offer")?);
         let linked = linked.map_err(anyhow::Error::from).context("its exports do not match the contract")?;
-        Ok(Program { digest: format!("sha256:{digest}"), linked, lanes: self.lanes.clone() })
+        Ok(Program { digest: format!("sha256:{digest}"), linked, most_instances, lanes: self.lanes.clone() })
     }
 }
 

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
-use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::capability::log::{LONGEST_TEXT, RunLog};
 use crate::observe::logging::Level;
@@ -83,6 +83,9 @@ impl Pollable for Output {
 
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        if bytes.len() > LONGEST_TEXT {
+            return Err(StreamError::trap("it wrote more to a stream than check-write allows"));
+        }
         self.take(&bytes);
         Ok(())
     }

@@ -7,6 +7,7 @@ use super::bindings::wit;
 use super::handles::Handles;
 use super::memory::MemoryBudget;
 use super::output::Output;
+use super::turn;
 use crate::capability::{Call, Session};
 use crate::observe::logging::Level;
 
@@ -44,6 +45,7 @@ impl State {
     }
 
     pub fn session(&mut self) -> Result<&mut Session> {
+        turn::check()?;
         self.session.as_mut().ok_or_else(|| format_err!("it called the host outside describe and reconcile"))
     }
 
@@ -54,6 +56,10 @@ impl State {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
+        if turn::check().is_err() {
+            // This cannot trap. But each WASI call that takes much data takes a handle too, and traps if that is gone.
+            self.handles.table = Default::default();
+        }
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles.table }
     }
 }

@@ -2,13 +2,21 @@
 //! while no guest runs, so an idle host does not wake.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use wasmtime::Engine;
 
-pub const TICK: Duration = Duration::from_millis(5);
+/// How long a guest may keep a thread from other guests.
+const TICK: Duration = Duration::from_millis(1);
+
+static TICKS: AtomicU64 = AtomicU64::new(0);
+
+/// How often the clock has ticked.
+pub fn ticks() -> u64 {
+    TICKS.load(SeqCst)
+}
 
 pub struct Ticker {
     shared: Arc<Shared>,
@@ -36,6 +44,7 @@ impl Ticker {
                 }
                 thread::sleep(TICK);
                 engine.increment_epoch();
+                TICKS.fetch_add(1, SeqCst);
             }
         })?;
         Ok(Self { shared, thread: thread.thread().clone() })
