@@ -17,11 +17,11 @@ PLUGINS := $(filter-out plugins/sdk,$(call crates,plugins/*))
 COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/guests/*)
 COMMANDS := $(call crates,tools/*)
 
-.PHONY: help run test lint dist examples image build tools
+.PHONY: bench-isolation help run test lint dist examples image build tools
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
 run: dist ## Show the plugins at work on a throwaway control plane
 	demo/run
@@ -55,6 +55,9 @@ build: tools ## Build the host, the tools and every component
 	$(CARGO) build $(HOST)
 	$(if $(COMMANDS),$(CARGO) build --release $(call packages,$(COMMANDS)))
 	$(if $(COMPONENTS),$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(COMPONENTS)))
+
+bench-isolation: build ## Measure a good plugin beside eight rogues, and how soon a dropped-in one reconciles
+	$(CARGO) test $(HOST) --test e2e isolation:: -- --ignored --nocapture --test-threads 1
 
 tools: ## Install the missing tools under .tools/
 	@scripts/tools.sh

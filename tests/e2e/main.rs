@@ -5,6 +5,7 @@
 pub mod support;
 
 mod addon_watcher;
+mod bad_input;
 mod bundle;
 mod contract;
 mod control_plane;
@@ -12,10 +13,14 @@ mod cvo_config;
 mod debugging;
 mod deploy;
 mod devkit;
+mod grants;
+mod guests;
 mod harness;
 mod installer;
+mod isolation;
 mod rbac;
 mod registry_plugins;
+mod reload;
 mod replicas;
 mod status;
 mod user_data;

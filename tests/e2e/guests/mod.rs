@@ -1,0 +1,8 @@
+//! Plugins that misbehave. Each misdeed costs only its own reconcile, and has a readable cause.
+
+mod floods;
+pub mod handmade;
+mod loading;
+pub mod stage;
+mod time;
+mod traps;
