@@ -16,8 +16,8 @@ lint: rust
 	$(CARGO) fmt --check
 	$(CARGO) clippy --release --target $(TARGET) -- -D warnings
 
+.PHONY: unit rust
 rust:
 	@WASM_TARGET=$(TARGET) ../../scripts/tools.sh rust
 
-.PHONY: unit rust
 include ../common.mk

@@ -9,7 +9,7 @@ use crate::oci::{self, Images};
 use crate::plugin::{Loaded, Loader, Logins, Refusal, Sources, scan};
 use crate::sandbox::Sandbox;
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct LoadOptions {
     /// Where compiled plugins and images are kept [default: $XDG_CACHE_HOME/bulkhead, or ~/.cache/bulkhead]
     #[arg(long, env = "BULKHEAD_CACHE_DIR", value_name = "DIR")]
@@ -28,6 +28,10 @@ pub struct LoadOptions {
 }
 
 impl LoadOptions {
+    pub fn with_cache_dir(cache_dir: Option<PathBuf>) -> Self {
+        Self { cache_dir, ..Self::default() }
+    }
+
     pub fn cache_dir(&self) -> Result<PathBuf> {
         let standard = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
         let standard = standard.or_else(|| Some(std::env::home_dir()?.join(".cache"))).map(|it| it.join("bulkhead"));

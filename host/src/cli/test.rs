@@ -28,8 +28,9 @@ pub struct Args {
     #[arg(long, env = "BULKHEAD_STEP_TIMEOUT", value_name = "SECONDS", default_value_t = 30)]
     step_timeout: u32,
 
-    #[command(flatten)]
-    load: LoadOptions,
+    /// Where compiled plugins are kept [default: $XDG_CACHE_HOME/bulkhead, or ~/.cache/bulkhead]
+    #[arg(long, env = "BULKHEAD_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
 }
 
 pub async fn execute(args: Args) -> Result<()> {
@@ -39,10 +40,11 @@ pub async fn execute(args: Args) -> Result<()> {
             scenarios.push(Scenario::read(&file)?);
         }
     }
+    let load = LoadOptions::with_cache_dir(args.cache_dir);
     let runner = Runner {
         component: args.plugin.map_or_else(only_plugin, Ok)?,
-        loader: args.load.loader()?,
-        cache_dir: args.load.cache_dir()?,
+        loader: load.loader()?,
+        cache_dir: load.cache_dir()?,
         patience: Duration::from_secs(args.step_timeout.into()),
     };
     let mut stop = StopSignals::new()?;
