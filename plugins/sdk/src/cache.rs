@@ -43,6 +43,15 @@ impl<T: DeserializeOwned> Cache<'_, T> {
 }
 
 /// A selection of a watch's objects: all of them, until narrowed.
+///
+/// ```no_run
+/// # use bulkhead_sdk::prelude::*;
+/// # fn example(cx: &Context) -> Result<()> {
+/// // With `Watch::of::<ConfigMap>().index("team", "data.team")`:
+/// let ours = cx.cache::<ConfigMap>().query().namespace("shop").index("team", "checkout").fetch()?;
+/// # Ok(())
+/// # }
+/// ```
 #[must_use]
 pub struct Query<T> {
     query: cache::Query,

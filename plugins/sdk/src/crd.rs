@@ -12,6 +12,21 @@ use crate::{ObjectMeta, Resource, ResourceType};
 /// The CRD of a Rust type: namespaced, with one version, and with a status subresource if the type has a `status`.
 ///
 /// Doc comments become descriptions, and `#[schemars(...)]` attributes add validation.
+///
+/// ```
+/// # use bulkhead_sdk::prelude::*;
+/// #[derive(Deserialize, JsonSchema)]
+/// struct Queue {
+///     metadata: ObjectMeta,
+///     /// How many jobs may run at once.
+///     #[schemars(range(max = 64))]
+///     width: u8,
+/// }
+/// resource!(Queue, "example.com/v1", "Queue", "queues");
+///
+/// let crd = Crd::of::<Queue>().cluster_scoped().column("Width", "integer", ".width");
+/// assert_eq!(crd.to_json()["metadata"]["name"], "queues.example.com");
+/// ```
 #[must_use]
 pub struct Crd {
     resource: ResourceType,

@@ -47,6 +47,14 @@ impl Display for ApiError {
 impl std::error::Error for ApiError {}
 
 /// Why a reconcile failed. Any error converts into it with `?`, and the host retries with backoff.
+///
+/// ```
+/// # use bulkhead_sdk::prelude::*;
+/// fn port(text: &str) -> Result<u16> {
+///     text.parse().context("spec.port").map_err(Error::terminal)
+/// }
+/// assert_eq!(port("http").unwrap_err().to_string(), "spec.port: invalid digit found in string");
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     pub(crate) message: String,

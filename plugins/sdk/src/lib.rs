@@ -21,6 +21,73 @@
 //!     Ok(Action::Done)
 //! }
 //! ```
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | give a struct its kind, and make its CRD | [`resource!`], [`Crd`] |
+//! | say what is watched, and what may be done | [`Controller`], [`Watch`], [`Rule`] |
+//! | read | [`Context::cache`], or [`Context::api`] for a live read |
+//! | write only what differs | [`Api::ensure`], [`Api::edit`], [`Api::edit_status`] |
+//! | clean up | [`Resource::child_meta`], [`Api::with_finalizer`] |
+//! | fail, retry or give up | [`Error`], [`ApiError`] |
+//! | tell people | [`conditions`], [`Context::event`], [`mod@log`], [`Metric`] |
+//! | read images, the clock or random bytes | [`oci`], [`host`] |
+//!
+//! With the feature `kube`, every `k8s-openapi` and `#[derive(kube::CustomResource)]` type is a [`Resource`].
+//!
+//! Whatever calls the host works only in a component. Unit tests are for the functions that decide.
+//!
+//! # Settings, and a periodic job
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use bulkhead_sdk::prelude::*;
+//!
+//! #[derive(Deserialize, JsonSchema)]
+//! #[serde(deny_unknown_fields, rename_all = "camelCase")]
+//! struct Settings {
+//!     /// The pause between two counts.
+//!     every_seconds: u64,
+//! }
+//!
+//! fn describe(settings: Settings) -> Result<Plugin> {
+//!     if settings.every_seconds == 0 {
+//!         return Err(Error::msg("everySeconds must be 1 or more"));
+//!     }
+//!     let count = move |cx: &Context| {
+//!         let maps = cx.api::<Metadata<ConfigMap>>().metadata_only().list()?;
+//!         log::info!(count = maps.len(); "counted the ConfigMaps");
+//!         Ok(Action::RequeueAfter(Duration::from_secs(settings.every_seconds)))
+//!     };
+//!     let census = Controller::new("census", count).key(Key::named("all")).may::<ConfigMap>(&[Verb::List]);
+//!     Ok(Plugin::new().controller(census))
+//! }
+//! # assert!(describe(Settings { every_seconds: 0 }).is_err());
+//! ```
+//!
+//! # Following a Secret without caching any
+//!
+//! A live read within a watch's scope is a trigger too, so the watch need hold only metadata.
+//!
+//! ```no_run
+//! use bulkhead_sdk::{prelude::*, types::Secret};
+//!
+//! fn controller() -> Controller {
+//!     Controller::of("login", reconcile).watch(Watch::of::<Secret>().metadata_only()).may::<Secret>(&[Verb::Get])
+//! }
+//!
+//! fn reconcile(cx: &Context, map: ConfigMap) -> Result<Action> {
+//!     let Some(secret) = cx.api::<Secret>().get(&map.key())? else {
+//!         // No need to retry: the Secret's arrival runs the key again.
+//!         return Err(Error::msg("its Secret is missing").terminal());
+//!     };
+//!     log::info!("the login has {} keys", secret.data.len());
+//!     Ok(Action::Done)
+//! }
+//! ```
 #![deny(missing_docs)]
 
 mod api;

@@ -16,6 +16,15 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     ///
     /// The controller must watch `T`, as [`Controller::owns`](crate::Controller::owns) does. Fields that the plugin
     /// no longer sets are removed; those of others stay. The object gets an annotation, `bulkhead.dev/applied-fields`.
+    ///
+    /// ```no_run
+    /// # use bulkhead_sdk::prelude::*;
+    /// # fn example(cx: &Context, owner: impl Resource) -> Result<()> {
+    /// let data = [("mode".into(), "fast".into())].into();
+    /// cx.api().ensure(&ConfigMap { metadata: owner.child_meta("tuning"), data, ..Default::default() })?;
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn ensure(&self, object: &T) -> Result<bool, ApiError> {
         let (key, mut wanted) = (object.key(), to_value(object)?);
         drop_nulls(&mut wanted);
@@ -83,6 +92,24 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     ///
     /// `apply` runs only once the finalizer is stored. For an object that is being deleted `cleanup` runs instead, and
     /// the finalizer is removed when it returns [`Action::Done`]. Either may run any number of times.
+    ///
+    /// ```no_run
+    /// # use bulkhead_sdk::prelude::*;
+    /// // An owner reference cannot reach into another namespace.
+    /// fn reconcile(cx: &Context, original: ConfigMap) -> Result<Action> {
+    ///     let (maps, key) = (cx.api::<ConfigMap>(), Key::new("archive", &original.metadata.uid));
+    ///     let copy = |original: ConfigMap| {
+    ///         maps.ensure(&ConfigMap { metadata: ObjectMeta::of(&key), ..original })?;
+    ///         Ok(Action::Done)
+    ///     };
+    ///     maps.with_finalizer(original, "example.com/archive", copy, |_| {
+    ///         if let Some(copy) = maps.get(&key)? {
+    ///             maps.delete(&copy.metadata)?;
+    ///         }
+    ///         Ok(Action::Done)
+    ///     })
+    /// }
+    /// ```
     pub fn with_finalizer(
         &self,
         mut object: T,
