@@ -39,11 +39,11 @@ impl Call for AddWatch {
 
     async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<bool, Error> {
         let watch = WatchSpec { optional: true, ..self.0 };
+        watch.check()?;
+        if !watch.key_sources.is_empty() {
+            return Err(Error::bad_request("a watch that is added at run time cannot have key sources"));
+        }
         if !run.controller.has_watch(&watch.name) {
-            watch.check()?;
-            if !watch.key_sources.is_empty() {
-                return Err(Error::bad_request("a watch that is added at run time cannot have key sources"));
-            }
             if let Some(resource) = plugin.permit.discover(&watch.kind).await? {
                 watch.sources(&resource).iter().try_for_each(|source| plugin.permit.require_watch(source))?;
             }

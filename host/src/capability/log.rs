@@ -118,8 +118,10 @@ impl RunLog {
             (run.map(|(_, key, ..)| key.to_string()), run.map(|(_, _, trigger, _)| trigger.to_string()));
         let (reconcile_id, error) =
             (run.map(|(.., id)| format!("{id:016x}")), error.map(|error| cut(error, LONGEST_TEXT)));
-        let (message, fields) =
-            (one_line(cut(message, LONGEST_TEXT)), fields.map(|it| tracing::field::display(one_line(it))));
+        let (message, fields) = (
+            one_line(cut(message, LONGEST_TEXT)),
+            fields.map(|it| tracing::field::display(format!("{{{}}}", one_line(it)))),
+        );
         macro_rules! line {
             ($level:ident) => {
                 tracing::$level!(target: PLUGIN_TARGET, plugin, controller, key, trigger, reconcile_id, error, fields, backtrace, "{message}")

@@ -17,6 +17,12 @@ impl<'a> Payload<'a> {
     pub fn parse(json: &'a str) -> Result<Self, Error> {
         let members = Members::parse(json).map_err(|error| not_json("object", &error))?;
         let metadata = Members::of(members.get("metadata").unwrap_or_default());
+        // Of two members of one name the host would check the first, and the server use the last.
+        let is_repeated = |members: &Members<'_>, name: &str| members.iter().filter(|(it, _)| *it == name).count() > 1;
+        let checked = ["apiVersion", "kind", "metadata", "name", "namespace", "uid", "resourceVersion"];
+        if let Some(name) = checked.iter().find(|name| is_repeated(&members, name) || is_repeated(&metadata, name)) {
+            return Err(Error::bad_request(format_args!("the body has {name} twice")));
+        }
         Ok(Self { members, metadata, length: json.len() })
     }
 
@@ -25,9 +31,9 @@ impl<'a> Payload<'a> {
         Key::new(self.metadata.text("namespace").as_deref(), &self.metadata.text("name").unwrap_or_default())
     }
 
-    /// The resource version that it makes the write depend on.
-    pub fn version(&self) -> Option<String> {
-        self.metadata.text("resourceVersion").map(String::from)
+    /// The `uid` or `resourceVersion` that it makes the write depend on.
+    pub fn precondition(&self, field: &str) -> Option<String> {
+        self.metadata.text(field).map(String::from)
     }
 
     /// The body to send. With `whole`, it gets whatever it leaves out of its kind and name.
@@ -134,9 +140,14 @@ mod tests {
 
     #[test]
     fn a_body_for_another_object_is_refused() {
-        for body in
-            [r#"{"kind":"Secret"}"#, r#"{"metadata":{"name":"b"}}"#, r#"{"metadata":{"namespace":"m"}}"#, "[]", "{"]
-        {
+        for body in [
+            r#"{"kind":"Secret"}"#,
+            r#"{"metadata":{"name":"b"}}"#,
+            r#"{"metadata":{"namespace":"m"}}"#,
+            r#"{"metadata":{"uid":"u","uid":""}}"#,
+            "[]",
+            "{",
+        ] {
             assert!(complete(body, None, true).is_err(), "{body}");
         }
     }

@@ -57,6 +57,8 @@ struct Prepared {
     body: String,
     /// The resource version that the object must have.
     version: Option<String>,
+    /// With no UID to match, an apply creates an object that is missing, and for some kinds so does an update.
+    may_create: bool,
 }
 
 impl Call for Write {
@@ -69,11 +71,14 @@ impl Call for Write {
         self.options.dry_run |= previewed;
         let (method, options, permit) = (self.method, &self.options, &plugin.permit);
         let resource = permit.resolve(&options.kind).await?;
-        let Prepared { key, body, version } = self.prepare(&resource)?;
+        let Prepared { key, body, version, may_create } = self.prepare(&resource)?;
         let target = match (method, options.subresource.as_deref()) {
             (Method::Create, None) => Target::home(&resource, &key)?,
             (_, subresource) => Target::object(&resource, &key, subresource)?,
         };
+        if may_create {
+            permit.require(Verb::Create, &target, None)?;
+        }
         let default_manager = || format!("bulkhead/{}/{}", permit.plugin, run.controller.spec.name);
         let request = self.request(permit, &target, default_manager)?.body(method.content_type(), body);
 
@@ -111,6 +116,7 @@ impl Write {
     fn prepare(&self, resource: &Resource) -> Result<Prepared, Error> {
         let (options, mut version) = (&self.options, self.options.resource_version.clone());
         let mut key = resource.scoped(self.key.as_ref().unwrap_or(&Key::new(None, "")));
+        let mut uid = options.uid.clone();
         let body = match self.method {
             Method::Delete => delete_options(options),
             Method::JsonPatch => json_patch(&self.body, options)?,
@@ -119,7 +125,8 @@ impl Write {
                 if method == Method::Create {
                     key = resource.scoped(&payload.key());
                 }
-                version = version.or_else(|| payload.version());
+                version = version.or_else(|| payload.precondition("resourceVersion"));
+                uid = uid.or_else(|| payload.precondition("uid"));
                 payload.complete(
                     resource,
                     &key,
@@ -128,7 +135,8 @@ impl Write {
                 )?
             }
         };
-        Ok(Prepared { key, body, version })
+        let replaces = matches!(self.method, Method::Apply | Method::Update) && options.subresource.is_none();
+        Ok(Prepared { key, body, version, may_create: replaces && uid.is_none_or(|uid| uid.is_empty()) })
     }
 
     fn request(
@@ -139,10 +147,6 @@ impl Write {
     ) -> Result<Request, Error> {
         let (method, options) = (self.method, &self.options);
         let request = permit.request(method.verb(), target, None)?.query_if("dryRun", options.dry_run.then_some("All"));
-        if method == Method::Apply && options.subresource.is_none() && options.uid.as_ref().is_none_or(String::is_empty)
-        {
-            permit.require(Verb::Create, target, None)?;
-        }
         if method == Method::Delete {
             return Ok(request);
         }

@@ -137,14 +137,10 @@ impl<'a> Watcher<'a> {
         Ok(())
     }
 
-    fn request(&self, verb: Verb) -> Result<Request, Error> {
-        let source = &self.store.source;
-        Request::new(verb, &Target::collection(&source.resource, source.namespace.as_deref())?)
-    }
-
     fn selected(&self, verb: Verb) -> Result<Request, Error> {
         let source = &self.store.source;
-        self.request(verb)?.metadata_only(source.shape.is_metadata_only()).select(&source.labels, &source.fields)
+        let request = Request::new(verb, &Target::collection(&source.resource, source.namespace.as_deref())?)?;
+        request.metadata_only(source.shape.is_metadata_only()).select(&source.labels, &source.fields)
     }
 
     /// Publishes a consistent list, and returns its version.
@@ -173,9 +169,11 @@ impl<'a> Watcher<'a> {
     }
 
     async fn server_is_behind(&self, version: &str) -> Result<bool, Error> {
-        // Selecting a name makes this a read of one key. A watch's own name is used, as RBAC may allow no other.
-        let one = FieldSelector::named(self.store.source.fields.name().unwrap_or("bulkhead-version-check"));
-        let request = self.request(Verb::List)?.metadata_only(true).select(&LabelSelector::default(), &one)?;
+        // A name in a namespace is a read of one key. A watch's own are used, as RBAC may allow no others.
+        let source = &self.store.source;
+        let one = FieldSelector::named(source.fields.name().unwrap_or("bulkhead-version-check"));
+        let target = Target::collection(&source.resource, source.namespace.as_deref().or(Some("default")))?;
+        let request = Request::new(Verb::List, &target)?.metadata_only(true).select(&LabelSelector::default(), &one)?;
         let reply = self.client.send(request.query("limit", "1")).await?;
         let current = Object::version_number(&Page::parse(&reply.body)?.metadata.resource_version);
         Ok(current != 0 && current < Object::version_number(version))

@@ -7,12 +7,14 @@ use crate::cluster::{Change, FieldPath, Key, LabelSelector, Labels};
 
 /// Past either, a further dependency stands for its whole watch.
 const MOST_PER_KEY: usize = 1000;
-const MOST_IN_ALL: usize = 1_000_000;
+const MOST_BYTES: usize = 64 << 20;
+/// Each change is held against all the selectors of its topic. Past this many, a further one stands for the topic.
+const MOST_SELECTORS: usize = 64;
 
 pub(super) type FeedId = u32;
 
 /// Something that was read from one watch.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Dependency {
     feed: FeedId,
     topic: Topic,
@@ -61,6 +63,17 @@ impl Dependency {
         Self { feed, topic: Topic::Objects { namespace: namespace.map(Into::into), label }, labels: labels.clone() }
     }
 
+    /// Roughly what it takes to keep for one reader. A selector's many small strings take far more than their text.
+    fn weight(&self) -> usize {
+        let text = match &self.topic {
+            Topic::Condition => 0,
+            Topic::Object(key) => key.name().len() + key.namespace().map_or(0, str::len),
+            Topic::Index { value, .. } => value.len(),
+            Topic::Objects { namespace, .. } => namespace.as_deref().map_or(0, str::len),
+        };
+        128 + text + if self.labels.is_empty() { 0 } else { 16 * self.labels.to_string().len() }
+    }
+
     fn everything(feed: FeedId) -> Self {
         Self::on(feed, Topic::Objects { namespace: None, label: None })
     }
@@ -84,16 +97,18 @@ pub(super) struct Dependencies {
     /// Equal dependencies are one allocation.
     readers: BTreeSet<(Arc<Dependency>, Key)>,
     by_key: HashMap<Key, Read>,
+    bytes: usize,
 }
 
 impl Dependencies {
     /// The running `key` has read something.
     pub fn add(&mut self, key: &Key, mut dependency: Dependency) {
+        if !dependency.labels.is_empty() && self.is_crowded_out(&dependency) {
+            dependency.labels = LabelSelector::default();
+        }
         let read = self.by_key.entry(key.clone()).or_default();
         let is_in = |sorted: &[Arc<Dependency>], it: &Dependency| sorted.binary_search_by(|other| (**other).cmp(it));
-        let full = read.now.len() >= MOST_PER_KEY
-            || read.before.len() >= 2 * MOST_PER_KEY
-            || self.readers.len() >= MOST_IN_ALL;
+        let full = read.now.len() >= MOST_PER_KEY || read.before.len() >= 2 * MOST_PER_KEY || self.bytes >= MOST_BYTES;
         if full && is_in(&read.now, &dependency).is_err() && is_in(&read.before, &dependency).is_err() {
             dependency = Dependency::everything(dependency.feed);
         }
@@ -105,6 +120,7 @@ impl Dependencies {
                 let equal = from(&self.readers, dependency.clone()).next().filter(|(other, _)| *other == dependency);
                 let shared = equal.map_or(dependency, |(equal, _)| equal.clone());
                 self.readers.insert((shared.clone(), key.clone()));
+                self.bytes += shared.weight();
                 shared
             }
         };
@@ -116,7 +132,7 @@ impl Dependencies {
         let Some(Read { before, mut now }) = self.by_key.remove(key) else { return };
         let unread: Vec<_> = before.into_iter().filter(|it| now.binary_search(it).is_err()).collect();
         if succeeded {
-            unread.into_iter().for_each(|dependency| _ = self.readers.remove(&(dependency, key.clone())));
+            unread.into_iter().for_each(|dependency| self.remove(dependency, key));
         } else {
             now.extend(unread);
             now.sort();
@@ -129,7 +145,31 @@ impl Dependencies {
 
     pub fn forget(&mut self, key: &Key) {
         let Read { before, now } = self.by_key.remove(key).unwrap_or_default();
-        before.into_iter().chain(now).for_each(|dependency| _ = self.readers.remove(&(dependency, key.clone())));
+        before.into_iter().chain(now).for_each(|dependency| self.remove(dependency, key));
+    }
+
+    pub fn has_any(&self, key: &Key) -> bool {
+        self.by_key.contains_key(key)
+    }
+
+    fn remove(&mut self, dependency: Arc<Dependency>, key: &Key) {
+        let weight = dependency.weight();
+        if self.readers.remove(&(dependency, key.clone())) {
+            self.bytes -= weight;
+        }
+    }
+
+    /// Whether this is a new selector in a topic that has its fill of them.
+    fn is_crowded_out(&self, dependency: &Dependency) -> bool {
+        let known = from(&self.readers, Arc::new(dependency.clone())).next().is_some_and(|(it, _)| **it == *dependency);
+        let start = Arc::new(Dependency::on(dependency.feed, dependency.topic.clone()));
+        // No object's key sorts after this one, so each step passes over all the readers of one selector.
+        let last = Key::new(Some(&char::MAX.to_string()), "");
+        let next = |after: &Arc<Dependency>| {
+            let (next, _) = self.readers.range((after.clone(), last.clone())..).next()?;
+            (next.feed == dependency.feed && next.topic == dependency.topic).then(|| next.clone())
+        };
+        !known && std::iter::successors(Some(start), next).nth(MOST_SELECTORS).is_some()
     }
 
     /// The keys that depend on anything in this watch.
@@ -172,7 +212,7 @@ impl Dependencies {
 
     #[cfg(test)]
     pub fn is_empty(&self) -> bool {
-        self.readers.is_empty() && self.by_key.is_empty()
+        self.readers.is_empty() && self.by_key.is_empty() && self.bytes == 0
     }
 }
 
@@ -186,7 +226,7 @@ fn from(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::{Cause, Object, Shape};
+    use crate::cluster::{Cause, LabelTest, Object, Shape};
 
     fn key(name: &str) -> Key {
         Key::new(None, name)
@@ -215,6 +255,16 @@ mod tests {
         }
         dependencies.forget(&key("k"));
         assert!(dependencies.is_empty());
+    }
+
+    #[test]
+    fn a_topic_keeps_only_so_many_selectors_and_then_wakes_for_all() {
+        let mut dependencies = Dependencies::default();
+        for number in 0..500 {
+            let labels = LabelSelector::new(vec![(format!("label-{number}"), LabelTest::Present)]);
+            dependencies.add(&key(&number.to_string()), Dependency::objects(0, None, &labels));
+        }
+        assert_eq!(woken_by(&dependencies, "unlabelled"), 500 - MOST_SELECTORS);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -36,6 +37,7 @@ impl Controller {
         let (schedule, metrics) = (&self.schedule, &self.schedule.metrics);
         let most = self.spec.concurrency as usize;
         let (mut workers, mut begun, mut looked_around) = (JoinSet::new(), false, Instant::now());
+        self.catching_up.store(false, Ordering::Relaxed);
         metrics.most_workers.set(most as i64);
         while !drain.is_cancelled() && !cancel.is_cancelled() {
             let ready = self.readiness() == Readiness::Ready;
@@ -66,6 +68,7 @@ impl Controller {
         }
         while workers.join_next().await.is_some() {}
         schedule.end();
+        self.feeds.write().retain(|_, it| it.feed.declared);
         self.history.lock().forget_failures();
         self.publish_workers(0);
     }
@@ -78,7 +81,7 @@ impl Controller {
         let outcome = AssertUnwindSafe(reconciler.reconcile(run)).catch_unwind().await;
         let outcome = outcome.unwrap_or_else(|_| Outcome::retry("the host failed during the reconcile"));
         let next = self.schedule.finish(&job.key, &outcome, Instant::now());
-        let known = outcome.error().is_some() && (next.is_some() || self.schedule.is_named(&job.key));
+        let known = outcome.error().is_some() && self.schedule.is_pending(&job.key);
         let ended = Ended { key: job.key, trigger: job.trigger, id, took: began.elapsed() };
         self.history.lock().add(ended, &outcome, next, known);
 

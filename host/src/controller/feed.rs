@@ -142,12 +142,21 @@ impl Feed {
                     }
                 }
             }
-            let Some(attachment) = &attachment else {
+            let Some(attached) = &attachment else {
                 _ = tokio::time::timeout(POLL, discovered).await;
                 continue;
             };
-            if tokio::time::timeout(review_after, self.follow(attachment)).await.is_ok() {
+            if attached.plan.naming.sources != self.spec.key_sources {
+                review_after = POLL;
+            }
+            if tokio::time::timeout(review_after, self.follow(attached)).await.is_ok() {
                 cluster.discovery.forget(&self.spec.kind);
+                // Discovery may go on naming a kind that cannot be listed, and the host's readiness waits for a reason.
+                if matches!(self.condition(), Condition::Starting) {
+                    let message = format!("the API server knows {}, but does not list it", self.spec.kind);
+                    self.set(Condition::Waiting(Error::new(ErrorKind::KindNotServed, message)));
+                    attachment = None;
+                }
                 sleep(backoff.next(None).min(POLL)).await;
             } else {
                 backoff.reset();
@@ -174,12 +183,14 @@ impl Feed {
         };
         *last_served = Some(resource.clone());
 
-        let mut naming = Naming { sources: self.spec.key_sources.clone(), cluster_scoped: Vec::new() };
+        let mut naming = Naming::default();
         for source in &self.spec.key_sources {
             if let KeySource::Owner { owner, .. } = source {
-                let served = cluster.discovery.resolve(owner, POLL / 4).await?.ok_or_else(|| not_served(owner))?;
+                // Until an owner's kind is served its scope is unknown, and there are no such owners to run.
+                let Some(served) = cluster.discovery.resolve(owner, POLL / 4).await? else { continue };
                 naming.cluster_scoped.extend((!served.namespaced).then(|| owner.clone()));
             }
+            naming.sources.push(source.clone());
         }
         for source in self.spec.sources(&resource) {
             access.review(&source).await?;

@@ -17,7 +17,7 @@ mod spec;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use dispatch::Reconciler;
@@ -47,6 +47,7 @@ pub struct Controller {
     history: Mutex<History>,
     feeds: RwLock<BTreeMap<String, Supervised>>,
     feeds_started: AtomicU32,
+    catching_up: AtomicBool,
     cluster: Arc<Cluster>,
     access: Arc<dyn Access>,
 }
@@ -69,8 +70,8 @@ pub enum Readiness {
 impl Controller {
     pub fn start(owner: Arc<str>, spec: ControllerSpec, cluster: Arc<Cluster>, access: Arc<dyn Access>) -> Arc<Self> {
         let schedule = Arc::new(Schedule::new(&format!("{owner}/{}", spec.name), &spec.keys));
-        let (history, feeds, feeds_started) = Default::default();
-        let controller = Self { owner, spec, schedule, history, feeds, feeds_started, cluster, access };
+        let (history, feeds, feeds_started, catching_up) = Default::default();
+        let controller = Self { owner, spec, schedule, history, feeds, feeds_started, catching_up, cluster, access };
         let feeds = controller.spec.watches.iter().map(|watch| (watch.name.clone(), controller.supervise(watch, true)));
         let feeds = feeds.collect();
         *controller.feeds.write() = feeds;
@@ -101,7 +102,9 @@ impl Controller {
         let waiting = match self.readiness() {
             Readiness::Starting => Some("its caches are being filled".into()),
             Readiness::Waiting(reason) => Some(reason.message),
-            Readiness::Ready => None,
+            Readiness::Ready => {
+                self.catching_up.load(Ordering::Relaxed).then(|| "its caches are catching up after a handover".into())
+            }
         };
         ControllerStatus {
             name: self.spec.name.clone(),
@@ -129,6 +132,8 @@ impl Controller {
 
     /// Completes when its caches show all that the server had at `since`. Call it only while no one is at `work`.
     pub async fn catch_up(&self, since: Instant) {
+        self.catching_up.store(true, Ordering::Relaxed);
+        self.schedule.metrics.ready.set(0);
         while self.readiness() != Readiness::Ready {
             self.schedule.attention.notified().await;
         }

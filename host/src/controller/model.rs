@@ -313,6 +313,23 @@ async fn a_key_is_not_woken_by_its_own_writes_whenever_their_events_come() {
 }
 
 #[tokio::test]
+async fn an_enqueued_key_that_gave_up_runs_again_when_what_it_read_changes() {
+    let (mut server, key) = (Server(vec![Objects::new()]), Key::new(None, "job"));
+    let spec = ControllerSpec::new("jobs".into());
+    let controller = Controller::start("model".into(), spec, unused_cluster().await, Arc::new(Unreviewed));
+    let mut watch = watch(&controller, 0, WatchSpec::new("all".into(), Kind::new("v1", "Thing")), &server);
+    controller.enqueue(&key, 1).unwrap();
+    let job = controller.schedule.next(Instant::now()).unwrap();
+    let run = Run::new(controller.clone(), job.key, job.trigger, Default::default());
+    run.list(&Query { watch: "all".into(), ..Query::default() }, usize::MAX).await.unwrap();
+    controller.schedule.finish(&key, &Outcome::Terminal(String::new()), Instant::now());
+
+    server.disturb(&mut Rng::with_seed(0));
+    watch.deliver(&server);
+    assert_eq!(controller.schedule.next(Instant::now()).map(|job| job.key), Some(key));
+}
+
+#[tokio::test]
 async fn a_deleted_primary_runs_once_more_and_is_then_forgotten() {
     let mut server = Server(vec![Objects::new()]);
     server.disturb(&mut Rng::with_seed(0));

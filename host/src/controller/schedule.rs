@@ -147,7 +147,8 @@ impl Schedule {
             work.running.remove(key);
             work.dependencies.finish(key, outcome.error().is_none());
             let delay = work.queue.finish(key, outcome, now);
-            if delay.is_none() && !names.contains_key(key) {
+            let awaits_a_cure = outcome.error().is_some() && work.dependencies.has_any(key);
+            if delay.is_none() && !awaits_a_cure && !names.contains_key(key) {
                 work.queue.forget(key);
                 work.dependencies.forget(key);
                 work.echoes.remove(key);
@@ -200,8 +201,9 @@ impl Schedule {
         self.attention.notify_one();
     }
 
-    pub fn is_named(&self, key: &Key) -> bool {
-        self.state.lock().names.contains_key(key)
+    /// Whether the key is to run again, or has failed and waits for a trigger.
+    pub fn is_pending(&self, key: &Key) -> bool {
+        self.state.lock().work.as_ref().is_some_and(|work| work.queue.contains(key))
     }
 
     pub fn has_dependents(&self, feed: FeedId) -> bool {

@@ -125,9 +125,12 @@ impl<'a, T> Api<'a, T> {
     }
 
     /// Deletes exactly this object, never a successor of the same name. Returns false if it was gone already.
+    /// Metadata with no UID, such as [`ObjectMeta::of`] makes, stands for whichever object has the name.
     pub fn delete(&self, object: &ObjectMeta) -> Result<bool, ApiError> {
         let request = self.request();
-        request.require_uid(&object.uid);
+        if !object.uid.is_empty() {
+            request.require_uid(&object.uid);
+        }
         let only_uid_can_conflict = self.options.resource_version.is_none();
         match request.delete(&object.key().to_wit()) {
             Ok(()) => Ok(true),

@@ -97,7 +97,8 @@ impl Watch {
     }
 
     /// Keeps only these fields, beside the object's name, namespace, UID and resource version. An update that changes
-    /// none of them wakes nothing.
+    /// none of them wakes nothing. A primary watch also keeps `deletionTimestamp` and `finalizers`; any other must name
+    /// them before its objects' finalizers are changed.
     pub fn keep(self, paths: impl IntoIterator<Item: AsRef<str>>) -> Self {
         Self { shape: Shape::Fields(paths.into_iter().map(|path| field_path(path.as_ref())).collect()), ..self }
     }
@@ -164,12 +165,25 @@ impl Watch {
         Some(rule.namespaces(&self.namespaces).names(names))
     }
 
+    /// Without these fields, a primary's deletion would go unseen and adding a finalizer would drop those of others.
+    fn shape(&self) -> Shape {
+        let mut shape = self.shape.clone();
+        if let Shape::Fields(paths) = &mut shape
+            && self.key_sources.iter().any(|source| matches!(source, KeySource::Object))
+        {
+            let needed = ["metadata.deletionTimestamp", "metadata.finalizers"].map(field_path);
+            paths.retain(|path| !needed.contains(path));
+            paths.extend(needed);
+        }
+        shape
+    }
+
     pub(crate) fn to_wit(&self) -> watches::Watch {
         let watch = watches::Watch::new(&self.name, &self.kind.to_wit());
         watch.set_namespaces(&self.namespaces);
         watch.set_labels(&self.labels.0);
         watch.set_fields(&self.fields);
-        watch.set_shape(&self.shape);
+        watch.set_shape(&self.shape());
         if self.managed_fields {
             watch.keep_managed_fields();
         }

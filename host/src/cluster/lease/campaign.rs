@@ -77,12 +77,12 @@ struct Holding {
 impl Campaign {
     async fn run(self) {
         let plugin = &self.plugin;
-        self.election.plugins.send_modify(|plugins| _ = plugins.insert(plugin.clone()));
+        self.announce(false);
         while let Some(mut holding) = self.win().await {
             let (lost, dropped) = (CancellationToken::new(), CancellationToken::new());
             let (ending, succeeded_at) = (lost.child_token(), (!holding.is_new).then(Instant::now));
             self.gate.open_until(holding.renewed + self.election.timing.authority());
-            self.leading.set(1);
+            self.announce(true);
             tracing::info!(plugin, "won the Lease");
             let term = Term {
                 succeeded_at,
@@ -99,7 +99,7 @@ impl Campaign {
                 () = dropped.cancelled() => None,
             };
             self.gate.close();
-            self.leading.set(0);
+            self.announce(false);
             if let Some(cause) = failure {
                 tracing::warn!(plugin, cause, "lost the Lease");
                 lost.cancel();
@@ -110,6 +110,11 @@ impl Campaign {
         }
         self.election.plugins.send_modify(|plugins| _ = plugins.remove(plugin));
         _ = METRICS.leading.remove_label_values(&[lease_name(plugin)]);
+    }
+
+    fn announce(&self, held: bool) {
+        self.leading.set(held.into());
+        self.election.plugins.send_modify(|plugins| _ = plugins.insert(self.plugin.clone(), held));
     }
 
     /// None once the candidacy is withdrawn.

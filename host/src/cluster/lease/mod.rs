@@ -12,7 +12,7 @@ mod plan;
 mod record;
 mod survey;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,8 +69,8 @@ struct Election {
     identity: String,
     timing: Timing,
     leases: Leases,
-    /// The plugins that this replica stands for.
-    plugins: watch::Sender<BTreeSet<String>>,
+    /// The plugins that this replica stands for, and whether it holds each.
+    plugins: watch::Sender<BTreeMap<String, bool>>,
     survey: watch::Sender<Survey>,
 }
 

@@ -13,6 +13,7 @@ use super::{Election, Timing};
 const INTERVAL: Duration = Duration::from_millis(500);
 const PRESENCE_PREFIX: &str = "bulkhead.replica.";
 const PLUGINS: &str = "bulkhead.dev/plugins";
+const HELD: &str = "bulkhead.dev/held";
 
 /// The Leases, as of the last list.
 #[derive(Default)]
@@ -45,7 +46,14 @@ impl Seen {
 impl Survey {
     /// Who holds the plugin's Lease, unless it is free or has expired.
     pub fn holder(&self, plugin: &str) -> Option<&str> {
-        self.seen.get(&lease_name(plugin))?.holder(self.taken?)
+        // A replica that started after a Lease was deleted has only its holder's word to go by.
+        let claims =
+            |seen: &&Seen| seen.record.annotation(HELD).is_some_and(|all| all.split(',').any(|it| it == plugin));
+        let now = self.taken?;
+        match self.seen.get(&lease_name(plugin)) {
+            Some(lease) => lease.holder(now),
+            None => self.presences().filter(claims).find_map(|presence| presence.holder(now)),
+        }
     }
 
     /// The record to swap to take the plugin's Lease.
@@ -101,7 +109,7 @@ impl Election {
                     self.survey.send_modify(|survey| {
                         survey.update(records, Instant::now());
                         let mut replicas = survey.replicas(self.timing);
-                        replicas.insert(self.identity.clone(), self.plugins.borrow().clone());
+                        replicas.insert(self.identity.clone(), self.plugins.borrow().keys().cloned().collect());
                         survey.plan = plan(&replicas, |plugin| survey.holder(plugin));
                     });
                     self.remove_a_dead_replica().await;
@@ -127,8 +135,13 @@ impl Election {
         let (name, mut plugins) = (self.presence_name(), self.plugins.subscribe());
         let mut record = Record::new(&name);
         loop {
-            let list = plugins.borrow_and_update().iter().map(String::as_str).collect::<Vec<_>>().join(",");
-            let renewed = record.clone().held_by(&self.identity, self.timing).annotated(PLUGINS, &list);
+            let standing = plugins.borrow_and_update().clone();
+            let list = |only_held: bool| {
+                let listed = standing.iter().filter(|(_, held)| **held || !only_held);
+                listed.map(|(plugin, _)| plugin.as_str()).collect::<Vec<_>>().join(",")
+            };
+            let renewed = record.clone().held_by(&self.identity, self.timing);
+            let renewed = renewed.annotated(PLUGINS, &list(false)).annotated(HELD, &list(true));
             record = match self.leases.swap(&renewed).await {
                 Ok(stored) => stored,
                 Err(_) => self.leases.get(&name).await.unwrap_or(record),
@@ -162,6 +175,14 @@ mod tests {
             survey.update(lease(100, "2999-01-01T00:00:00.000000Z"), at(second));
             assert_eq!(survey.holder("a"), holder);
         }
+    }
+
+    #[test]
+    fn a_lease_that_was_never_seen_is_not_free_while_a_replica_claims_it() {
+        let presence = Record::new("bulkhead.replica.1").held_by("other", Timing(Duration::from_secs(15)));
+        let mut survey = Survey::default();
+        survey.update(vec![presence.annotated(HELD, "a,b")], Instant::now());
+        assert_eq!((survey.holder("b"), survey.holder("c")), (Some("other"), None));
     }
 
     #[test]
