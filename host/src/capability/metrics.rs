@@ -13,6 +13,9 @@ use crate::cluster::{Error, ErrorKind};
 use crate::observe::metrics::HOST_PREFIXES;
 
 const LONGEST_LABEL_VALUE: usize = 256;
+/// The library knows a series by its label values run together, so `ab`, `c` and `a`, `bc` would be one. This further
+/// label, which is never shown, keeps them apart.
+const LENGTHS: &str = "__lengths";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct MetricSpec {
@@ -52,7 +55,7 @@ impl Metric {
         anyhow::ensure!(taken.is_none(), "the label {} is taken", taken.map_or("", String::as_str));
 
         let options = Opts::new(name, help).const_label("plugin", plugin);
-        let labels: Vec<_> = labels.iter().map(String::as_str).collect();
+        let labels: Vec<_> = [LENGTHS].into_iter().chain(labels.iter().map(String::as_str)).collect();
         Ok(match type_ {
             MetricType::Counter => Self::Counter(CounterVec::new(options, &labels)?),
             MetricType::Gauge => Self::Gauge(GaugeVec::new(options, &labels)?),
@@ -65,6 +68,7 @@ impl Metric {
     }
 
     fn report(&self, labels: &[String], value: f64) -> prometheus::Result<()> {
+        let labels = &with_lengths(labels);
         match self {
             Self::Counter(_) if !(value >= 0.0 && value.is_finite()) => {
                 Err(prometheus::Error::Msg("a counter only rises".into()))
@@ -76,6 +80,7 @@ impl Metric {
     }
 
     fn forget(&self, labels: &[String]) {
+        let labels = &with_lengths(labels);
         _ = match self {
             Self::Counter(all) => all.remove_label_values(labels),
             Self::Gauge(all) => all.remove_label_values(labels),
@@ -84,12 +89,24 @@ impl Metric {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        match self {
+        let mut families = match self {
             Self::Counter(all) => all.collect(),
             Self::Gauge(all) => all.collect(),
             Self::Histogram(all) => all.collect(),
+        };
+        for series in families.iter_mut().flat_map(MetricFamily::mut_metric) {
+            let shown = series.take_label().into_iter().filter(|label| label.name() != LENGTHS).collect();
+            series.set_label(shown);
         }
+        families
     }
+}
+
+fn with_lengths(values: &[String]) -> Vec<String> {
+    [format!("{:?}", values.iter().map(String::len).collect::<Vec<_>>())]
+        .into_iter()
+        .chain(values.iter().cloned())
+        .collect()
 }
 
 impl MetricType {
@@ -178,7 +195,10 @@ impl Call for Report {
                 format_args!("the plugin may have {most} series (limits.metricSeries)"),
             ));
         }
-        metric.report(&id.1, self.value).map_err(Error::bad_request)?;
+        metric.report(&id.1, self.value).map_err(|error| match error {
+            prometheus::Error::InconsistentCardinality { .. } => Error::bad_request("give one value for each label"),
+            error => Error::bad_request(error),
+        })?;
         if reported.ids.insert(id) {
             reported.series += series;
         }
@@ -203,5 +223,24 @@ impl Call for Forget {
             reported.series -= series;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn label_values_that_run_together_alike_are_two_series() {
+        let labels = vec!["one".into(), "other".into()];
+        let spec = MetricSpec { name: "size".into(), help: "Size.".into(), type_: MetricType::Gauge, labels };
+        let metric = Metric::new("p", &spec).unwrap();
+        metric.report(&["ab".into(), "c".into()], 1.0).unwrap();
+        metric.report(&["a".into(), "bc".into()], 2.0).unwrap();
+        let text = prometheus::TextEncoder::new().encode_to_string(&metric.collect()).unwrap();
+        assert!(
+            text.contains(r#"size{one="ab",other="c",plugin="p"} 1"#) && text.contains(r#"plugin="p"} 2"#),
+            "{text}"
+        );
     }
 }
