@@ -17,7 +17,7 @@ PLUGINS := $(filter-out plugins/sdk,$(call crates,plugins/*))
 COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/guests/*)
 COMMANDS := $(call crates,tools/*)
 
-.PHONY: bench-isolation help run test lint dist examples image build tools
+.PHONY: help run test lint dist examples image build tools bench-isolation
 .NOTPARALLEL:
 
 help: ## List these targets
