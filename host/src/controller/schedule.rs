@@ -17,6 +17,8 @@ use crate::observe::metrics::ControllerMetrics;
 
 /// More events than this during one write cannot all be its echo.
 const MOST_HELD: usize = 32;
+/// An echo that has not come in this time may never; if it does, it costs one run.
+const ECHO_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Schedule {
     state: Mutex<State>,
@@ -37,8 +39,8 @@ struct Work {
     queue: Queue,
     dependencies: Dependencies,
     running: HashMap<Key, Running>,
-    /// The events still to come that report each key's own writes.
-    echoes: HashMap<Key, Vec<EventId>>,
+    /// The events still to come that report each key's own writes, oldest first and with the time of the write.
+    echoes: HashMap<Key, Vec<(EventId, Instant)>>,
     added: u64,
 }
 
@@ -52,9 +54,9 @@ impl Work {
     fn wake(&mut self, key: &Key, lane: Lane, trigger: Trigger, event: Option<EventId>) {
         if let Some(event) = event {
             if let Some(echoes) = self.echoes.get_mut(key)
-                && let Some(position) = echoes.iter().position(|echo| *echo == event)
+                && let Some(position) = echoes.iter().position(|(echo, _)| *echo == event)
             {
-                echoes.swap_remove(position);
+                echoes.remove(position);
                 if echoes.is_empty() {
                     self.echoes.remove(key);
                 }
@@ -130,8 +132,10 @@ impl Schedule {
             self.metrics.adds.inc_by(work.queue.ring_timers(now));
             let job = work.queue.next(now)?;
             work.running.insert(job.key.clone(), Running { since: now, held: None });
-            // An echo that has not come by now may never; if it does, it costs one run.
-            work.echoes.remove(&job.key);
+            // Recent ones stay: were a late echo to wake the key, each run would bring about the next.
+            if let Some(echoes) = work.echoes.get_mut(&job.key) {
+                echoes.retain(|(_, written)| written.elapsed() < ECHO_PATIENCE);
+            }
             Some(job)
         })?
     }
@@ -184,7 +188,7 @@ impl Schedule {
         self.with_work(|work, _| {
             if !echoes.is_empty() {
                 let expected = work.echoes.entry(key.clone()).or_default();
-                expected.extend(echoes);
+                expected.extend(echoes.into_iter().map(|echo| (echo, Instant::now())));
                 expected.drain(..expected.len().saturating_sub(1000));
             }
             work.release_held(key);
