@@ -10,7 +10,9 @@ use tokio::time::{sleep, timeout};
 
 use super::error::Asked;
 use super::json::Members;
-use super::{Backoff, Client, Error, ErrorKind, FieldSelector, LabelSelector, Object, Request, Store, Target, Verb};
+use super::{
+    Backoff, Client, Error, ErrorKind, FieldSelector, Key, LabelSelector, Object, Request, Store, Target, Verb,
+};
 use crate::observe::metrics::METRICS;
 
 /// A page is held whole while it is read, so its length follows the size of the objects.
@@ -77,11 +79,13 @@ pub(super) struct Watcher<'a> {
     store: &'a Store,
     phase: Phase,
     backoff: Backoff,
+    /// The last watch ended early and brought nothing.
+    fruitless: bool,
 }
 
 impl<'a> Watcher<'a> {
     pub fn new(client: &'a Client, store: &'a Store) -> Self {
-        Self { client, store, phase: Phase::List, backoff: Backoff::default() }
+        Self { client, store, phase: Phase::List, backoff: Backoff::default(), fruitless: false }
     }
 
     /// Returns only when the kind is no longer served.
@@ -100,7 +104,8 @@ impl<'a> Watcher<'a> {
             let delay = self.backoff.next(error.retry_after);
             match error.kind {
                 ErrorKind::KindNotServed => return,
-                ErrorKind::Expired => self.phase = Phase::List,
+                // A list that expires before its last page may do so each time, and so is a failure like any other.
+                ErrorKind::Expired if !listing => self.phase = Phase::List,
                 _ => {
                     tracing::warn!(watch = %store.source, error = error.message, retry_in = ?delay, "a watch failed");
                     METRICS.watch_errors.with_label_values(&[store.source.resource.to_string()]).inc();
@@ -128,7 +133,11 @@ impl<'a> Watcher<'a> {
                 if progressed {
                     self.backoff.reset();
                 }
+                let was_fruitless = std::mem::replace(&mut self.fruitless, !progressed);
                 result?;
+                if !progressed && was_fruitless {
+                    return Err(Error::new(ErrorKind::Unavailable, "the watch keeps ending early, with no event"));
+                }
                 if !progressed {
                     sleep(self.backoff.next(None)).await;
                 }
@@ -154,6 +163,7 @@ impl<'a> Watcher<'a> {
             let page = Page::parse(&reply.body)?;
             for item in page.items() {
                 let (key, object) = Object::parse(item, &self.store.source.shape)?;
+                self.check_scope(&key)?;
                 objects.push(self.store.share(key, object));
             }
             let Some(next) = page.next() else {
@@ -166,6 +176,15 @@ impl<'a> Watcher<'a> {
                 limit = (PAGE_BYTES / each.max(1)).clamp(10, 2000);
             }
         }
+    }
+
+    /// A CRD can be made again with another scope between two requests, and the path for all namespaces serves both.
+    fn check_scope(&self, key: &Key) -> Result<(), Error> {
+        let resource = &self.store.source.resource;
+        if key.namespace().is_some() == resource.namespaced {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::KindNotServed, format_args!("the scope of {resource} has changed")))
     }
 
     async fn server_is_behind(&self, version: &str) -> Result<bool, Error> {
@@ -232,6 +251,7 @@ impl<'a> Watcher<'a> {
             }
             "ADDED" | "MODIFIED" | "DELETED" => {
                 let (key, object) = Object::from_members(&event.object, &self.store.source.shape)?;
+                self.check_scope(&key)?;
                 let number = object.version();
                 *version = if number == 0 { reached().ok_or_else(unreadable)? } else { number.to_string() };
                 self.store.apply(key, (event.type_ != "DELETED").then_some(object), number);
