@@ -15,7 +15,7 @@ use crate::cluster::{
 use crate::controller::Access;
 use crate::observe::metrics::METRICS;
 
-/// How long one request keeps trying while the server answers 429.
+/// How long one request keeps trying while the server answers 429, if the plugin's deadline allows.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(20);
 
 /// One plugin's standing with the cluster.
@@ -29,6 +29,7 @@ pub struct Permit {
     caller: Arc<Caller>,
     rate: Rate,
     longest_reply: usize,
+    overload_patience: Duration,
 }
 
 impl Permit {
@@ -50,6 +51,7 @@ impl Permit {
             caller: Arc::new(caller),
             rate,
             longest_reply: limits.reply_bytes(),
+            overload_patience: OVERLOAD_PATIENCE.min(limits.timeout() / 2),
         }
     }
 
@@ -143,7 +145,7 @@ impl Permit {
                 Err(error) => error,
             };
             let delay = backoff.next(error.retry_after);
-            if error.code != 429 || began.elapsed() + delay > OVERLOAD_PATIENCE {
+            if error.code != 429 || began.elapsed() + delay > self.overload_patience {
                 break error;
             }
             tokio::time::sleep(delay).await;
