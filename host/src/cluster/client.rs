@@ -11,6 +11,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::Body;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use parking_lot::RwLock;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -102,7 +103,10 @@ pub struct Reply {
 pub struct Client(Arc<Connection>);
 
 struct Connection {
-    kube: kube::Client,
+    kube: RwLock<kube::Client>,
+    /// To make the client anew, if its token is in a file.
+    rotating: Option<Config>,
+    default_namespace: String,
     server: String,
     impersonates: bool,
     runtime: Handle,
@@ -118,7 +122,11 @@ impl Client {
         Ok(Self(Arc::new(Connection {
             server: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
             impersonates: config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some(),
-            kube: config.try_into().map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?,
+            rotating: config.auth_info.token_file.is_some().then(|| config.clone()),
+            default_namespace: config.default_namespace.clone(),
+            kube: RwLock::new(
+                config.try_into().map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?,
+            ),
             runtime: Handle::current(),
             request_timeout: Duration::from_secs(options.request_timeout),
             watch_timeout: Duration::from_secs(options.watch_timeout),
@@ -131,14 +139,14 @@ impl Client {
     }
 
     pub fn default_namespace(&self) -> &str {
-        self.0.kube.default_namespace()
+        &self.0.default_namespace
     }
 
     pub fn runtime(&self) -> &Handle {
         &self.0.runtime
     }
 
-    pub(super) fn watch_timeout(&self) -> Duration {
+    pub fn watch_timeout(&self) -> Duration {
         self.0.watch_timeout
     }
 
@@ -166,7 +174,8 @@ impl Client {
     pub(super) async fn open(&self, request: &Request) -> Result<(u16, Body), Error> {
         // As late as can be, since the process may have been stopped for any time since the request was made.
         request.gate.iter().try_for_each(|gate| gate.check())?;
-        let response = self.0.kube.send(to_http(request)?).await;
+        let kube = self.0.kube.read().clone();
+        let response = kube.send(to_http(request)?).await;
         let code = response.as_ref().map(http::Response::status).ok();
         let code_label = code.as_ref().map_or("<error>", http::StatusCode::as_str);
         METRICS.requests.with_label_values(&[code_label, request.verb.method().as_str(), &self.0.server]).inc();
@@ -175,9 +184,19 @@ impl Client {
         if head.status.is_success() {
             return Ok((head.status.as_u16(), body));
         }
+        if head.status == http::StatusCode::UNAUTHORIZED {
+            self.reread_token();
+        }
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = read(body, request).await.unwrap_or_default();
         Err(Error::from_status(Some(head.status.as_u16()), retry_after, &body, request.asked))
+    }
+
+    /// kube reads a token file only once a minute, however often the token is refused.
+    fn reread_token(&self) {
+        if let Some(fresh) = self.0.rotating.clone().and_then(|config| config.try_into().ok()) {
+            *self.0.kube.write() = fresh;
+        }
     }
 
     fn transport_error(&self, error: &kube::Error, request: &Request) -> Error {
