@@ -15,7 +15,7 @@ use crate::cluster::{Backoff, Cluster, Error, ErrorKind, Health, Kind, Resource,
 
 /// How often a kind that is not served is looked for, and a refused access is asked for again.
 const POLL: Duration = Duration::from_secs(4);
-/// How often an access that was allowed is checked again.
+/// How often an access that was allowed is checked again, unless watches are renewed more often.
 const REVIEW: Duration = Duration::from_secs(60);
 
 /// Says whether a controller may read a cache.
@@ -116,10 +116,14 @@ impl Feed {
         let (mut attachment, mut last_served, mut backoff) = (None::<Attachment>, None, Backoff::default());
         loop {
             let discovered = cluster.discovery.changed();
-            let mut review_after = REVIEW;
+            let mut review_after = REVIEW.min(cluster.client.watch_timeout());
             match self.plan(&cluster, &*access, &mut last_served).await {
                 Ok(Some(plan)) => {
                     if attachment.as_ref().is_none_or(|it| it.plan != plan || it.has_ended()) {
+                        // The new caches wake keys as they fill, and those must not read the old ones.
+                        if attachment.is_some() {
+                            self.set(Condition::Starting);
+                        }
                         attachment = Some(self.attach(plan, &cluster));
                     }
                 }
