@@ -23,9 +23,9 @@ pub enum Step {
     Write(Write),
     /// Applies a child of the key's object unless it is as wanted, and says whether it did.
     Ensure(Object),
-    /// Deletes what the last `read` or `get` found, and says whether it was still there.
+    /// Deletes the last object that a `read` or `get` found, and says whether it was still there.
     DeleteFound,
-    /// Takes this finalizer off what the last `read` or `get` found.
+    /// Takes this finalizer off the last object that a `read` or `get` found.
     ReleaseFound(String),
     /// Sets the status of the key's object, and says whether that changed it.
     Status(Value),
@@ -177,7 +177,7 @@ impl<'a> Performance<'a> {
     }
 
     fn find(&mut self, found: Result<Option<Object>, ApiError>) -> Result<()> {
-        self.found = found.clone().unwrap_or_default();
+        self.found = found.clone().unwrap_or_default().or(self.found.take());
         self.note(found.map(|found| found.map(|object| object.metadata.uid)))
     }
 
