@@ -17,7 +17,7 @@ PLUGINS := $(filter-out plugins/sdk,$(call crates,plugins/*))
 COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/guests/*)
 COMMANDS := $(call crates,tools/*)
 
-.PHONY: help run test lint dist examples image build tools bench-isolation
+.PHONY: help run test soak lint dist examples image build tools bench-isolation
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -29,6 +29,9 @@ run: dist ## Show the plugins at work on a throwaway control plane
 test: build ## Run all tests
 	$(CARGO) test $(OTHERS)
 	$(CARGO) test $(HOST)
+
+soak: build ## Churn 10,000 objects through faults for ten minutes; takes SOAK_SECONDS, SOAK_OBJECTS and SOAK_SEED
+	$(CARGO) test $(HOST) --test e2e soak:: -- --ignored --nocapture
 
 lint: tools ## Check formatting, and run clippy and shellcheck
 	scripts/shellcheck.sh

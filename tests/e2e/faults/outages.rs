@@ -18,6 +18,7 @@ async fn a_watch_that_goes_silent_is_reported_and_replaced_and_misses_nothing() 
     stage.set("missed", json!({})).await?;
     stage.expect_metric(STALE, OF_PUPPETS, 1).await;
     stage.host.expect_log(&["a watch failed", "puppets"]).await;
+    assert!(stage.host.get("/").await?.1.contains("is not being fed"));
 
     outage.clear();
     stage.expect_runs("missed", 1).await;
