@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::compare::drop_nulls;
 use crate::selector::strings;
 use crate::{ObjectMeta, Resource, ResourceType};
 
@@ -153,7 +154,10 @@ fn make_structural(schema: &mut Schema) {
     merge_unit_variants(schema);
     schema.remove("title");
     schema.retain(|keyword, value| match keyword.as_str() {
-        "default" => !value.is_null(),
+        "default" => {
+            drop_nulls(value);
+            !value.is_null()
+        }
         // Kubernetes prunes unknown fields instead of refusing them.
         "additionalProperties" => value.is_object(),
         "format" => !value.as_str().is_some_and(|format| format.starts_with("uint")),
@@ -239,6 +243,14 @@ mod tests {
         Hot,
         /// Cheap.
         Cold,
+    }
+
+    #[test]
+    fn a_default_has_no_null_at_any_depth() {
+        let mut schema =
+            json_schema!({"type": "object", "default": {"size": null, "limits": {"low": 1, "high": null}}});
+        make_structural(&mut schema);
+        assert_eq!(schema.get("default"), Some(&json!({"limits": {"low": 1}})));
     }
 
     #[test]
