@@ -2,6 +2,8 @@ SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 CARGO ?= cargo
+# More than a small machine has cores, since end-to-end tests mostly wait.
+TEST_THREADS ?= 4
 
 # wasmtime takes many minutes to compile, and any other profile or choice of packages would compile it again.
 HOST := --release -p bulkhead
@@ -28,7 +30,7 @@ run: dist ## Show the plugins at work on a throwaway control plane
 
 test: build ## Run all tests
 	$(CARGO) test $(OTHERS)
-	$(CARGO) test $(HOST)
+	$(CARGO) test $(HOST) -- --test-threads $(TEST_THREADS)
 
 soak: build ## Churn 10,000 objects through faults for ten minutes; takes SOAK_SECONDS, SOAK_OBJECTS and SOAK_SEED
 	$(CARGO) test $(HOST) --test e2e soak:: -- --ignored --nocapture

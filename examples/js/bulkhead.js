@@ -4,10 +4,6 @@ import { write } from "bulkhead:controller/log@0.1.0";
 
 /** @typedef {typeof import("bulkhead:controller/reconciler@0.1.0")} Reconciler */
 
-// ComponentizeJS 0.23 leaves out the class of a resource that has no methods, and then fails to find it. Its bindings
-// have a global object of their own, which a function made by their constructor returns.
-write.constructor("return this")().import_types_0_1_0$Cluster ??= class Cluster {};
-
 /** @param {unknown} value */
 export const encode = (value) => new TextEncoder().encode(JSON.stringify(value));
 

@@ -33,6 +33,9 @@ impl Controller {
     }
 
     /// Like [`of`](Self::of), with a narrower watch of `T`.
+    ///
+    /// An object that leaves the watch's selectors counts as gone, and would keep a finalizer for ever. To release
+    /// it, use [`new`](Self::new) instead and look for it with [`Api::get`](crate::Api::get) when the cache has none.
     pub fn of_watch<T>(name: &str, watch: Watch, reconcile: impl Fn(&Context, T) -> Result<Action> + 'static) -> Self
     where
         T: Resource + DeserializeOwned,

@@ -17,6 +17,10 @@ use crate::sandbox::state::{Answer, State};
 impl types::Host for State {}
 
 impl types::HostCluster for State {
+    fn name(&mut self, _: Resource<Cluster>) -> Result<String> {
+        Ok("default".into())
+    }
+
     fn drop(&mut self, cluster: Resource<Cluster>) -> Result<()> {
         self.handles.release(cluster)
     }
