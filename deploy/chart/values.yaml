@@ -42,13 +42,13 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# The limit leaves room for the compiler, which runs for a few seconds when a new plugin arrives.
+# The limit leaves room for the compiler, and for one plugin that takes all that the default limits allow.
 resources:
   requests:
     cpu: 50m
     memory: 128Mi
   limits:
-    memory: 1Gi
+    memory: 3Gi
 
 cache:
   # A PersistentVolumeClaim for compiled code, pulled plugins and images, in place of an emptyDir. All replicas mount

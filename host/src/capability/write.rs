@@ -76,11 +76,11 @@ impl Call for Write {
             (Method::Create, None) => Target::home(&resource, &key)?,
             (_, subresource) => Target::object(&resource, &key, subresource)?,
         };
+        let default_manager = || format!("bulkhead/{}/{}", permit.plugin, run.controller.spec.name);
+        let request = self.request(permit, &target, default_manager)?.body(method.content_type(), body);
         if may_create {
             permit.require(Verb::Create, &target, None)?;
         }
-        let default_manager = || format!("bulkhead/{}/{}", permit.plugin, run.controller.spec.name);
-        let request = self.request(permit, &target, default_manager)?.body(method.content_type(), body);
 
         if previewed {
             // It will bring no echo, but the key is to run again when the object changes.

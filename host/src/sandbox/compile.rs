@@ -84,8 +84,8 @@ impl CompileCache {
     #[allow(unsafe_code)]
     fn map(&self, entry: &Path) -> Result<Component> {
         ensure_trusted(entry)?;
-        // SAFETY: The entry is native code and is trusted as such. It lies in a folder that only this user or root can
-        // write, where only our compiler puts entries, each complete before it gets its name and never changed after.
+        // SAFETY: The entry is native code and is trusted as such. Only this user, root or the folder's group (a pod's
+        // `fsGroup`) can write there, and our compiler completes each entry before naming it and never changes it.
         let component = unsafe { Component::deserialize_file(&self.engine, entry) }?;
         _ = File::open(entry).and_then(|file| file.set_modified(SystemTime::now()));
         Ok(component)

@@ -57,7 +57,9 @@ async fn settle_and_restart(hub: &Hub, count: usize) -> Result<()> {
     wait_until_idle(&host, count).await;
     print_cost(count, "restarting", started, &host).await?;
     host.stop().await;
-    let needless = proxy.requests().since(&before).matching(|it| it.is_write() || !it.name.is_empty());
+    // At load, the host itself compares the installed CRDs with the plugin's.
+    let is_object_read = |it: &Request| !it.name.is_empty() && it.resource != "customresourcedefinitions";
+    let needless = proxy.requests().since(&before).matching(|it| it.is_write() || is_object_read(it));
     assert!(needless.is_empty(), "a restart took more than lists and watches: {needless}");
     Ok(())
 }
