@@ -70,6 +70,8 @@ pub async fn run_host(
     stop: &mut StopSignals,
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
+    // Before the fast lane's threads start, since an event's way to a write leads through them and this one.
+    crate::sandbox::priority::be_prompt();
     scan(&options.plugins)?;
     options.recording.prepare()?;
     let _traces = Exporter::from_environment()?;

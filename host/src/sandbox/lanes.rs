@@ -18,13 +18,10 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmtime::Engine;
 
 use super::ticker::Ticker;
-use super::turn;
+use super::{priority, turn};
 use crate::capability::Limits;
 
 const FIRST_SLICE: Duration = Duration::from_millis(5);
-/// The slow lane's niceness, at which it gets a tenth of a contended core.
-#[cfg(target_os = "linux")]
-const SLOW_NICENESS: i32 = 10;
 const MOST_THREADS: usize = 8;
 
 /// Why a call was ended from outside.
@@ -79,7 +76,7 @@ impl Lanes {
             builder
         };
         let fast = lane("fast-guests").build()?;
-        let slow = lane("slow-guests").on_thread_start(lower_priority).build()?;
+        let slow = lane("slow-guests").on_thread_start(priority::give_way).build()?;
         let ticker = Arc::new(Ticker::start(engine.clone())?);
         Ok(Self { fast: fast.handle().clone(), slow: slow.handle().clone(), runtimes: vec![fast, slow], ticker })
     }
@@ -152,28 +149,4 @@ impl<T> Metered<T> {
             () = tokio::time::sleep_until(self.deadline.into()) => Err(Interruption::Timeout),
         }
     }
-}
-
-/// Lowers the calling thread's priority. Elsewhere than on Linux, that would be the whole process's.
-#[cfg(not(target_os = "linux"))]
-fn lower_priority() {}
-
-/// Lowers the calling thread's priority, and lets any other thread that wakes have its core at once.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn lower_priority() {
-    let Ok(niceness) = rustix::process::nice(SLOW_NICENESS) else { return };
-    let attributes = libc::sched_attr {
-        size: size_of::<libc::sched_attr>() as u32,
-        sched_policy: libc::SCHED_BATCH as u32,
-        sched_flags: 0,
-        sched_nice: niceness,
-        sched_priority: 0,
-        // From Linux 6.12, a thread with a shorter slice preempts one with a longer. Older kernels ignore this.
-        sched_runtime: 20_000_000,
-        sched_deadline: 0,
-        sched_period: 0,
-    };
-    // SAFETY: The kernel only reads the attributes, which state their own size.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }

@@ -11,6 +11,7 @@ mod imports;
 mod lanes;
 mod memory;
 mod output;
+pub mod priority;
 mod state;
 mod ticker;
 mod turn;
