@@ -142,6 +142,11 @@ impl OwnWrites {
         unmet.take_while(|(key, _)| within(key)).map(|(key, expectation)| (key.clone(), expectation.clone())).collect()
     }
 
+    /// The objects of all writes that the cache has not shown.
+    pub fn unseen(&self) -> impl Iterator<Item = &Key> {
+        self.0.values().flat_map(|ledger| ledger.unmet.keys())
+    }
+
     /// An event for the object has been applied.
     pub fn observed(&mut self, key: &Key, cache: &Snapshot) {
         for ledger in self.0.values_mut() {

@@ -293,7 +293,9 @@ impl Store {
             let before = std::mem::replace(snapshot, Snapshot { objects, version, listed: Some(began) });
             let cause = if before.listed.is_some() { Cause::Relist } else { Cause::Initial };
             let vanished = before.objects.keys().filter(|key| !snapshot.objects.contains_key(*key));
-            for key in vanished.chain(snapshot.objects.keys()) {
+            // One that was created and deleted while no event came is in neither list, yet its writer counts on it.
+            let in_neither = |key: &&Key| !before.objects.contains_key(*key) && !snapshot.objects.contains_key(*key);
+            for key in vanished.chain(own_writes.unseen().filter(in_neither)).chain(snapshot.objects.keys()) {
                 let (old, new) = (before.objects.get(key).map(|it| &**it), snapshot.objects.get(key).map(|it| &**it));
                 audience.tell(&Change { key, old, new, cause }, &self.source.shape);
             }

@@ -330,6 +330,25 @@ async fn an_enqueued_key_that_gave_up_runs_again_when_what_it_read_changes() {
 }
 
 #[tokio::test]
+async fn a_child_that_is_created_and_deleted_between_two_lists_wakes_its_writer() {
+    let (mut server, key) = (Server(vec![Objects::new()]), Key::new(None, "owner"));
+    let spec = ControllerSpec { keys: vec![key.clone()], ..ControllerSpec::new("owners".into()) };
+    let controller = Controller::start("model".into(), spec, unused_cluster().await, Arc::new(Unreviewed));
+    let mut watch = watch(&controller, 0, WatchSpec::new("all".into(), Kind::new("v1", "Thing")), &server);
+    controller.schedule.begin();
+    let job = controller.schedule.next(Instant::now()).unwrap();
+    let run = Run::new(controller.clone(), job.key, job.trigger, Default::default());
+    let pending = run.will_write(&resource(), &Key::new(None, "a"), std::slice::from_ref(&controller));
+    let created = server.edit("a", |object| *object = Some(json!({"metadata": {"name": "a", "uid": "u"}})));
+    pending.answered(&Written::from_reply(&created.unwrap().to_string(), None).unwrap(), Intent::Changed);
+    controller.schedule.finish(&key, &Outcome::Done, Instant::now());
+
+    server.edit("a", |object| *object = None);
+    watch.relist(&server);
+    assert_eq!(controller.schedule.next(Instant::now()).map(|job| job.key), Some(key));
+}
+
+#[tokio::test]
 async fn a_deleted_primary_runs_once_more_and_is_then_forgotten() {
     let mut server = Server(vec![Objects::new()]);
     server.disturb(&mut Rng::with_seed(0));

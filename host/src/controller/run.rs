@@ -245,8 +245,8 @@ impl PendingWrite<'_> {
             let selected = written.object.filter(|object| store.source.selects(object));
             let after =
                 selected.and_then(|object| Object::parse(object, &store.source.shape).ok()).map(|(_, after)| after);
-            if !self.named {
-                // The name is known only now, and the object may have changed already.
+            if !self.named || before.is_none() {
+                // The name may be known only now, and a relist shows no trace of a new object that is gone again.
                 let held = store.get(&written.key, || run.depend_on_object(feed, &written.key));
                 if store.version() > written.version && held.as_deref() != after.as_ref() {
                     let trigger = Trigger::Change { kind: feed.kind.clone(), object: Some(written.key.clone()) };
