@@ -1,0 +1,49 @@
+//! Many custom resources that each get a child and a status, then a restart, then churn.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::contender::{Contender, Running};
+use crate::samples::Metric;
+use crate::stage::Stage;
+use crate::{Bench, churn};
+
+pub const CONTROLLER: &str = "greeting";
+
+pub async fn run(bench: &Bench) -> Result<()> {
+    let (controllers, count) = ([CONTROLLER.to_owned()], bench.sizes.converge_widgets);
+    let mut stage = Stage::start(&controllers).await?;
+    stage.create_widgets(CONTROLLER, count).await?;
+    stage.plane.back_up_etcd().await?;
+
+    for contender in bench.lineup(&Contender::IN_ONE_PROCESS) {
+        let record = |metric, value| bench.samples.add(metric, contender, value);
+        stage.plane.restore_etcd().await?;
+        stage.warm_up(&controllers).await?;
+        let converged = async || stage.check(&controllers, count).await;
+
+        let writes_before = stage.writes().await?;
+        let running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
+        let began = Instant::now() - running.ready_after;
+        let (ended, usage) = running.finish(converged).await?;
+        let writes = stage.writes().await?;
+        record(Metric::ConvergeCpuMicroseconds, usage.cpu.as_secs_f64() * 1e6 / count as f64);
+        record(Metric::ConvergeSeconds, (ended - began).as_secs_f64());
+        record(Metric::ConvergeMb, usage.peak / 1e6);
+        record(Metric::Writes, (writes - writes_before) / count as f64);
+        record(Metric::Reconciles, running.reconciles().await? / count as f64);
+        drop(running);
+
+        let running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
+        let all_ran = async || {
+            ensure!(running.reconciles().await? >= count as f64, "some keys have not run");
+            Ok(())
+        };
+        running.finish(all_ran).await?;
+        record(Metric::RestartWrites, stage.writes().await? - writes);
+
+        churn::run(bench, &stage, &running).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The figures that are reported, and Bulkhead's targets for them.
+
+use serde::Serialize;
+
+use crate::contender::Contender::{self, Bulkhead, ControllerRuntime, ControllerRuntimeApart, Kube};
+use crate::samples::Metric::{self, *};
+use crate::samples::{Samples, Spread};
+
+/// A name, Bulkhead's metric, what that is divided by, and the most that the result should be.
+type Target = (&'static str, Metric, Option<(Metric, Contender)>, f64);
+
+const fn against(name: &'static str, metric: Metric, peer: Contender, most: f64) -> Target {
+    (name, metric, Some((metric, peer)), most)
+}
+
+const TARGETS: [Target; 16] = [
+    against("settled memory ÷ five processes", SettledMb, ControllerRuntimeApart, 0.10),
+    against("settled memory", SettledMb, ControllerRuntime, 0.40),
+    against("peak memory, warm start", StartPeakMb, ControllerRuntime, 0.50),
+    against("peak memory, through a relist", RelistPeakMb, ControllerRuntime, 0.50),
+    against("start to ready", ReadySeconds, ControllerRuntime, 1.0),
+    against("CPU per converged object", ConvergeCpuMicroseconds, ControllerRuntime, 0.50),
+    against("CPU per converged object ÷ kube-rs", ConvergeCpuMicroseconds, Kube, 1.25),
+    against("writes per converged object", Writes, ControllerRuntime, 1.0),
+    against("reconciles per converged object", Reconciles, ControllerRuntime, 1.0),
+    against("edit to write, p50", ChurnP50Milliseconds, ControllerRuntime, 1.0),
+    against("edit to write, p99", ChurnP99Milliseconds, ControllerRuntime, 1.0),
+    ("CPU per object, many ÷ few", ManyCpuMicroseconds, Some((FewCpuMicroseconds, Bulkhead)), 1.0),
+    ("memory per object, many ÷ few", ManyBytes, Some((FewBytes, Bulkhead)), 1.0),
+    ("writes on a restart", RestartWrites, None, 0.0),
+    ("one more idle plugin, MB", FurtherPluginMb, None, 0.5),
+    ("one more object's metadata, bytes", FurtherMetadataBytes, None, 700.0),
+];
+
+pub const MEASUREMENTS: [(&str, Metric); 23] = [
+    ("fleet: settled resident memory, MB", SettledMb),
+    ("fleet: of that, backed by no file, MB", SettledAnonymousMb),
+    ("fleet: peak at a warm start, MB", StartPeakMb),
+    ("fleet: peak through a relist, MB", RelistPeakMb),
+    ("fleet: start to ready, s", ReadySeconds),
+    ("converge: CPU per object, µs", ConvergeCpuMicroseconds),
+    ("converge: wall time, s", ConvergeSeconds),
+    ("converge: peak memory, MB", ConvergeMb),
+    ("converge: writes per object", Writes),
+    ("converge: reconciles per object", Reconciles),
+    ("converge: writes on a restart", RestartWrites),
+    ("churn: edit to write, p50, ms", ChurnP50Milliseconds),
+    ("churn: edit to write, p99, ms", ChurnP99Milliseconds),
+    ("churn: CPU per edit, µs", ChurnCpuMicroseconds),
+    ("density: one controller, MB", OnePluginMb),
+    ("density: ten, MB", TenPluginsMb),
+    ("density: all, MB", MostPluginsMb),
+    ("density: each one past ten, MB", FurtherPluginMb),
+    ("growth: CPU per object of few, µs", FewCpuMicroseconds),
+    ("growth: CPU per object of many, µs", ManyCpuMicroseconds),
+    ("growth: memory per object of few, bytes", FewBytes),
+    ("growth: memory per object of many, bytes", ManyBytes),
+    ("growth: one more object's metadata, bytes", FurtherMetadataBytes),
+];
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Figure {
+    pub name: &'static str,
+    pub is_ratio: bool,
+    /// A ratio is taken within each round.
+    rounds: Vec<f64>,
+    #[serde(flatten)]
+    pub spread: Spread,
+    pub target: f64,
+    /// By the median.
+    pub met: bool,
+}
+
+/// Those that have been measured.
+pub fn figures(samples: &Samples) -> Vec<Figure> {
+    let figure = |(name, metric, divisor, target): Target| {
+        let mut rounds = samples.of(metric, Bulkhead);
+        if let Some((metric, contender)) = divisor {
+            rounds = rounds.iter().zip(samples.of(metric, contender)).map(|(ours, theirs)| ours / theirs).collect();
+        }
+        let spread = Spread::of(rounds.clone())?;
+        Some(Figure { name, is_ratio: divisor.is_some(), rounds, spread, target, met: spread.median <= target })
+    };
+    TARGETS.into_iter().filter_map(figure).collect()
+}

@@ -1,0 +1,42 @@
+//! What an object costs Bulkhead among few and among ten times as many, beyond what the host costs with none.
+
+use anyhow::{Result, ensure};
+
+use crate::Bench;
+use crate::contender::{Contender, Running, Usage};
+use crate::converge::CONTROLLER;
+use crate::density::SETTLE;
+use crate::samples::Metric;
+use crate::stage::Stage;
+
+pub async fn run(bench: &Bench) -> Result<()> {
+    let [few, many] = bench.sizes.growth;
+    let record = |metric, value| bench.samples.add(metric, Contender::Bulkhead, value);
+    let (empty, _) = measure(bench, 0).await?;
+    let mut census_bytes = Vec::new();
+    for (count, cpu, memory) in
+        [(few, Metric::FewCpuMicroseconds, Metric::FewBytes), (many, Metric::ManyCpuMicroseconds, Metric::ManyBytes)]
+    {
+        let (usage, census) = measure(bench, count).await?;
+        record(cpu, (usage.cpu - empty.cpu).as_secs_f64() * 1e6 / count as f64);
+        record(memory, (usage.resident - empty.resident) / count as f64);
+        census_bytes.push(census.resident);
+    }
+    record(Metric::FurtherMetadataBytes, (census_bytes[1] - census_bytes[0]) / (many - few) as f64);
+    Ok(())
+}
+
+/// A host that has converged this many Widgets, and one that only watches the metadata of their children.
+async fn measure(bench: &Bench, count: usize) -> Result<(Usage, Usage)> {
+    let controllers = [CONTROLLER.to_owned()];
+    let stage = Stage::start(&controllers).await?;
+    stage.create_widgets(CONTROLLER, count).await?;
+    let running = Running::start(Contender::Bulkhead, &controllers, &bench.programs, &stage).await?;
+    let (_, converged) = running.finish(async || stage.check(&controllers, count).await).await?;
+    let census = Running::start(Contender::Bulkhead, &["census".into()], &bench.programs, &stage).await?;
+    tokio::time::sleep(SETTLE).await;
+
+    let usages = (Usage { cpu: converged.cpu, ..running.usage()? }, census.usage()?);
+    ensure!(census.metric("bulkhead_cache_objects").await? >= count as f64, "the metadata watch lacks objects");
+    Ok(usages)
+}

@@ -1,0 +1,135 @@
+//! Runs the same controllers in Bulkhead and in its peers, and compares what they cost. `docs/performance.md` has the
+//! method.
+
+mod churn;
+mod contender;
+mod content;
+mod converge;
+mod density;
+mod figures;
+mod fleet;
+mod growth;
+mod plot;
+mod report;
+mod samples;
+mod stage;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::contender::{Contender, Programs};
+use crate::samples::Samples;
+
+#[derive(Parser)]
+struct Options {
+    /// A fifth of the objects, and one round
+    #[arg(long)]
+    quick: bool,
+    /// How often to run each workload [default: 3, or 1 if quick]
+    #[arg(long)]
+    rounds: Option<usize>,
+    /// Run only these workloads
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Workload>,
+    /// Measure Bulkhead alone
+    #[arg(long)]
+    no_peers: bool,
+    /// Measure another build of the host
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_bulkhead"))]
+    host: PathBuf,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Workload {
+    Fleet,
+    Density,
+    /// With churn, which needs converged objects
+    Converge,
+    Growth,
+}
+
+/// How large the workloads are.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Sizes {
+    rounds: usize,
+    /// Half Secrets, half ConfigMaps.
+    fleet_sources: usize,
+    fleet_widgets_each: usize,
+    settle_seconds: u64,
+    converge_widgets: usize,
+    churn_per_second: u32,
+    churn_seconds: u32,
+    density: [usize; 3],
+    growth: [usize; 2],
+}
+
+/// What every workload needs.
+struct Bench {
+    sizes: Sizes,
+    programs: Programs,
+    samples: Samples,
+    peers: bool,
+    round: usize,
+}
+
+impl Bench {
+    /// Each round starts with another, so that none always meets the freshest server.
+    fn lineup(&self, contenders: &[Contender]) -> Vec<Contender> {
+        let mut lineup = contenders.to_vec();
+        lineup.rotate_left(self.round % contenders.len());
+        lineup.retain(|contender| self.peers || *contender == Contender::Bulkhead);
+        lineup
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    bulkhead::oci::install_tls_provider();
+    let pick = |full, quick| if options.quick { quick } else { full };
+    let sizes = Sizes {
+        rounds: options.rounds.unwrap_or(pick(3, 1)),
+        fleet_sources: pick(10_000, 2_000),
+        fleet_widgets_each: 100,
+        // Go collects garbage at least every two minutes, and then needs a moment to give the pages back.
+        settle_seconds: pick(150, 15) as u64,
+        converge_widgets: pick(10_000, 2_000),
+        churn_per_second: 100,
+        churn_seconds: pick(15, 5) as u32,
+        density: [1, 10, pick(100, 20)],
+        growth: [pick(2_000, 400), pick(20_000, 4_000)],
+    };
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("");
+    let programs = Programs::in_target(&target, options.host)?;
+    let mut bench = Bench { sizes, programs, samples: Samples::default(), peers: !options.no_peers, round: 0 };
+    let wanted = |workload| options.only.is_empty() || options.only.contains(&workload);
+
+    for round in 0..bench.sizes.rounds {
+        bench.round = round;
+        eprintln!("round {} of {}", round + 1, bench.sizes.rounds);
+        let fleet = if wanted(Workload::Fleet) { Some(fleet::start(&bench).await?) } else { None };
+        let settled = tokio::time::sleep(Duration::from_secs(bench.sizes.settle_seconds));
+        // Only memory is measured here, so it can fill the fleet's wait.
+        if wanted(Workload::Density) {
+            density::run(&bench).await?;
+        }
+        if let Some(fleet) = fleet {
+            settled.await;
+            fleet.finish(&bench).await?;
+        }
+        if wanted(Workload::Converge) {
+            converge::run(&bench).await?;
+        }
+        if wanted(Workload::Growth) {
+            growth::run(&bench).await?;
+        }
+    }
+    report::write(&bench, &target.join("bench"))
+}
