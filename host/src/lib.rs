@@ -10,6 +10,7 @@ pub mod controller;
 pub mod dev;
 pub mod observe;
 pub mod oci;
+mod pages;
 pub mod plugin;
 pub mod sandbox;
 pub mod scaffold;

@@ -42,8 +42,6 @@ pub use wait::{eventually, within};
 
 /// A client for plain HTTP on loopback.
 pub fn http_client() -> reqwest::Client {
-    // reqwest wants a TLS provider even so. Only the first call installs it.
-    #[allow(deprecated, reason = "ring is the provider that is built, and no TLS is spoken")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    bulkhead::oci::install_tls_provider();
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("an HTTP client")
 }

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Call, Scope};
 use crate::cluster::{
-    Content, Error, ErrorKind, FieldSelector, Key, Kind, LabelSelector, Object, Page, Resource, Shape, Target, Verb,
+    Content, Error, ErrorKind, FieldSelector, Key, Kind, LabelSelector, Object, Page, Parts, Resource, Shape, Target,
+    Verb,
 };
 
 /// The contract's `request`.
@@ -61,9 +62,15 @@ impl Options {
     }
 
     /// An object from the server, as the plugin is to see it.
-    pub(super) fn present(&self, object: &str, resource: &Resource, metadata_only: bool) -> Result<String, Error> {
+    pub(super) fn present(
+        &self,
+        object: &Parts<'_>,
+        resource: &Resource,
+        metadata_only: bool,
+    ) -> Result<String, Error> {
+        object.key()?;
         let content = if metadata_only { Content::Metadata } else { Content::Whole };
-        Ok(Object::parse(object, &Shape { content, managed_fields: self.managed_fields })?.1.to_json(&resource.kind))
+        Ok(Object::cut(object, &Shape { content, managed_fields: self.managed_fields }).to_json(&resource.kind))
     }
 }
 
@@ -86,7 +93,7 @@ impl Call for Get {
         run.will_get(&resource, &key);
         match plugin.permit.send(request, &target).await {
             Ok(reply) if options.addresses_object() => {
-                options.present(&reply.body, &resource, options.metadata_only).map(Some)
+                options.present(&Parts::parse(&reply.body)?, &resource, options.metadata_only).map(Some)
             }
             Ok(reply) => Ok(Some(reply.body)),
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),

@@ -10,7 +10,7 @@ use super::grant::Action;
 use super::{Grant, Limits, Rate, Rule};
 use crate::cluster::lease::WriteGate;
 use crate::cluster::{
-    Backoff, Caller, Cluster, Error, ErrorKind, Kind, Reply, Request, Resource, Source, Target, Verb,
+    Backoff, Caller, Client, Cluster, Error, ErrorKind, Kind, Reply, Request, Resource, Source, Target, Verb,
 };
 use crate::controller::Access;
 use crate::observe::metrics::METRICS;
@@ -26,6 +26,8 @@ pub struct Permit {
     pub writes: Arc<WriteGate>,
     /// The server is to store none of its writes.
     pub dry_run: bool,
+    /// For its own requests.
+    client: Client,
     caller: Arc<Caller>,
     rate: Rate,
     longest_reply: usize,
@@ -39,6 +41,7 @@ impl Permit {
         caller: Caller,
         limits: &Limits,
         cluster: Arc<Cluster>,
+        client: Client,
         writes: Arc<WriteGate>,
     ) -> Self {
         let rate = Rate::new(limits.requests_per_second, Duration::from_secs(1));
@@ -46,6 +49,7 @@ impl Permit {
             plugin,
             grant,
             cluster,
+            client,
             writes,
             dry_run: false,
             caller: Arc::new(caller),
@@ -140,7 +144,7 @@ impl Permit {
         let error = loop {
             self.wait_turn().await;
             METRICS.plugin_requests.with_label_values(&[&*self.plugin, request.verb().as_str()]).inc();
-            let error = match self.cluster.client.send(request.clone()).await {
+            let error = match self.client.send(request.clone()).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::client::Options;
 use super::payload::{Payload, delete_options, json_patch};
 use super::{Call, Permit, Scope, preview};
-use crate::cluster::{Error, Key, Object, Request, Resource, Target, Verb, Written};
+use crate::cluster::{Error, Key, Object, Parts, Request, Resource, Target, Verb, Written};
 use crate::controller::Intent;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -92,8 +92,10 @@ impl Call for Write {
             preview::show(&self, permit, &target, &key, &reply, log).await;
         }
         let deleted = (method == Method::Delete).then_some(&key);
+        // One that cannot be read is then one with no name.
+        let parts = Parts::parse(&reply.body).unwrap_or_default();
         if let Some(pending) = pending.filter(|_| options.addresses_object())
-            && let Some(written) = Written::from_reply(&reply.body, deleted)
+            && let Some(written) = Written::from_reply(&reply.body, &parts, deleted)
         {
             let required = version.map_or(0, |version| Object::version_number(&version));
             let intent = match method {
@@ -106,7 +108,7 @@ impl Call for Write {
         }
         match method {
             Method::Delete => Ok(String::new()),
-            _ if options.addresses_object() => options.present(&reply.body, &resource, false),
+            _ if options.addresses_object() => options.present(&parts, &resource, false),
             _ => Ok(reply.body),
         }
     }

@@ -1,24 +1,12 @@
 //! `bulkhead check`: whether the host would load a folder's plugins, with no cluster.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 
-use super::loading::LoadOptions;
+use super::loading::FolderOptions;
 use super::print;
 use crate::observe::logging::one_line;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The folder of `.wasm` plugins and their settings files
-    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
-    plugins: PathBuf,
-
-    #[command(flatten)]
-    load: LoadOptions,
-}
-
-pub async fn execute(args: Args) -> Result<()> {
+pub async fn execute(args: FolderOptions) -> Result<()> {
     let plugins = args.load.load_all(&args.plugins).await?;
     // In a pipeline that is a wrong path, and passing would hide it.
     ensure!(!plugins.is_empty(), "{} holds no .wasm file and no settings file", args.plugins.display());

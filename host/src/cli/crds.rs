@@ -1,25 +1,14 @@
 //! `bulkhead crds`: the CRDs that a folder's plugins carry.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::loading::LoadOptions;
+use super::loading::FolderOptions;
 use super::print;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The folder of `.wasm` plugins and their settings files
-    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
-    plugins: PathBuf,
-
-    #[command(flatten)]
-    load: LoadOptions,
-}
-
 /// Prints nothing unless every plugin loads, since a partial list applied with pruning would delete data.
-pub async fn execute(args: Args) -> Result<()> {
+pub async fn execute(args: FolderOptions) -> Result<()> {
     let mut all = BTreeMap::new();
     for plugin in args.load.load_all(&args.plugins).await? {
         let plugin = plugin?;

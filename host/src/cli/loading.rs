@@ -27,6 +27,17 @@ pub struct LoadOptions {
     images: oci::Options,
 }
 
+/// All the flags of a command that only reads a folder.
+#[derive(clap::Args)]
+pub struct FolderOptions {
+    /// The folder of `.wasm` plugins and their settings files
+    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
+    pub plugins: PathBuf,
+
+    #[command(flatten)]
+    pub load: LoadOptions,
+}
+
 impl LoadOptions {
     pub fn with_cache_dir(cache_dir: Option<PathBuf>) -> Self {
         Self { cache_dir, ..Self::default() }

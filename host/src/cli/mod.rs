@@ -44,11 +44,11 @@ enum Command {
     /// Show a plugin's controllers, watches, permissions and settings
     Inspect(inspect::Args),
     /// Print the CRDs of the plugins in a folder, ready for `kubectl apply -f -`
-    Crds(crds::Args),
+    Crds(loading::FolderOptions),
     /// Print the least RBAC that the host and the plugins in a folder need, ready for `kubectl apply -f -`
     Rbac(rbac::Args),
     /// Load the plugins in a folder with no cluster, and fail if any is refused
-    Check(check::Args),
+    Check(loading::FolderOptions),
     /// Publish a plugin to an OCI registry
     Push(push::Args),
     /// Compile plugins ahead, for any CPU of this architecture

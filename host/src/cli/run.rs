@@ -14,6 +14,7 @@ use crate::cluster::lease::{ElectionOptions, Elector};
 use crate::cluster::{Client, Cluster, ConnectOptions};
 use crate::observe::server::{self, Observed};
 use crate::observe::traces::Exporter;
+use crate::pages;
 use crate::plugin::{Logins, RecordOptions, Services, Supervisor, scan};
 
 #[derive(clap::Args)]
@@ -98,7 +99,7 @@ pub async fn run_host(
         }
         tracing::info!("ready");
         ready()?;
-        give_back_memory().await;
+        pages::give_back(crate::sandbox::ticks).await;
         Ok(())
     };
     let result = tokio::select! {
@@ -112,17 +113,6 @@ pub async fn run_host(
         () = stop.next() => tracing::warn!("stopping at once"),
     }
     result
-}
-
-/// glibc keeps what a list or a burst of work once needed, unless it is asked not to. Never returns.
-async fn give_back_memory() {
-    loop {
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        #[allow(unsafe_code)]
-        // SAFETY: It takes no pointer, and only releases pages that the allocator holds free.
-        let _ = tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await;
-        tokio::time::sleep(Duration::from_secs(5)).await;
-    }
 }
 
 /// SIGTERM and SIGINT, from the moment that this exists.

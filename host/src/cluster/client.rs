@@ -4,6 +4,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -11,7 +12,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::Body;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-use parking_lot::RwLock;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -103,12 +104,12 @@ pub struct Reply {
 pub struct Client(Arc<Connection>);
 
 struct Connection {
-    kube: RwLock<kube::Client>,
-    /// To make the client anew, if its token is in a file.
-    rotating: Option<Config>,
-    default_namespace: String,
+    /// With the count of `refusals` when it was made.
+    kube: Mutex<(kube::Client, u64)>,
+    /// How often the server has refused a token from a file, to this client or to a like one.
+    refusals: Arc<AtomicU64>,
+    config: Config,
     server: String,
-    impersonates: bool,
     runtime: Handle,
     request_timeout: Duration,
     watch_timeout: Duration,
@@ -119,27 +120,45 @@ impl Client {
     pub async fn new(options: &ConnectOptions) -> anyhow::Result<Self> {
         let mut config = options.config().await?;
         config.default_retry = false;
+        // Each request's own deadline covers that, with no timer for each write.
+        config.write_timeout = None;
         Ok(Self(Arc::new(Connection {
+            kube: Mutex::new((connect(&config)?, 0)),
+            refusals: Arc::default(),
             server: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
-            impersonates: config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some(),
-            rotating: config.auth_info.token_file.is_some().then(|| config.clone()),
-            default_namespace: config.default_namespace.clone(),
-            kube: RwLock::new(
-                config.try_into().map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?,
-            ),
+            config,
             runtime: Handle::current(),
             request_timeout: Duration::from_secs(options.request_timeout),
             watch_timeout: Duration::from_secs(options.watch_timeout),
         })))
     }
 
+    /// The client for requests that come from another runtime, which spares them the way to this one and back.
+    pub fn near(&self, runtime: &Handle) -> anyhow::Result<Self> {
+        let Connection { config, refusals, server, .. } = &*self.0;
+        // Each further client would run the command that gives the credentials, which can take seconds.
+        if config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some() {
+            return Ok(self.clone());
+        }
+        let _within = runtime.enter();
+        Ok(Self(Arc::new(Connection {
+            kube: Mutex::new((connect(config)?, 0)),
+            refusals: refusals.clone(),
+            server: server.clone(),
+            config: config.clone(),
+            runtime: runtime.clone(),
+            ..*self.0
+        })))
+    }
+
     /// Whether the kubeconfig has an `as` or `as-groups`, which kube adds to every request.
     pub fn impersonates(&self) -> bool {
-        self.0.impersonates
+        let user = &self.0.config.auth_info;
+        user.impersonate.is_some() || user.impersonate_groups.is_some()
     }
 
     pub fn default_namespace(&self) -> &str {
-        &self.0.default_namespace
+        &self.0.config.default_namespace
     }
 
     pub fn runtime(&self) -> &Handle {
@@ -174,8 +193,7 @@ impl Client {
     pub(super) async fn open(&self, request: &Request) -> Result<(u16, Body), Error> {
         // As late as can be, since the process may have been stopped for any time since the request was made.
         request.gate.iter().try_for_each(|gate| gate.check())?;
-        let kube = self.0.kube.read().clone();
-        let response = kube.send(to_http(request)?).await;
+        let response = self.kube().send(to_http(request)?).await;
         let code = response.as_ref().map(http::Response::status).ok();
         let code_label = code.as_ref().map_or("<error>", http::StatusCode::as_str);
         METRICS.requests.with_label_values(&[code_label, request.verb.method().as_str(), &self.0.server]).inc();
@@ -184,19 +202,23 @@ impl Client {
         if head.status.is_success() {
             return Ok((head.status.as_u16(), body));
         }
-        if head.status == http::StatusCode::UNAUTHORIZED {
-            self.reread_token();
+        if head.status == http::StatusCode::UNAUTHORIZED && self.0.config.auth_info.token_file.is_some() {
+            self.0.refusals.fetch_add(1, Ordering::Relaxed);
         }
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = read(body, request).await.unwrap_or_default();
         Err(Error::from_status(Some(head.status.as_u16()), retry_after, &body, request.asked))
     }
 
-    /// kube reads a token file only once a minute, however often the token is refused.
-    fn reread_token(&self) {
-        if let Some(fresh) = self.0.rotating.clone().and_then(|config| config.try_into().ok()) {
-            *self.0.kube.write() = fresh;
+    /// Made anew after a refusal: kube reads a token file only once a minute, however often the token is refused.
+    fn kube(&self) -> kube::Client {
+        let (mut kube, refusals) = (self.0.kube.lock(), self.0.refusals.load(Ordering::Relaxed));
+        if kube.1 != refusals
+            && let Ok(fresh) = connect(&self.0.config)
+        {
+            *kube = (fresh, refusals);
         }
+        kube.0.clone()
     }
 
     fn transport_error(&self, error: &kube::Error, request: &Request) -> Error {
@@ -211,6 +233,10 @@ impl Client {
         let kind = if unsent { ErrorKind::Unavailable } else { lost_kind(request) };
         Error::new(kind, format_args!("no answer from the API server at {}: {cause}", self.0.server))
     }
+}
+
+fn connect(config: &Config) -> anyhow::Result<kube::Client> {
+    config.clone().try_into().map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))
 }
 
 /// What it means that a request, once sent, got no whole answer.

@@ -24,6 +24,10 @@ impl<'a> Members<'a> {
         if is_object(json) { Self::parse(json).unwrap_or_default() } else { Self::default() }
     }
 
+    pub(super) fn push(&mut self, name: Cow<'a, str>, json: &'a str) {
+        self.0.push((name, json));
+    }
+
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.iter().find_map(|(member, value)| (member == name).then_some(value))
     }
@@ -49,7 +53,7 @@ impl<'a> IntoIterator for Members<'a> {
 
 /// A string that borrows from the JSON unless it has escapes.
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

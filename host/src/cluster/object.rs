@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::json::{self, Members, ObjectWriter};
-use super::{Content, Error, FieldPath, Key, Kind, Labels, Shape};
+use super::packed::Packed;
+use super::{Content, FieldPath, Kind, Labels, Parts, Shape};
 
 /// kubectl keeps a copy of the whole object here, a Secret's data included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -17,21 +18,25 @@ pub struct Object {
     /// The resource version, or 0 if the server's is no number. Only then is it also in `metadata`.
     version: u64,
     metadata: Box<str>,
-    content: Box<str>,
+    content: Packed,
 }
 
 impl Object {
-    pub fn parse(json: &str, shape: &Shape) -> Result<(Key, Self), Error> {
-        Self::from_members(&Members::of(json), shape)
+    pub fn cut(parts: &Parts<'_>, shape: &Shape) -> Self {
+        let (version, content) = (parts.version(), cut_content(&parts.content, shape));
+        let metadata = cut_metadata(&parts.metadata, shape, version).as_str().into();
+        Self { version, metadata, content: Packed::Plain(content.as_str().into()) }
     }
 
-    pub fn from_members(object: &Members<'_>, shape: &Shape) -> Result<(Key, Self), Error> {
-        let metadata = Members::of(object.get("metadata").unwrap_or_default());
-        let name = metadata.text("name").ok_or_else(|| Error::unreadable("an object"))?;
-        let key = Key::new(metadata.text("namespace").as_deref(), &name);
-        let version = metadata.text("resourceVersion").map_or(0, |version| Self::version_number(&version));
-        let metadata = cut_metadata(&metadata, shape, version).as_str().into();
-        Ok((key, Self { version, metadata, content: cut_content(object, shape).as_str().into() }))
+    #[cfg(test)]
+    pub fn parse(json: &str, shape: &Shape) -> Result<(super::Key, Self), super::Error> {
+        let parts = Parts::parse(json)?;
+        Ok((parts.key()?, Self::cut(&parts, shape)))
+    }
+
+    /// The same object in less memory, and a little slower to read.
+    pub(super) fn compress(self) -> Self {
+        Self { content: self.content.compress(), ..self }
     }
 
     /// Resource versions can be compared where they are numbers, as they are in any server backed by etcd.
@@ -51,6 +56,12 @@ impl Object {
         self.metadata().text("uid").unwrap_or_default()
     }
 
+    pub fn owner_references(&self) -> impl Iterator<Item = Members<'_>> {
+        // Each controller that owns the kind asks this of every object, and most have none.
+        let references = self.metadata.contains("ownerReferences").then(|| self.metadata().get("ownerReferences"));
+        references.flatten().and_then(json::items).into_iter().flatten().map(Members::of)
+    }
+
     pub fn labels(&self) -> Labels<'_> {
         Labels::of(&self.metadata())
     }
@@ -63,17 +74,17 @@ impl Object {
     /// The strings, numbers and booleans at a path.
     pub fn values(&self, path: &FieldPath) -> Vec<String> {
         let (json, path) = match path.split_first() {
-            Some((first, rest)) if first == "metadata" => (&*self.metadata, rest),
-            _ => (&*self.content, &path[..]),
+            Some((first, rest)) if first == "metadata" => (Cow::from(&*self.metadata), rest),
+            _ => (self.content.text(), &path[..]),
         };
         let mut values = Vec::new();
-        json::visit(json, path, &mut |found| values.extend(json::scalar(found).map(Cow::into_owned)));
+        json::visit(&json, path, &mut |found| values.extend(json::scalar(found).map(Cow::into_owned)));
         values
     }
 
     /// The bytes that it takes in memory.
     pub fn stored_size(&self) -> usize {
-        self.metadata.len() + self.content.len()
+        self.metadata.len() + self.content.stored_size()
     }
 
     /// The object as a plugin sees it.
@@ -83,11 +94,12 @@ impl Object {
         if self.version != 0 {
             metadata.member("resourceVersion", &format!("\"{}\"", self.version));
         }
-        let mut object = ObjectWriter::with_capacity(self.metadata.len() + self.content.len() + 192);
+        let content = self.content.text();
+        let mut object = ObjectWriter::with_capacity(self.metadata.len() + content.len() + 192);
         object.member("apiVersion", &json::quote(&kind.api_version));
         object.member("kind", &json::quote(&kind.kind));
         object.member("metadata", &metadata.finish());
-        object.splice(&self.content);
+        object.splice(&content);
         object.finish()
     }
 }
@@ -122,13 +134,13 @@ fn without_last_applied(annotations: &str) -> Cow<'_, str> {
     kept.finish().into()
 }
 
-fn cut_content(object: &Members<'_>, shape: &Shape) -> String {
-    let content = || object.iter().filter(|(field, _)| !matches!(*field, "apiVersion" | "kind" | "metadata"));
-    let mut kept = ObjectWriter::with_capacity(0);
+fn cut_content(content: &Members<'_>, shape: &Shape) -> String {
+    let mut kept = ObjectWriter::with_capacity(512);
     match &shape.content {
         Content::Metadata => {}
-        Content::Whole => content().for_each(|(field, value)| kept.member(field, value)),
-        Content::Fields(tree) => content()
+        Content::Whole => content.iter().for_each(|(field, value)| kept.member(field, value)),
+        Content::Fields(tree) => content
+            .iter()
             .filter_map(|(field, value)| Some((field, tree.child(field)?.project(value)?)))
             .for_each(|(field, value)| kept.member(field, &value)),
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::json::Members;
 use super::store::Snapshot;
-use super::{Key, Object};
+use super::{Key, Parts};
 
 /// How long to expect an object to leave, in case the cache had not even seen it arrive.
 const DEPARTURE_MEMORY: Duration = Duration::from_secs(60);
@@ -16,17 +16,16 @@ pub struct Written<'a> {
     pub key: Key,
     pub uid: String,
     pub version: u64,
-    /// The object as it is now, unless it is gone.
-    pub object: Option<&'a str>,
+    /// The object as it is now, whole and in parts, unless it is gone.
+    pub object: Option<(&'a str, &'a Parts<'a>)>,
 }
 
 impl<'a> Written<'a> {
     /// `deleted` names the object if the write was a delete, whose reply may be a mere `Status`.
-    pub fn from_reply(reply: &'a str, deleted: Option<&Key>) -> Option<Self> {
-        let members = Members::of(reply);
-        let metadata = Members::of(members.get("metadata")?);
-        let Some(name) = metadata.text("name") else {
-            let uid = Members::of(members.get("details")?).text("uid")?.into();
+    pub fn from_reply(reply: &'a str, parts: &'a Parts<'a>, deleted: Option<&Key>) -> Option<Self> {
+        let Parts { metadata, content } = parts;
+        let Ok(key) = parts.key() else {
+            let uid = Members::of(content.get("details")?).text("uid")?.into();
             return Some(Self { key: deleted?.clone(), uid, version: 0, object: None });
         };
         // The reply to the write that removes the last finalizer still shows the object, though it is gone.
@@ -37,12 +36,8 @@ impl<'a> Written<'a> {
                     && matches!(metadata.get("finalizers"), None | Some("[]" | "null"))
             }
         };
-        Some(Self {
-            key: Key::new(metadata.text("namespace").as_deref(), &name),
-            uid: metadata.text("uid").unwrap_or_default().into(),
-            version: metadata.text("resourceVersion").map_or(0, |version| Object::version_number(&version)),
-            object: (!gone).then_some(reply),
-        })
+        let uid = metadata.text("uid").unwrap_or_default().into();
+        Some(Self { key, uid, version: parts.version(), object: (!gone).then_some((reply, parts)) })
     }
 }
 

@@ -214,7 +214,7 @@ impl Store {
 impl Store {
     /// Makes `writer`'s later reads wait for this write.
     pub fn expect(&self, writer: &Arc<str>, written: &Written<'_>) {
-        let selected = written.object.is_some_and(|object| self.source.selects(object));
+        let selected = written.object.is_some_and(|(object, _)| self.source.selects(object));
         let Contents { snapshot, own_writes, .. } = &mut *self.contents.lock();
         own_writes.expect(writer, written, selected, snapshot);
     }
@@ -249,10 +249,10 @@ impl Store {
 impl Store {
     /// Applies a watch event. `object` is none for a deletion.
     pub fn apply(&self, key: Key, object: Option<Object>, version: u64) {
+        let new = object.map(|object| Arc::new(object.compress()));
         {
             let Contents { snapshot, own_writes, audience } = &mut *self.contents.lock();
             let key = snapshot.objects.get_key_value(&key).map_or(key.clone(), |(shared, _)| shared.clone());
-            let new = object.map(Arc::new);
             let old = match &new {
                 Some(new) => snapshot.objects.insert(key.clone(), new.clone()),
                 None => snapshot.objects.remove(&key),
@@ -279,10 +279,11 @@ impl Store {
 
     /// A listed object, shared with the cache's own if that is the same, so that a relist does not double the memory.
     pub fn share(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
-        match self.contents.lock().snapshot.objects.get_key_value(&key) {
-            Some((key, held)) if **held == object => (key.clone(), held.clone()),
-            Some((key, _)) => (key.clone(), Arc::new(object)),
-            None => (key, Arc::new(object)),
+        let held = self.contents.lock().snapshot.objects.get_key_value(&key).map(|(key, it)| (key.clone(), it.clone()));
+        match held {
+            Some((key, held)) if *held == object => (key, held),
+            Some((key, _)) => (key, Arc::new(object.compress())),
+            None => (key, Arc::new(object.compress())),
         }
     }
 

@@ -1,23 +1,26 @@
 //! Keeps one cache fed: a paged list, then a watch, for as long as the kind is served.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 use tokio::time::{sleep, timeout};
 
 use super::error::Asked;
 use super::json::Members;
 use super::{
-    Backoff, Client, Error, ErrorKind, FieldSelector, Key, LabelSelector, Object, Request, Store, Target, Verb,
+    Backoff, Client, Error, ErrorKind, FieldSelector, Key, LabelSelector, Object, Parts, Request, Store, Target, Verb,
 };
 use crate::observe::metrics::METRICS;
 
 /// A page is held whole while it is read, so its length follows the size of the objects.
 const PAGE_BYTES: usize = 1 << 20;
 const FIRST_PAGE_OBJECTS: usize = 100;
+/// After so many of a list, requests and other caches' events get the thread.
+const OBJECTS_PER_TURN: usize = 32;
 /// Well above the API server's own limit for an object.
 const LONGEST_EVENT: usize = 32 << 20;
 /// How long past the time that it was asked to end a watch may stay open before it counts as dead.
@@ -35,10 +38,9 @@ enum Phase {
 
 /// One page of a list.
 #[derive(Deserialize)]
-pub struct Page<'a> {
+pub struct Page<T> {
     metadata: PageMetadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<T>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,15 +51,15 @@ struct PageMetadata {
     next: String,
 }
 
-impl<'a> Page<'a> {
+impl<'a, T: Deserialize<'a>> Page<T> {
     pub fn parse(json: &'a str) -> Result<Self, Error> {
         // Were a `Status` or any other object taken for an empty list, everything would seem deleted.
         let is_list = |page: &Self| page.items.is_some() || !page.metadata.resource_version.is_empty();
         serde_json::from_str(json).ok().filter(is_list).ok_or_else(|| Error::unreadable("a list"))
     }
 
-    pub fn items(&self) -> impl Iterator<Item = &'a str> {
-        self.items.iter().flatten().map(|item| item.get())
+    pub fn items(&self) -> impl Iterator<Item = &T> {
+        self.items.iter().flatten()
     }
 
     /// The token of the next page.
@@ -71,7 +73,7 @@ struct Event<'a> {
     #[serde(rename = "type")]
     type_: &'a str,
     #[serde(borrow)]
-    object: Members<'a>,
+    object: Parts<'a>,
 }
 
 pub(super) struct Watcher<'a> {
@@ -156,26 +158,36 @@ impl<'a> Watcher<'a> {
     async fn list(&self) -> Result<String, Error> {
         METRICS.lists.with_label_values(&[self.store.source.resource.to_string()]).inc();
         let (began, mut objects) = (Instant::now(), Vec::new());
-        let (mut token, mut limit) = (None::<String>, FIRST_PAGE_OBJECTS);
+        let mut reply = self.client.send(self.page(FIRST_PAGE_OBJECTS, None)?).await?;
         loop {
-            let request = self.selected(Verb::List)?.query("limit", &limit.to_string());
-            let reply = self.client.send(request.query_if("continue", token.as_deref())).await?;
-            let page = Page::parse(&reply.body)?;
-            for item in page.items() {
-                let (key, object) = Object::parse(item, &self.store.source.shape)?;
-                self.check_scope(&key)?;
-                objects.push(self.store.share(key, object));
-            }
-            let Some(next) = page.next() else {
+            let page = Page::<Parts<'_>>::parse(&reply.body)?;
+            let Some(token) = page.next() else {
+                self.take_in(&page, &mut objects).await?;
                 let version = page.metadata.resource_version;
                 self.store.replace(BTreeMap::from_iter(objects), Object::version_number(&version), began);
                 return Ok(version);
             };
-            token = Some(next.into());
-            if let Some(each) = reply.body.len().checked_div(page.items().count()) {
-                limit = (PAGE_BYTES / each.max(1)).clamp(10, 2000);
+            let each = reply.body.len() / page.items().count().max(1);
+            // The server writes the next page while this one is taken in.
+            let next = self.client.send(self.page((PAGE_BYTES / each.max(1)).clamp(10, 1000), Some(token))?);
+            (reply, ()) = tokio::try_join!(next, self.take_in(&page, &mut objects))?;
+        }
+    }
+
+    fn page(&self, limit: usize, token: Option<&str>) -> Result<Request, Error> {
+        Ok(self.selected(Verb::List)?.query("limit", &limit.to_string()).query_if("continue", token))
+    }
+
+    async fn take_in(&self, page: &Page<Parts<'_>>, objects: &mut Vec<(Key, Arc<Object>)>) -> Result<(), Error> {
+        for item in page.items() {
+            let key = item.key()?;
+            self.check_scope(&key)?;
+            objects.push(self.store.share(key, Object::cut(item, &self.store.source.shape)));
+            if objects.len().is_multiple_of(OBJECTS_PER_TURN) {
+                tokio::task::yield_now().await;
             }
         }
+        Ok(())
     }
 
     /// A CRD can be made again with another scope between two requests, and the path for all namespaces serves both.
@@ -194,7 +206,7 @@ impl<'a> Watcher<'a> {
         let target = Target::collection(&source.resource, source.namespace.as_deref().or(Some("default")))?;
         let request = Request::new(Verb::List, &target)?.metadata_only(true).select(&LabelSelector::default(), &one)?;
         let reply = self.client.send(request.query("limit", "1")).await?;
-        let current = Object::version_number(&Page::parse(&reply.body)?.metadata.resource_version);
+        let current = Object::version_number(&Page::<IgnoredAny>::parse(&reply.body)?.metadata.resource_version);
         Ok(current != 0 && current < Object::version_number(version))
     }
 
@@ -242,22 +254,19 @@ impl<'a> Watcher<'a> {
             let status = Members::of(str::from_utf8(line).unwrap_or_default()).get("object").unwrap_or_default();
             return Err(Error::from_status(None, None, status, Asked::default()));
         }
-        let reached = || Members::of(event.object.get("metadata")?).text("resourceVersion").map(String::from);
         let unreadable = || Error::unreadable("an event");
+        let reached = event.object.resource_version().ok_or_else(unreadable)?;
         match event.type_ {
-            "BOOKMARK" => {
-                *version = reached().ok_or_else(unreadable)?;
-                self.store.advance(Object::version_number(version));
-            }
+            "BOOKMARK" => self.store.advance(event.object.version()),
             "ADDED" | "MODIFIED" | "DELETED" => {
-                let (key, object) = Object::from_members(&event.object, &self.store.source.shape)?;
+                let key = event.object.key()?;
                 self.check_scope(&key)?;
-                let number = object.version();
-                *version = if number == 0 { reached().ok_or_else(unreadable)? } else { number.to_string() };
-                self.store.apply(key, (event.type_ != "DELETED").then_some(object), number);
+                let object = (event.type_ != "DELETED").then(|| Object::cut(&event.object, &self.store.source.shape));
+                self.store.apply(key, object, event.object.version());
             }
             _ => return Err(unreadable()),
         }
+        version.replace_range(.., &reached);
         Ok(())
     }
 }

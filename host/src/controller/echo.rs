@@ -10,7 +10,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::dependencies::FeedId;
-use crate::cluster::Object;
 use crate::cluster::json::{self, Members};
 
 /// Deeper than any patch; an object may be deeper, and then its difference counts as unexplained.
@@ -25,10 +24,10 @@ pub(super) struct EventId {
 }
 
 impl EventId {
-    pub fn of(feed: FeedId, object: &Object) -> Option<Self> {
-        let mut uid = DefaultHasher::new();
-        object.uid().hash(&mut uid);
-        (object.version() != 0).then(|| Self { feed, version: object.version(), uid: uid.finish() })
+    pub fn new(feed: FeedId, uid: &str, version: u64) -> Option<Self> {
+        let mut hasher = DefaultHasher::new();
+        uid.hash(&mut hasher);
+        (version != 0).then(|| Self { feed, version, uid: hasher.finish() })
     }
 }
 

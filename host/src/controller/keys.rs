@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::KeySource;
-use crate::cluster::json::{self, Members};
+use crate::cluster::json::Members;
 use crate::cluster::{Key, Kind, Labels, Object};
 
 /// A watch's key sources, with what discovery says of them.
@@ -23,8 +23,7 @@ impl Naming {
                 KeySource::Object => keys.extend([key.clone()]),
                 KeySource::Owner { owner, controller_only } => {
                     let namespace = key.namespace().filter(|_| !self.cluster_scoped.contains(owner));
-                    let references = object.metadata().get("ownerReferences").and_then(json::items);
-                    let owners = references.into_iter().flatten().map(Members::of).filter(|reference| {
+                    let owners = object.owner_references().filter(|reference| {
                         is_of_kind(reference, owner)
                             && (!controller_only || reference.get("controller") == Some("true"))
                     });

@@ -17,7 +17,7 @@ use super::feed::Feed;
 use super::keys::Naming;
 use super::*;
 use crate::cluster::{
-    Client, ConnectOptions, Kind, LabelSelector, LabelTest, Object, Resource, Source, Subscription, Written,
+    Client, ConnectOptions, Kind, LabelSelector, LabelTest, Object, Parts, Resource, Source, Subscription, Written,
 };
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -198,7 +198,8 @@ async fn write(run: &Run, world: &RefCell<World>, name: &'static str, beliefs: &
         world.borrow_mut().server.edit(name, |object| object.iter_mut().for_each(|it| it["data"][field] = true.into()));
     pause().await;
     let Some(reply) = reply.map(|reply| reply.to_string()) else { return };
-    let written = Written::from_reply(&reply, None).unwrap();
+    let parts = Parts::parse(&reply).unwrap();
+    let written = Written::from_reply(&reply, &parts, None).unwrap();
     pending.answered(&written, Intent::Fields(&json!({"data": {field: true}}).to_string()));
     world.borrow_mut().written.insert(name, written.version as usize);
     beliefs.iter_mut().filter_map(|belief| belief.data.get_mut(name)).for_each(|data| data[field] = true.into());
@@ -340,7 +341,8 @@ async fn a_child_that_is_created_and_deleted_between_two_lists_wakes_its_writer(
     let run = Run::new(controller.clone(), job.key, job.trigger, Default::default());
     let pending = run.will_write(&resource(), &Key::new(None, "a"), std::slice::from_ref(&controller));
     let created = server.edit("a", |object| *object = Some(json!({"metadata": {"name": "a", "uid": "u"}})));
-    pending.answered(&Written::from_reply(&created.unwrap().to_string(), None).unwrap(), Intent::Changed);
+    let reply = created.unwrap().to_string();
+    pending.answered(&Written::from_reply(&reply, &Parts::parse(&reply).unwrap(), None).unwrap(), Intent::Changed);
     controller.schedule.finish(&key, &Outcome::Done, Instant::now());
 
     server.edit("a", |object| *object = None);

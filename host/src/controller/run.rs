@@ -87,6 +87,8 @@ impl Run {
             let selection =
                 Selection { namespace, index: index.map(|(index, value)| (&feed.spec.indexes[index].1, value)) };
             for (_, object) in store.select(selection, || self.depend(dependency)) {
+                // A long list must not keep the thread from other plugins.
+                tokio::task::coop::consume_budget().await;
                 if query.labels.is_empty() || query.labels.matches(&object.labels()) {
                     let json = object.to_json(&feed.spec.kind);
                     bytes += json.len();
@@ -242,30 +244,32 @@ impl PendingWrite<'_> {
         for Affected { feed, store, before } in &self.caches {
             store.expect(&run.controller.owner, written);
             let Some(feed) = feed else { continue };
-            let selected = written.object.filter(|object| store.source.selects(object));
-            let after =
-                selected.and_then(|object| Object::parse(object, &store.source.shape).ok()).map(|(_, after)| after);
+            let selected = written.object.filter(|(object, _)| store.source.selects(object));
+            let after = || selected.map(|(_, parts)| Object::cut(parts, &store.source.shape));
             if !self.named || before.is_none() {
                 // The name may be known only now, and a relist shows no trace of a new object that is gone again.
                 let held = store.get(&written.key, || run.depend_on_object(feed, &written.key));
-                if store.version() > written.version && held.as_deref() != after.as_ref() {
+                if store.version() > written.version && held.as_deref() != after().as_ref() {
                     let trigger = Trigger::Change { kind: feed.kind.clone(), object: Some(written.key.clone()) };
                     run.controller.schedule.wake(&run.key, trigger);
                 }
             }
-            let is_echo = |after: &Object| match (intent, before) {
-                (_, Some(before)) if before.version() >= after.version() => false,
+            let is_echo = match (intent, before) {
+                (_, Some(before)) if before.version() >= written.version => false,
                 (Intent::Changed, _) => true,
                 (_, Some(before)) => {
                     // What a smaller shape leaves out cannot be compared, but the key may have read it live.
                     let resource = &store.source.resource;
                     let sees_all = store.source.shape.content == Content::Whole
                         || !run.read_live.iter().any(|read| read.same_objects(resource));
-                    sees_all && intent.explains(&before.to_json(&resource.kind), &after.to_json(&resource.kind))
+                    let json = |object: &Object| object.to_json(&resource.kind);
+                    sees_all && after().is_some_and(|after| intent.explains(&json(before), &json(&after)))
                 }
                 (_, None) => false,
             };
-            self.echoes.extend(after.filter(is_echo).and_then(|after| EventId::of(feed.id, &after)));
+            if is_echo && selected.is_some() {
+                self.echoes.extend(EventId::new(feed.id, &written.uid, written.version));
+            }
         }
     }
 }

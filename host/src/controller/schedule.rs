@@ -254,7 +254,8 @@ impl Subscriber for Listener {
         }
         let lane = if change.cause == Cause::Initial { Lane::Backlog } else { Lane::Fresh };
         let trigger = Trigger::Change { kind: self.kind.clone(), object: Some(change.key.clone()) };
-        let event = change.new.filter(|_| change.cause == Cause::Event).and_then(|new| EventId::of(self.feed, new));
+        let event = change.new.filter(|_| change.cause == Cause::Event);
+        let event = event.and_then(|new| EventId::new(self.feed, &new.uid(), new.version()));
         keys.iter().for_each(|key| work.wake(key, lane, trigger.clone(), event));
         // Even for an echo, since a key's state is dropped only at the end of a run.
         let_go.iter().for_each(|key| work.wake(key, lane, trigger.clone(), None));

@@ -8,6 +8,8 @@ use clap::ValueEnum;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tracing::Metadata;
+use tracing::subscriber::Interest;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::dynamic_filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
@@ -68,10 +70,14 @@ pub fn init(options: &LogOptions) {
         Format::Json => lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed(),
     };
     // Libraries are left out: the host reports their failures itself, and their own lines may quote objects.
-    let ours = dynamic_filter_fn(|line, _| {
-        let is_host = line.target().starts_with(env!("CARGO_CRATE_NAME"));
-        line.is_event() && (line.target() == PLUGIN_TARGET || (is_host && *line.level() <= LEVELS[level() as usize].2))
+    let is_ours = |line: &Metadata<'_>| {
+        line.is_event() && (line.target() == PLUGIN_TARGET || line.target().starts_with(env!("CARGO_CRATE_NAME")))
+    };
+    let ours = dynamic_filter_fn(move |line, _| {
+        is_ours(line) && (line.target() == PLUGIN_TARGET || *line.level() <= LEVELS[level() as usize].2)
     });
+    let ours =
+        ours.with_callsite_filter(move |line| if is_ours(line) { Interest::sometimes() } else { Interest::never() });
     tracing_subscriber::registry().with(lines.with_filter(ours)).init();
 }
 

@@ -2,6 +2,7 @@
 
 mod duty;
 mod folder;
+mod home;
 mod load;
 mod overview;
 mod preflight;

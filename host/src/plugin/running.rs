@@ -14,7 +14,7 @@ use crate::capability::log::PluginLog;
 use crate::capability::metrics::PluginMetrics;
 use crate::capability::{Assignment, Environment, Permit, Session};
 use crate::cluster::lease::{Elector, WriteGate};
-use crate::cluster::{Caller, Cluster};
+use crate::cluster::{Caller, Client, Cluster};
 use crate::controller::{Controller, Outcome, Reconciler, Run};
 use crate::dev::Admin;
 use crate::observe::logging::Level;
@@ -62,7 +62,12 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn start(loaded: Loaded, services: &Services, writes: Arc<WriteGate>) -> anyhow::Result<Arc<Self>> {
+    pub fn start(
+        loaded: Loaded,
+        services: &Services,
+        client: Client,
+        writes: Arc<WriteGate>,
+    ) -> anyhow::Result<Arc<Self>> {
         let preflight = Preflight::new(&loaded, services.elector.as_ref())?.run(services.cluster.client.clone());
         let Loaded { name, settings, manifest, grant, program } = loaded;
         let (limits, cluster) = (settings.limits, &services.cluster);
@@ -72,7 +77,7 @@ impl Running {
             "serviceAccount cannot be used with a kubeconfig that impersonates: remove its `as` and `as-groups`"
         );
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
-        let permit = Permit::new(name.clone(), grant, caller, &limits, cluster.clone(), writes);
+        let permit = Permit::new(name.clone(), grant, caller, &limits, cluster.clone(), client, writes);
         let permit = Arc::new(if settings.dry_run || services.dry_run { permit.in_dry_run() } else { permit });
         let (plugin, digest, config) = (name.to_string(), program.digest.clone(), settings.config.clone());
         let recorder = recording::Recorder::new(&services.recording, Recorded { plugin, digest, config, limits });

@@ -13,10 +13,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::duty::Duty;
+use super::home::Homes;
 use super::running::Running;
 use super::{Files, Follower, Loaded, Loader, Refusal, Services, overview, scan};
 use crate::cluster::lease::WriteGate;
-use crate::cluster::{Error, ErrorKind};
+use crate::cluster::{Client, Error, ErrorKind};
 use crate::controller::Readiness;
 use crate::observe::metrics::METRICS;
 use crate::observe::server::Observed;
@@ -29,6 +30,7 @@ pub struct Supervisor {
     folder: PathBuf,
     loader: Loader,
     services: Services,
+    homes: Homes,
     shutdown_grace: Duration,
     slots: Mutex<BTreeMap<String, Slot>>,
     tasks: TaskTracker,
@@ -57,8 +59,10 @@ impl Supervisor {
         if found.is_empty() {
             tracing::warn!(folder = ?folder, "there are no plugins yet: drop a .wasm file into the folder");
         }
+        let homes = Homes::new(loader.sandbox.runtimes(), &services.cluster.client)?;
         let (slots, tasks, stopping, was_ready) = Default::default();
-        let supervisor = Arc::new(Self { folder, loader, services, shutdown_grace, slots, tasks, stopping, was_ready });
+        let supervisor =
+            Arc::new(Self { folder, loader, services, homes, shutdown_grace, slots, tasks, stopping, was_ready });
         found.iter().for_each(|(name, files)| supervisor.update(name, Some(files)));
         Ok(supervisor)
     }
@@ -113,10 +117,14 @@ impl Supervisor {
 
     /// Runs one plugin through its versions, until its files are gone or the host stops.
     async fn tend(self: Arc<Self>, name: String, files: watch::Receiver<Option<Files>>) {
-        let (runtime, elector) = (self.loader.sandbox.runtime(), self.services.elector.as_ref());
+        let home = self.homes.least_crowded();
+        let (runtime, client, elector) = (&home.runtime, &home.client, self.services.elector.as_ref());
         let duty = Duty { runtime, elector, stopping: &self.stopping, shutdown_grace: self.shutdown_grace };
         let (sender, versions) = mpsc::channel(1);
-        tokio::join!(self.stopping.run_until_cancelled(self.load_versions(&name, files, sender)), duty.serve(versions));
+        tokio::join!(
+            self.stopping.run_until_cancelled(self.load_versions(&name, client, files, sender)),
+            duty.serve(versions)
+        );
         if !self.stopping.is_cancelled() {
             self.slots.lock().remove(&name);
             METRICS.forget_plugin(&name);
@@ -128,6 +136,7 @@ impl Supervisor {
     async fn load_versions(
         &self,
         name: &str,
+        client: &Client,
         mut files: watch::Receiver<Option<Files>>,
         versions: mpsc::Sender<Arc<Running>>,
     ) {
@@ -147,7 +156,8 @@ impl Supervisor {
                 loaded = self.loader.load_following(&current, &mut follower) => loaded,
                 _ = files.changed() => continue,
             };
-            let replaced = self.services.install_crds(loaded).await.and_then(|loaded| self.replace(loaded, &writes));
+            let replaced =
+                self.services.install_crds(loaded).await.and_then(|loaded| self.replace(loaded, client, &writes));
             self.record(name, replaced.as_ref().err().cloned());
             runs_from_file |= has_file && replaced.is_ok();
             if let Ok(Some(new)) = replaced {
@@ -161,13 +171,18 @@ impl Supervisor {
     }
 
     /// Starts the new version's watches, unless it is the same as the one that runs.
-    fn replace(&self, loaded: Loaded, writes: &Arc<WriteGate>) -> Result<Option<Arc<Running>>, Refusal> {
+    fn replace(
+        &self,
+        loaded: Loaded,
+        client: &Client,
+        writes: &Arc<WriteGate>,
+    ) -> Result<Option<Arc<Running>>, Refusal> {
         let (name, required) = (loaded.name.clone(), loaded.settings.required);
         let old = self.slots.lock().get(&*name).and_then(|slot| slot.running.clone());
         if old.is_some_and(|old| old.digest == loaded.program.digest && old.settings == loaded.settings) {
             return Ok(None);
         }
-        let new = Running::start(loaded, &self.services, writes.clone());
+        let new = Running::start(loaded, &self.services, client.clone(), writes.clone());
         let new = new.map_err(|error| Refusal { cause: format!("{error:#}"), required })?;
         let (version, digest, paused) = (&new.version, &new.digest, new.settings.paused);
         tracing::info!(plugin = &*name, version, digest, paused, "plugin loaded");

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
@@ -41,6 +42,8 @@ pub struct Guest {
     slots: Semaphore,
     /// The most recently used last.
     idle: Mutex<Vec<(Instant, Instance)>>,
+    /// It has run since its code was last released.
+    has_run: AtomicBool,
 }
 
 struct Instance {
@@ -68,6 +71,7 @@ impl Guest {
             meter,
             slots: Semaphore::new(limits.concurrency.get() as usize),
             idle: Mutex::default(),
+            has_run: AtomicBool::new(true),
         }
     }
 
@@ -105,6 +109,7 @@ impl Guest {
         };
         // Waiting for a slot counts against no limit.
         let _slot = self.slots.acquire().await;
+        self.has_run.store(true, Ordering::Relaxed);
         let reused = self.idle.lock().pop().map(|(_, instance)| instance);
         match self.call(reused, session, &self.limits, cancelled, invoke).await {
             Ok((outcome, instance)) => {
@@ -121,12 +126,16 @@ impl Guest {
         }
     }
 
-    /// Drops the instances that have not been needed lately.
+    /// Drops the instances that have not been needed lately, and with the last of them the pages of its code.
     pub fn drop_idle(&self) {
         let mut idle = self.idle.lock();
         let unneeded = idle.partition_point(|(since, _)| since.elapsed() > IDLE_LIFETIME);
         let _dropped_after_the_lock: Vec<_> = idle.drain(..unneeded).collect();
+        let has_none = idle.is_empty() && self.slots.available_permits() == self.limits.concurrency.get() as usize;
         drop(idle);
+        if has_none && self.has_run.swap(false, Ordering::Relaxed) {
+            self.program.release_code();
+        }
     }
 
     async fn call<T: Send + 'static>(
@@ -166,8 +175,11 @@ impl Guest {
         let mut store = Store::new(self.program.linked.engine(), State::new(memory));
         store.limiter(|state| &mut state.memory);
         store.set_hostcall_fuel(LARGEST_ARGUMENTS);
-        // wasmtime's own yield would be polled again at once, ahead of the lane's other tasks.
-        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store.epoch_deadline_callback(|_| match turn::is_due() {
+            // wasmtime's own yield would be polled again at once, ahead of the lane's other tasks.
+            true => Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))),
+            false => Ok(UpdateDeadline::Continue(1)),
+        });
         store
     }
 

@@ -7,13 +7,14 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prometheus::Counter;
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::Engine;
 
@@ -42,6 +43,9 @@ pub struct Meter {
 impl Meter {
     /// A plugin may use one part in this many of a core for ever, and stay in the fast lane.
     const SHARE: u32 = 20;
+    /// A call hardly holds up a neighbour until it has used this much, and so has a larger share until then.
+    const BRIEF_CALL: Duration = Duration::from_millis(1);
+    const BRIEF_SHARE: u32 = 4;
     const CREDIT: Duration = Duration::from_secs(4);
     const LONGEST_DEBT: Duration = Duration::from_secs(10);
 
@@ -49,10 +53,12 @@ impl Meter {
         Self { total, square_at: Mutex::new(Instant::now()) }
     }
 
-    fn charge(&self, used: Duration) {
+    /// For one turn of a call, which has now used `in_all`.
+    fn charge(&self, used: Duration, in_all: Duration) {
         self.total.inc_by(used.as_secs_f64());
+        let share = if in_all < Self::BRIEF_CALL { Self::BRIEF_SHARE } else { Self::SHARE };
         let (now, mut square_at) = (Instant::now(), self.square_at.lock());
-        *square_at = (now.max(*square_at) + used * Self::SHARE).min(now + Self::LONGEST_DEBT);
+        *square_at = (now.max(*square_at) + used * share).min(now + Self::LONGEST_DEBT);
     }
 
     fn is_in_debt(&self) -> bool {
@@ -61,27 +67,34 @@ impl Meter {
 }
 
 pub struct Lanes {
-    fast: Handle,
+    /// One thread each: passing brief work between threads costs more than the work.
+    fast: Vec<Handle>,
     slow: Handle,
-    runtimes: Vec<Runtime>,
     ticker: Arc<Ticker>,
+    _stop: DropGuard,
 }
 
 impl Lanes {
     pub fn new(engine: &Engine) -> std::io::Result<Self> {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-        let lane = |name: &str| {
-            let mut builder = Builder::new_multi_thread();
-            builder.worker_threads(threads).thread_name(name).enable_time();
-            builder
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let stop = CancellationToken::new();
+        // A thread owns each runtime, since the last user of the lanes may be a task, which must not wait for one to end.
+        let run = |name: &str, runtime: Runtime| {
+            let (handle, stopped) = (runtime.handle().clone(), stop.clone().cancelled_owned());
+            thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(stopped)).map(|_| handle)
         };
-        let fast = lane("fast-guests").build()?;
-        let slow = lane("slow-guests").on_thread_start(priority::give_way).build()?;
-        let ticker = Arc::new(Ticker::start(engine.clone())?);
-        Ok(Self { fast: fast.handle().clone(), slow: slow.handle().clone(), runtimes: vec![fast, slow], ticker })
+        let fast = (0..threads).map(|_| run("fast-guests", Builder::new_current_thread().enable_all().build()?));
+        let mut slow = Builder::new_multi_thread();
+        slow.worker_threads(threads).thread_name("slow-guests").enable_time().on_thread_start(priority::give_way);
+        Ok(Self {
+            fast: fast.collect::<Result<_, _>>()?,
+            slow: run("slow-lane", slow.build()?)?,
+            ticker: Arc::new(Ticker::start(engine.clone())?),
+            _stop: stop.drop_guard(),
+        })
     }
 
-    pub fn fast(&self) -> &Handle {
+    pub fn fast(&self) -> &[Handle] {
         &self.fast
     }
 
@@ -117,13 +130,6 @@ impl Lanes {
     }
 }
 
-impl Drop for Lanes {
-    fn drop(&mut self) {
-        // The last user may be a task, which must not wait for a runtime to end.
-        self.runtimes.drain(..).for_each(Runtime::shutdown_background);
-    }
-}
-
 struct Metered<T> {
     call: BoxFuture<'static, T>,
     used: Duration,
@@ -139,7 +145,7 @@ impl<T> Metered<T> {
         let call = poll_fn(|context| {
             let (poll, used) = turn::take(|| self.ticker.during(|| self.call.as_mut().poll(context)));
             self.used += used;
-            self.meter.charge(used);
+            self.meter.charge(used, self.used);
             if poll.is_pending() && spent(self.used) { Poll::Ready(Err(Interruption::Cpu)) } else { poll.map(Ok) }
         });
         tokio::select! {
@@ -148,5 +154,24 @@ impl<T> Metered<T> {
             ended = call => ended,
             () = tokio::time::sleep_until(self.deadline.into()) => Err(Interruption::Timeout),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In turns of 0.1 ms.
+    fn is_in_debt_after(calls: u32, turns_each: u32) -> bool {
+        let (meter, turn) = (Meter::new(Counter::new("cpu", "seconds").unwrap()), Duration::from_micros(100));
+        (0..calls).flat_map(|_| 1..=turns_each).for_each(|turns| meter.charge(turn, turn * turns));
+        meter.is_in_debt()
+    }
+
+    #[test]
+    fn the_same_cpu_time_costs_the_fast_lane_sooner_in_long_calls_than_in_brief_ones() {
+        assert!(is_in_debt_after(200, 40));
+        assert!(!is_in_debt_after(2000, 4));
+        assert!(is_in_debt_after(20_000, 4));
     }
 }

@@ -23,6 +23,7 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 pub use compile::{compile_standard_input, precompile};
 pub use guest::Guest;
 use sha2::{Digest, Sha256};
+pub use ticker::ticks;
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
@@ -51,6 +52,16 @@ pub struct Program {
     linked: PluginPre<State>,
     most_instances: usize,
     lanes: Arc<Lanes>,
+}
+
+impl Program {
+    /// Takes its code out of resident memory until it next runs.
+    #[allow(unsafe_code)]
+    fn release_code(&self) {
+        let image = self.linked.instance_pre().component().image_range();
+        // SAFETY: Each component here maps a compiled file that never changes, and wasmtime never writes to the mapping.
+        unsafe { crate::pages::release_mapped(image.start.addr()..image.end.addr()) };
+    }
 }
 
 fn engine() -> Result<Engine> {
@@ -96,8 +107,8 @@ impl Sandbox {
         Ok(Self { cache: self.cache.with_precompiled(folder)?, ..self })
     }
 
-    /// Where reconciles are to start. Guests must never run on the runtime that serves watches and probes.
-    pub fn runtime(&self) -> &tokio::runtime::Handle {
+    /// Where reconciles are to start: one for each thread. Guests must never run on the runtime that serves watches and probes.
+    pub fn runtimes(&self) -> &[tokio::runtime::Handle] {
         self.lanes.fast()
     }
 

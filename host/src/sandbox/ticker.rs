@@ -10,10 +10,12 @@ use wasmtime::Engine;
 
 /// How long a guest may keep a thread from other guests.
 const TICK: Duration = Duration::from_millis(1);
+/// After a tick that found no guest running. Most turns are far shorter than either, and each tick costs a wake-up.
+const LAZY_TICK: Duration = Duration::from_millis(5);
 
 static TICKS: AtomicU64 = AtomicU64::new(0);
 
-/// How often the clock has ticked.
+/// How often the clock has ticked, which it does only while guests run.
 pub fn ticks() -> u64 {
     TICKS.load(SeqCst)
 }
@@ -37,14 +39,16 @@ impl Ticker {
         let shared = Arc::new(Shared::default());
         let state = shared.clone();
         let thread = thread::Builder::new().name("ticker".into()).spawn(move || {
+            let mut pause = LAZY_TICK;
             while !state.stopped.load(SeqCst) {
                 if !state.recently.swap(false, SeqCst) && state.running.load(SeqCst) == 0 {
                     thread::park();
                     continue;
                 }
-                thread::sleep(TICK);
-                engine.increment_epoch();
+                thread::sleep(pause);
+                pause = if state.running.load(SeqCst) == 0 { LAZY_TICK } else { TICK };
                 TICKS.fetch_add(1, SeqCst);
+                engine.increment_epoch();
             }
         })?;
         Ok(Self { shared, thread: thread.thread().clone() })

@@ -49,6 +49,11 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
+/// Whether the clock has ticked during this turn, and not only while the guest waited.
+pub fn is_due() -> bool {
+    !matches!(TURN.get(), Turn::Began(tick) if tick == ticker::ticks())
+}
+
 pub fn is_overrun() -> bool {
     matches!(TURN.get(), Turn::Overrun)
 }

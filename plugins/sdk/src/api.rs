@@ -213,9 +213,13 @@ impl<T: DeserializeOwned> Api<'_, T> {
     /// Forced server-side apply, as a controller should use it. Send the whole intent: fields that this controller
     /// applied before and now leaves out are removed, and other managers' fields stay.
     pub fn apply(&self, key: &Key, object: &impl Serialize) -> Result<T, ApiError> {
+        decode(&self.send_apply(key, object)?)
+    }
+
+    pub(crate) fn send_apply(&self, key: &Key, object: &impl Serialize) -> Result<Vec<u8>, ApiError> {
         let request = self.request();
         request.set_force();
-        decode(&request.apply(&key.to_wit(), &encode(object)?)?)
+        Ok(request.apply(&key.to_wit(), &encode(object)?)?)
     }
 }
 

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::json::without_position;
 use crate::wit::manifest::Manifest;
 use crate::wit::run::{self, Failure, Outcome};
 use crate::{Action, Context, Error, Plugin, Result, log, wit};
@@ -79,9 +80,7 @@ fn load<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>) -> Result<Plugin> {
     let config = wit::config::get();
     let settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&config));
     build(settings.map_err(|error| {
-        // The position is one in the host's JSON, not in the user's file.
-        let cause = error.inner().to_string();
-        let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+        let cause = without_position(error.inner());
         Error::msg(format!("{}: {cause}", error.path()).trim_start_matches(".: "))
     })?)
 }

@@ -26,6 +26,12 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, ApiError> {
     })
 }
 
+/// A position in JSON that the host wrote would mean nothing to the user.
+pub(crate) fn without_position(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).into()
+}
+
 /// Names the object and the field, but not the value: serde quotes it, and it may be secret.
 fn explain(json: &[u8], error: &serde_path_to_error::Error<serde_json::Error>) -> String {
     #[derive(Default, Deserialize)]
@@ -35,8 +41,7 @@ fn explain(json: &[u8], error: &serde_path_to_error::Error<serde_json::Error>) -
         metadata: ObjectMeta,
     }
     let named: Named = serde_json::from_slice(json).unwrap_or_default();
-    let cause = error.inner().to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let cause = &*without_position(error.inner());
     let cause = match cause.rfind("expected ") {
         Some(start) => &cause[start..],
         None if cause.starts_with("missing field") || cause.starts_with("recursion limit") => cause,

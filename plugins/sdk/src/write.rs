@@ -33,7 +33,7 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
         if cached.is_some_and(|cached| contains(&cached, &wanted)) {
             return Ok(false);
         }
-        self.apply(&key, &wanted).map(|_| true)
+        self.send_apply(&key, &wanted).map(|_| true)
     }
 
     /// Lets `change` edit an object that was read, and patches what it changed. Returns whether it sent a request;

@@ -105,7 +105,9 @@ async fn report(host: &Host, step: &str, began: Instant, cpu_before: f64) -> Res
 async fn no_cache_retains_secret_data() -> Result<()> {
     const CANARY: &str = "canary-12";
     let hub = Hub::own().await?;
-    let data = CANARY.repeat(10_000);
+    // Random, or a cache could hold it in a few bytes.
+    let mut random = fastrand::Rng::with_seed(1);
+    let data: String = CANARY.chars().chain((0..90_000).map(|_| random.alphanumeric())).collect();
     let with_last_applied = |mut object: Value| {
         object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = data.clone().into();
         object

@@ -131,7 +131,10 @@ async fn a_read_waits_only_for_writes_that_bring_an_event_and_not_for_ever() -> 
 
 /// Three plugins that watch this many ConfigMaps of 20 KiB, and have just listed them for the second time.
 async fn relist_for_three_plugins(stage: &mut Stage, objects: usize) -> Result<u64> {
-    let large = |number| stage.map(&format!("map-{number}"), json!({"data": {"text": "x".repeat(20 << 10)}}));
+    // Random hexadecimal digits, which can be kept in half their length and no less.
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String = (0..20 << 10).map(|_| random.digit(16)).collect();
+    let large = |number| stage.map(&format!("map-{number}"), json!({"data": {"text": text}}));
     stage.apply_all((0..objects).map(large)).await?;
     for plugin in ["second", "third"] {
         let settings = stage.settings([controller(json!({}))]);
@@ -158,9 +161,9 @@ async fn plugins_share_one_compact_copy_that_comes_in_consistent_pages() -> Resu
         lists.iter().all(|list| list.query("limit").is_some() && list.query("resourceVersion").is_none()),
         "{lists}"
     );
-    // Its name, namespace, UID and age fit into 200 bytes; its managed fields would not.
+    // Its name, namespace, UID and age fit into the rest; its managed fields would not.
     let bytes = stage.host.metrics().await?.sum("bulkhead_cache_bytes", OF_MAPS)?;
-    assert!(bytes < f64::from(120 * ((20 << 10) + 200)), "{bytes}");
+    assert!((0.0..300.0).contains(&(bytes / 120.0 - 10240.0)), "{bytes}");
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 mod floods;
 pub mod handmade;
+mod idling;
 mod loading;
 pub mod stage;
 mod time;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -98,7 +99,7 @@ impl Leases {
     pub async fn list(&self) -> Result<Vec<Record>, Error> {
         let reply =
             self.send(Request::new(Verb::List, &Target::collection(&self.resource, Some(&self.namespace))?)?).await?;
-        Page::parse(&reply)?.items().map(parse).collect()
+        Page::<&RawValue>::parse(&reply)?.items().map(|item| parse(item.get())).collect()
     }
 
     /// A new record, if none is stored.
