@@ -3,14 +3,10 @@ package main
 import (
 	"context"
 	"errors"
-	"maps"
-	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
-	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,12 +17,9 @@ import (
 
 const sourceIndex = "spec.source"
 
-var useApply = os.Getenv("PEER_APPLY") != ""
-
 type reconciler[T any] struct {
 	client.Client
-	name    string
-	version schema.GroupVersion
+	name string
 }
 
 func setup[T any](ctx context.Context, mgr ctrl.Manager, name string) error {
@@ -35,7 +28,7 @@ func setup[T any](ctx context.Context, mgr ctrl.Manager, name string) error {
 	mgr.GetScheme().AddKnownTypeWithName(version.WithKind("WidgetList"), &WidgetList[T]{})
 	metav1.AddToGroupVersion(mgr.GetScheme(), version)
 
-	r := &reconciler[T]{Client: mgr.GetClient(), name: name, version: version}
+	r := &reconciler[T]{Client: mgr.GetClient(), name: name}
 	watched := []client.Object{&Widget[T]{}, &corev1.ConfigMap{}}
 	controller := ctrl.NewControllerManagedBy(mgr).Named(name).
 		For(&Widget[T]{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
@@ -85,8 +78,9 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, request ctrl.Request) (ct
 	if status == widget.Status {
 		return ctrl.Result{}, nil
 	}
+	patch := client.MergeFrom(widget.DeepCopyObject().(client.Object))
 	widget.Status = status
-	return ctrl.Result{}, r.Status().Update(ctx, &widget)
+	return ctrl.Result{}, r.Status().Patch(ctx, &widget, patch)
 }
 
 func (r *reconciler[T]) wanted(ctx context.Context, widget *Widget[T]) (map[string]string, error) {
@@ -104,20 +98,11 @@ func (r *reconciler[T]) wanted(ctx context.Context, widget *Widget[T]) (map[stri
 
 func (r *reconciler[T]) ensureChild(ctx context.Context, widget *Widget[T], data map[string]string) error {
 	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: widget.Namespace, Name: r.name + "-" + widget.Name}}
-	if !useApply {
-		_, err := controllerutil.CreateOrUpdate(ctx, r, child, func() error {
-			child.Data = data
-			asTheOthers := func(owner *metav1.OwnerReference) { owner.BlockOwnerDeletion = nil }
-			return controllerutil.SetControllerReference(widget, child, r.Scheme(), asTheOthers)
-		})
-		return err
-	}
-	err := r.Get(ctx, client.ObjectKeyFromObject(child), child)
-	if client.IgnoreNotFound(err) != nil || (maps.Equal(child.Data, data) && metav1.IsControlledBy(child, widget)) {
-		return err
-	}
-	owner := metav1ac.OwnerReference().WithAPIVersion(r.version.String()).WithKind("Widget").
-		WithName(widget.Name).WithUID(widget.UID).WithController(true)
-	wanted := corev1ac.ConfigMap(child.Name, child.Namespace).WithOwnerReferences(owner).WithData(data)
-	return r.Apply(ctx, wanted, client.FieldOwner(r.name), client.ForceOwnership)
+	_, err := controllerutil.CreateOrUpdate(ctx, r, child, func() error {
+		child.Data = data
+		// The contenders share the fleet's children, and would each undo the others' form of the reference.
+		asTheOthers := func(owner *metav1.OwnerReference) { owner.BlockOwnerDeletion = nil }
+		return controllerutil.SetControllerReference(widget, child, r.Scheme(), asTheOthers)
+	})
+	return err
 }

@@ -1,21 +1,23 @@
 //! Many controllers, each with a custom resource of its own, that have done a little work and are idle.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use http::Method;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::Bench;
-use crate::contender::{Contender, Running};
+use crate::contender::{Contender, Running, Usage};
 use crate::samples::Metric;
 use crate::stage::{Stage, widget_path};
 
-/// Long enough for Bulkhead to drop its instances and give the pages back.
-pub const SETTLE: Duration = Duration::from_secs(12);
+/// For each contender, one process with each number of controllers.
+pub struct Crowd {
+    idle: Vec<Running>,
+    _stage: Stage,
+}
 
-pub async fn run(bench: &Bench) -> Result<()> {
-    let counts @ [_, fewer, most] = bench.sizes.density;
+pub async fn start(bench: &Bench) -> Result<Crowd> {
+    let counts @ [.., most] = bench.sizes.density;
     let all: Vec<_> = (0..most).map(|number| format!("greeting-{number}")).collect();
     let stage = Stage::start(&all).await?;
     for controller in &all {
@@ -31,22 +33,27 @@ pub async fn run(bench: &Bench) -> Result<()> {
             }
             let mut running = Running::start(contender, controllers, &bench.programs, &stage).await?;
             running.finish(async || stage.check(controllers, 1).await).await?;
-            running.signal(rustix::process::Signal::STOP)?;
+            running.signal(Signal::STOP)?;
             idle.push(running);
         }
     }
-    idle.iter_mut().try_for_each(|running| running.signal(rustix::process::Signal::CONT))?;
-    tokio::time::sleep(SETTLE).await;
+    idle.iter_mut().try_for_each(|running| running.signal(Signal::CONT))?;
+    Ok(Crowd { idle, _stage: stage })
+}
 
-    for runs in idle.chunks(counts.len()) {
-        let megabytes = runs.iter().map(|running| Ok(running.usage()?.resident / 1e6)).collect::<Result<Vec<_>>>()?;
-        let record = |metric, value| bench.samples.add(metric, runs[0].contender, value);
-        for (metric, value) in
-            [Metric::OnePluginMb, Metric::TenPluginsMb, Metric::MostPluginsMb].into_iter().zip(&megabytes)
-        {
-            record(metric, *value);
+impl Crowd {
+    pub fn finish(self, bench: &Bench) -> Result<()> {
+        let [_, fewer, most] = bench.sizes.density;
+        for [one, ten, all] in self.idle.as_chunks().0 {
+            let record = |metric, bytes: f64| bench.samples.add(metric, one.contender, bytes / 1e6);
+            let (one, ten, all) = (one.usage()?, ten.usage()?, all.usage()?);
+            record(Metric::OnePluginMb, one.resident);
+            record(Metric::TenPluginsMb, ten.resident);
+            record(Metric::MostPluginsMb, all.resident);
+            let each = |of: fn(Usage) -> f64| (of(all) - of(ten)) / (most - fewer) as f64;
+            record(Metric::FurtherPluginMb, each(|usage| usage.resident));
+            record(Metric::FurtherPluginAnonymousMb, each(|usage| usage.anonymous));
         }
-        record(Metric::FurtherPluginMb, (megabytes[2] - megabytes[1]) / (most - fewer) as f64);
+        Ok(())
     }
-    Ok(())
 }

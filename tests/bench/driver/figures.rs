@@ -32,12 +32,14 @@ const TARGETS: [Target; 16] = [
     ("one more object's metadata, bytes", FurtherMetadataBytes, None, 700.0),
 ];
 
-pub const MEASUREMENTS: [(&str, Metric); 23] = [
+pub const MEASUREMENTS: [(&str, Metric); 26] = [
     ("fleet: settled resident memory, MB", SettledMb),
     ("fleet: of that, backed by no file, MB", SettledAnonymousMb),
     ("fleet: peak at a warm start, MB", StartPeakMb),
     ("fleet: peak through a relist, MB", RelistPeakMb),
     ("fleet: start to ready, s", ReadySeconds),
+    ("fleet: CPU for a start, s", StartCpuSeconds),
+    ("fleet: CPU for a relist, s", RelistCpuSeconds),
     ("converge: CPU per object, µs", ConvergeCpuMicroseconds),
     ("converge: wall time, s", ConvergeSeconds),
     ("converge: peak memory, MB", ConvergeMb),
@@ -51,6 +53,7 @@ pub const MEASUREMENTS: [(&str, Metric); 23] = [
     ("density: ten, MB", TenPluginsMb),
     ("density: all, MB", MostPluginsMb),
     ("density: each one past ten, MB", FurtherPluginMb),
+    ("density: of that, backed by no file, MB", FurtherPluginAnonymousMb),
     ("growth: CPU per object of few, µs", FewCpuMicroseconds),
     ("growth: CPU per object of many, µs", ManyCpuMicroseconds),
     ("growth: memory per object of few, bytes", FewBytes),

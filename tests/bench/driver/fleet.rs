@@ -11,7 +11,7 @@ use crate::content::Content;
 use crate::samples::Metric;
 use crate::stage::{Stage, sum_of_series};
 
-/// How many Secrets, and how many ConfigMaps, change behind a contender's back before its relist.
+/// How many Secrets, and how many ConfigMaps, change at a time.
 const CHANGED: usize = 10;
 
 /// All contenders, idle on one converged cluster.
@@ -36,16 +36,23 @@ pub async fn start(bench: &Bench) -> Result<Fleet> {
 
     let mut contenders = Vec::new();
     for contender in bench.lineup(&Contender::ALL) {
-        let running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
+        let mut running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
         let all_ran = async || {
             ensure!(running.reconciles().await? >= (widgets * controllers.len()) as f64, "some keys have not run");
             converged().await
         };
         let (_, usage) = running.finish(all_ran).await?;
         bench.samples.add(Metric::ReadySeconds, contender, running.ready_after.as_secs_f64());
+        bench.samples.add(Metric::StartCpuSeconds, contender, usage.cpu.as_secs_f64());
         bench.samples.add(Metric::StartPeakMb, contender, usage.peak / 1e6);
+
+        // It is to settle after real work, which the others must not take from it.
+        change_sources(&stage, &mut content, contenders.len()).await?;
+        running.finish(converged).await?;
+        running.signal(Signal::STOP)?;
         contenders.push(running);
     }
+    contenders.iter_mut().try_for_each(|running| running.signal(Signal::CONT))?;
     Ok(Fleet { contenders, controllers, content, stage })
 }
 
@@ -64,11 +71,8 @@ impl Fleet {
         stage.warm_up(&controllers).await?;
 
         for mut running in contenders {
-            for number in 0..CHANGED {
-                stage.admin.patch(&content.config_map(number)).await?;
-                stage.admin.patch(&content.secret(CHANGED + number)).await?;
-            }
-            let listed_before = secrets_listed(&stage).await?;
+            change_sources(&stage, &mut content, 0).await?;
+            let (listed_before, before) = (secrets_listed(&stage).await?, running.usage()?);
             running.signal(Signal::CONT)?;
             let caught_up = async || {
                 let listed = secrets_listed(&stage).await? - listed_before;
@@ -76,10 +80,20 @@ impl Fleet {
                 stage.check(&controllers, bench.sizes.fleet_widgets_each).await
             };
             let (_, usage) = running.finish(caught_up).await?;
+            bench.samples.add(Metric::RelistCpuSeconds, running.contender, (usage.cpu - before.cpu).as_secs_f64());
             bench.samples.add(Metric::RelistPeakMb, running.contender, usage.peak / 1e6);
         }
         Ok(())
     }
+}
+
+/// Each batch is other objects, all of which have readers.
+async fn change_sources(stage: &Stage, content: &mut Content, batch: usize) -> Result<()> {
+    for number in (2 * CHANGED * batch..).take(CHANGED) {
+        stage.admin.patch(&content.config_map(number)).await?;
+        stage.admin.patch(&content.secret(number + CHANGED)).await?;
+    }
+    Ok(())
 }
 
 /// How many the API server has sent: from its cache, from etcd, or at the start of a watch.

@@ -1,13 +1,17 @@
 //! What an object costs Bulkhead among few and among ten times as many, beyond what the host costs with none.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 
 use crate::Bench;
 use crate::contender::{Contender, Running, Usage};
 use crate::converge::CONTROLLER;
-use crate::density::SETTLE;
 use crate::samples::Metric;
 use crate::stage::Stage;
+
+/// Long enough for Bulkhead to drop its instances and give the pages back.
+const SETTLE: Duration = Duration::from_secs(10);
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let [few, many] = bench.sizes.growth;

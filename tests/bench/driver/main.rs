@@ -58,6 +58,7 @@ enum Workload {
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Sizes {
+    quick: bool,
     rounds: usize,
     /// Half Secrets, half ConfigMaps.
     fleet_sources: usize,
@@ -95,14 +96,15 @@ async fn main() -> Result<()> {
     bulkhead::oci::install_tls_provider();
     let pick = |full, quick| if options.quick { quick } else { full };
     let sizes = Sizes {
+        quick: options.quick,
         rounds: options.rounds.unwrap_or(pick(3, 1)),
         fleet_sources: pick(10_000, 2_000),
         fleet_widgets_each: 100,
         // Go collects garbage at least every two minutes, and then needs a moment to give the pages back.
         settle_seconds: pick(150, 15) as u64,
         converge_widgets: pick(10_000, 2_000),
-        churn_per_second: 100,
-        churn_seconds: pick(15, 5) as u32,
+        churn_per_second: 50,
+        churn_seconds: pick(20, 6) as u32,
         density: [1, 10, pick(100, 20)],
         growth: [pick(2_000, 400), pick(20_000, 4_000)],
     };
@@ -115,20 +117,23 @@ async fn main() -> Result<()> {
         bench.round = round;
         eprintln!("round {} of {}", round + 1, bench.sizes.rounds);
         let fleet = if wanted(Workload::Fleet) { Some(fleet::start(&bench).await?) } else { None };
+        let crowd = if wanted(Workload::Density) { Some(density::start(&bench).await?) } else { None };
         let settled = tokio::time::sleep(Duration::from_secs(bench.sizes.settle_seconds));
-        // Only memory is measured here, so it can fill the fleet's wait.
-        if wanted(Workload::Density) {
-            density::run(&bench).await?;
+        // Idle contenders disturb little, so this can fill their wait.
+        if wanted(Workload::Growth) {
+            growth::run(&bench).await?;
+        }
+        if fleet.is_some() || crowd.is_some() {
+            settled.await;
+        }
+        if let Some(crowd) = crowd {
+            crowd.finish(&bench)?;
         }
         if let Some(fleet) = fleet {
-            settled.await;
             fleet.finish(&bench).await?;
         }
         if wanted(Workload::Converge) {
             converge::run(&bench).await?;
-        }
-        if wanted(Workload::Growth) {
-            growth::run(&bench).await?;
         }
     }
     report::write(&bench, &target.join("bench"))

@@ -13,7 +13,9 @@ use crate::{Bench, plot};
 
 pub fn write(bench: &Bench, folder: &Path) -> Result<()> {
     let figures = figures(&bench.samples);
-    let tables = format!("{}\n{}", targets(&figures), measurements(&bench.samples));
+    let caveat =
+        if bench.sizes.quick { "A quick run: the targets are for larger workloads and a longer wait.\n\n" } else { "" };
+    let tables = format!("{caveat}{}\n{}", targets(&figures), measurements(&bench.samples));
     let results = json!({"sizes": bench.sizes, "figures": figures, "samples": bench.samples});
     fs::create_dir_all(folder)?;
     fs::write(folder.join("results.json"), serde_json::to_string_pretty(&results)? + "\n")?;
