@@ -42,7 +42,7 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# The limit leaves room for the compiler, and for one plugin that takes all that the default limits allow.
+# See "Size it" in docs/operating.md.
 resources:
   requests:
     cpu: 50m
