@@ -14,6 +14,8 @@ use crate::cluster::{Content, Error, ErrorKind, Key, LabelSelector, Object, Reso
 
 /// How long a cached read waits to see its plugin's own writes.
 const OWN_WRITES_PATIENCE: Duration = Duration::from_secs(10);
+/// After so many of a cached list, other plugins get the thread.
+const OBJECTS_PER_TURN: usize = 128;
 
 pub struct Run {
     pub controller: Arc<Controller>,
@@ -86,9 +88,10 @@ impl Run {
             };
             let selection =
                 Selection { namespace, index: index.map(|(index, value)| (&feed.spec.indexes[index].1, value)) };
-            for (_, object) in store.select(selection, || self.depend(dependency)) {
-                // A long list must not keep the thread from other plugins.
-                tokio::task::coop::consume_budget().await;
+            for (count, (_, object)) in (1..).zip(store.select(selection, || self.depend(dependency))) {
+                if count % OBJECTS_PER_TURN == 0 {
+                    tokio::task::yield_now().await;
+                }
                 if query.labels.is_empty() || query.labels.matches(&object.labels()) {
                     let json = object.to_json(&feed.spec.kind);
                     bytes += json.len();

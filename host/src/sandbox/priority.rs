@@ -10,7 +10,8 @@ const LOW_NICENESS: i32 = 10;
 /// For threads that do little at a time, which then get a core at once but no larger share of it. The threads that
 /// this one goes on to start inherit it.
 pub fn be_prompt() {
-    schedule(0, Duration::from_micros(100));
+    // Below the kernel's own on two cores, and above most turns: one that is cut short resumes with cold caches.
+    schedule(0, Duration::from_millis(1));
 }
 
 /// For threads that may run long, which then give way to any other.

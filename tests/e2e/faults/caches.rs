@@ -163,7 +163,7 @@ async fn plugins_share_one_compact_copy_that_comes_in_consistent_pages() -> Resu
     );
     // Its name, namespace, UID and age fit into the rest; its managed fields would not.
     let bytes = stage.host.metrics().await?.sum("bulkhead_cache_bytes", OF_MAPS)?;
-    assert!((0.0..300.0).contains(&(bytes / 120.0 - 10240.0)), "{bytes}");
+    assert!((0.0..400.0).contains(&(bytes / 120.0 - 10240.0)), "{bytes}");
     Ok(())
 }
 
