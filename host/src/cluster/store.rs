@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::index::Index;
-use super::json::Members;
 use super::own_writes::OwnWrites;
-use super::{Content, Error, FieldPath, FieldSelector, Key, LabelSelector, Labels, Object, Resource, Shape, Written};
+use super::{
+    Content, Error, FieldPath, FieldSelector, Key, LabelSelector, Labels, Object, Parts, Resource, Shape, Written,
+};
 
 /// What a cache holds. Equal sources share one cache and one watch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,9 +31,8 @@ impl Source {
     }
 
     /// Whether its selectors match this whole object.
-    pub fn selects(&self, object: &str) -> bool {
-        let labels = || Labels::of(&Members::of(Members::of(object).get("metadata").unwrap_or_default()));
-        (self.labels.is_empty() || self.labels.matches(&labels())) && self.fields.matches(object)
+    pub fn selects(&self, object: &str, parts: &Parts<'_>) -> bool {
+        (self.labels.is_empty() || self.labels.matches(&Labels::of(&parts.metadata))) && self.fields.matches(object)
     }
 }
 
@@ -214,7 +214,7 @@ impl Store {
 impl Store {
     /// Makes `writer`'s later reads wait for this write.
     pub fn expect(&self, writer: &Arc<str>, written: &Written<'_>) {
-        let selected = written.object.is_some_and(|(object, _)| self.source.selects(object));
+        let selected = written.object.is_some_and(|(object, parts)| self.source.selects(object, parts));
         let Contents { snapshot, own_writes, .. } = &mut *self.contents.lock();
         own_writes.expect(writer, written, selected, snapshot);
     }

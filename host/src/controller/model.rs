@@ -74,7 +74,10 @@ struct Watch {
 impl Watch {
     fn held(&self, objects: &Objects) -> BTreeMap<Key, Object> {
         let source = &self.subscription.store.source;
-        let selected = objects.values().map(Value::to_string).filter(|object| source.selects(object));
+        let selected = objects
+            .values()
+            .map(Value::to_string)
+            .filter(|object| source.selects(object, &Parts::parse(object).unwrap()));
         selected.map(|object| Object::parse(&object, &source.shape).unwrap()).collect()
     }
 

@@ -247,7 +247,7 @@ impl PendingWrite<'_> {
         for Affected { feed, store, before } in &self.caches {
             store.expect(&run.controller.owner, written);
             let Some(feed) = feed else { continue };
-            let selected = written.object.filter(|(object, _)| store.source.selects(object));
+            let selected = written.object.filter(|(object, parts)| store.source.selects(object, parts));
             let after = || selected.map(|(_, parts)| Object::cut(parts, &store.source.shape));
             if !self.named || before.is_none() {
                 // The name may be known only now, and a relist shows no trace of a new object that is gone again.
