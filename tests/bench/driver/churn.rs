@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use http::Method;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::time::{sleep_until, timeout};
@@ -14,7 +13,7 @@ use crate::Bench;
 use crate::contender::Running;
 use crate::converge::CONTROLLER;
 use crate::samples::Metric;
-use crate::stage::{PATIENCE, Stage, widget_path};
+use crate::stage::{PATIENCE, Stage};
 
 pub async fn run(bench: &Bench, stage: &Stage, running: &Running) -> Result<()> {
     let sizes = &bench.sizes;
@@ -30,8 +29,7 @@ pub async fn run(bench: &Bench, stage: &Stage, running: &Running) -> Result<()> 
     let edit = async |number: u32| {
         sleep_until(began + Duration::from_secs(number.into()) / sizes.churn_per_second).await;
         let (text, sent) = (format!("edit {number}"), Instant::now());
-        let patch = json!({"spec": {"text": text}});
-        stage.admin.request(Method::PATCH, &widget_path(CONTROLLER, number as usize), Some(&patch)).await?.success()?;
+        stage.set_text(CONTROLLER, number as usize, &text).await?;
         anyhow::Ok((json!(bench_logic::greet(&text)), sent))
     };
     let seen = async { timeout(PATIENCE, first_sightings(events, edits as usize)).await? };

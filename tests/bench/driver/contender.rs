@@ -207,6 +207,11 @@ impl Running {
         self.metric("controller_runtime_reconcile_total").await
     }
 
+    pub async fn check_has_run(&self, keys: usize) -> Result<()> {
+        ensure!(self.reconciles().await? >= keys as f64, "some keys have not run");
+        Ok(())
+    }
+
     pub fn signal(&mut self, signal: Signal) -> Result<()> {
         self.processes.iter_mut().try_for_each(|(process, _)| process.signal(signal))
     }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::contender::{Contender, Running};
 use crate::samples::Metric;
@@ -36,11 +36,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         drop(running);
 
         let running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
-        let all_ran = async || {
-            ensure!(running.reconciles().await? >= count as f64, "some keys have not run");
-            Ok(())
-        };
-        running.finish(all_ran).await?;
+        running.finish(async || running.check_has_run(count).await).await?;
         record(Metric::RestartWrites, stage.writes().await? - writes);
 
         churn::run(bench, &stage, &running).await?;

@@ -1,14 +1,12 @@
 //! Many controllers, each with a custom resource of its own, that have done a little work and are idle.
 
 use anyhow::Result;
-use http::Method;
 use rustix::process::Signal;
-use serde_json::json;
 
 use crate::Bench;
 use crate::contender::{Contender, Running, Usage};
 use crate::samples::Metric;
-use crate::stage::{Stage, widget_path};
+use crate::stage::Stage;
 
 /// For each contender, one process with each number of controllers.
 pub struct Crowd {
@@ -27,9 +25,9 @@ pub async fn start(bench: &Bench) -> Result<Crowd> {
     let mut idle = Vec::new();
     for contender in bench.lineup(&Contender::IN_ONE_PROCESS) {
         for count in counts {
-            let (controllers, patch) = (&all[..count], json!({"spec": {"text": format!("{contender:?} {count}")}}));
+            let (controllers, text) = (&all[..count], format!("{contender:?} {count}"));
             for controller in controllers {
-                stage.admin.request(Method::PATCH, &widget_path(controller, 0), Some(&patch)).await?.success()?;
+                stage.set_text(controller, 0, &text).await?;
             }
             let mut running = Running::start(contender, controllers, &bench.programs, &stage).await?;
             running.finish(async || stage.check(controllers, 1).await).await?;

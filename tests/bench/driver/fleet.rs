@@ -38,7 +38,7 @@ pub async fn start(bench: &Bench) -> Result<Fleet> {
     for contender in bench.lineup(&Contender::ALL) {
         let mut running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
         let all_ran = async || {
-            ensure!(running.reconciles().await? >= (widgets * controllers.len()) as f64, "some keys have not run");
+            running.check_has_run(widgets * controllers.len()).await?;
             converged().await
         };
         let (_, usage) = running.finish(all_ran).await?;

@@ -35,10 +35,6 @@ pub fn source_name(number: usize) -> String {
     format!("service-{number}-settings")
 }
 
-pub fn widget_path(controller: &str, number: usize) -> String {
-    format!("/apis/{}/v1/namespaces/{}/widgets/widget-{number}", group(controller), namespace(number))
-}
-
 impl Stage {
     /// Serves each controller's Widgets, and has none yet.
     pub async fn start(controllers: &[String]) -> Result<Self> {
@@ -73,6 +69,11 @@ impl Stage {
             widget
         }))
         .await
+    }
+
+    pub async fn set_text(&self, controller: &str, number: usize, text: &str) -> Result<()> {
+        let path = format!("/apis/{}/v1/namespaces/{}/widgets/widget-{number}", group(controller), namespace(number));
+        self.admin.request(Method::PATCH, &path, Some(&json!({"spec": {"text": text}}))).await?.success().map(drop)
     }
 
     /// Has the API server fill its own caches, which it does for a custom resource only when first asked.
