@@ -72,7 +72,9 @@ impl Supervisor {
         let (mut previous, mut failing) = (BTreeMap::new(), false);
         loop {
             tokio::time::sleep(SCAN_INTERVAL).await;
-            self.running().iter().for_each(|running| running.guest.drop_idle());
+            // Unmapping large memories takes too long for the thread that serves watches.
+            let running = self.running();
+            _ = tokio::task::spawn_blocking(move || running.iter().for_each(|it| it.guest.drop_idle())).await;
             let folder = self.folder.clone();
             let found = match tokio::task::spawn_blocking(move || scan(&folder))
                 .await

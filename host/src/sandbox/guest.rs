@@ -113,10 +113,7 @@ impl Guest {
         let reused = self.idle.lock().pop().map(|(_, instance)| instance);
         match self.call(reused, session, &self.limits, cancelled, invoke).await {
             Ok((outcome, instance)) => {
-                let state = instance.store.data();
-                if !state.memory.is_half_spent() && !state.handles.is_cluttered() {
-                    self.idle.lock().push((Instant::now(), instance));
-                }
+                self.idle.lock().extend(instance.map(|instance| (Instant::now(), instance)));
                 outcome
             }
             Err(Abort { cause, message }) => {
@@ -138,6 +135,7 @@ impl Guest {
         }
     }
 
+    /// Returns the instance too, if it is worth keeping.
     async fn call<T: Send + 'static>(
         &self,
         reused: Option<Instance>,
@@ -145,7 +143,7 @@ impl Guest {
         limits: &Limits,
         cancelled: &CancellationToken,
         invoke: Invoke<T>,
-    ) -> Result<(T, Instance), Abort> {
+    ) -> Result<(T, Option<Instance>), Abort> {
         let (linked, log, urgent) = (self.program.linked.clone(), session.log.clone(), session.is_live());
         let (mut store, exports) = reused.map_or_else(|| (self.new_store(), None), |it| (it.store, Some(it.exports)));
         store.data_mut().set_session(Some(session));
@@ -162,8 +160,11 @@ impl Guest {
             };
             let mut instance = Instance { store, exports };
             let result = invoke(&mut instance).await.map_err(|error| trapped(&error, &mut instance.store, &log))?;
-            instance.store.data_mut().set_session(None);
-            Ok((result, instance))
+            let state = instance.store.data_mut();
+            state.set_session(None);
+            // Unmapping a large memory takes milliseconds, so it is done here, in the call's lane and at its cost.
+            let is_spent = state.memory.is_half_spent() || state.handles.is_cluttered();
+            Ok((result, (!is_spent).then_some(instance)))
         };
         let ended = self.program.lanes.run(Box::pin(call), &self.meter, limits, cancelled, urgent).await;
         ended.unwrap_or_else(|interruption| Err(self.interrupted(interruption, limits)))

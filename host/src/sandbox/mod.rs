@@ -107,7 +107,7 @@ impl Sandbox {
         Ok(Self { cache: self.cache.with_precompiled(folder)?, ..self })
     }
 
-    /// Where reconciles are to start: one for each thread. Guests must never run on the runtime that serves watches and probes.
+    /// Where reconciles are to start, one for each thread: never on the runtime that serves watches and probes.
     pub fn runtimes(&self) -> &[tokio::runtime::Handle] {
         self.lanes.fast()
     }
