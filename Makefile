@@ -46,6 +46,7 @@ lint: tools ## Check formatting, and run clippy and shellcheck
 lint-peers: tools ## Likewise for the benchmark's peers; needs Go
 	! gofmt -l tests/bench | grep .
 	go -C tests/bench/controller-runtime vet .
+	go -C tests/bench/controller-runtime vet -tags hundred .
 	$(CARGO) fmt --manifest-path $(KUBE_PEER) --check
 	$(CARGO) clippy --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers -- -D warnings
 
@@ -76,6 +77,7 @@ bench: build peers ## Compare with controller-runtime and kube-rs; needs Go, and
 # The etcd of .tools/ is too old for the streamed lists with which controller-runtime saves memory.
 peers: tools
 	go -C tests/bench/controller-runtime build -o $(target_folder)/peers/controller-runtime .
+	go -C tests/bench/controller-runtime build -tags hundred -o $(target_folder)/peers/controller-runtime-hundred .
 	go -C tests/bench/etcd build -o $(target_folder)/peers/etcd go.etcd.io/etcd/server/v3
 	$(CARGO) build --release --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers
 

@@ -49,12 +49,7 @@ func (l *WidgetList[T]) DeepCopyObject() runtime.Object {
 
 type setupFunc func(context.Context, ctrl.Manager, string) error
 
-// setups has one entry for each of a hundred distinct Widget types.
-var setups = slices.Concat(
-	ten[[0]int](), ten[[1]int](), ten[[2]int](), ten[[3]int](), ten[[4]int](),
-	ten[[5]int](), ten[[6]int](), ten[[7]int](), ten[[8]int](), ten[[9]int](),
-)
-
+// ten has a setup for each of ten distinct Widget types.
 func ten[T any]() []setupFunc {
 	return []setupFunc{
 		setup[*[0]T], setup[*[1]T], setup[*[2]T], setup[*[3]T], setup[*[4]T],

@@ -1,19 +1,22 @@
-//! Steady edits of converged objects, and how long each takes to show in its child.
+//! Steady edits of converged objects, and how long each takes to cause a write and to show in its child.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use bench_logic::{child_name, greet};
 use futures::future::try_join_all;
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{sleep_until, timeout};
 
 use crate::Bench;
+use crate::audit::AuditLog;
 use crate::contender::Running;
 use crate::converge::CONTROLLER;
 use crate::samples::Metric;
-use crate::stage::{PATIENCE, Stage};
+use crate::stage::{PATIENCE, Stage, widget_name};
 
 pub async fn run(bench: &Bench, stage: &Stage, running: &Running) -> Result<()> {
     let sizes = &bench.sizes;
@@ -24,34 +27,47 @@ pub async fn run(bench: &Bench, stage: &Stage, running: &Running) -> Result<()> 
     let watch = http::Request::get(format!("/api/v1/configmaps?watch=true&resourceVersion={version}"));
     let events = stage.client.send(watch.body(Vec::new().into())?).await?.into_body();
 
+    let audit = AuditLog::from_now(&stage.plane)?;
     let (began, before) = (tokio::time::Instant::now(), running.usage()?);
     // Each is sent at its time, however slow those before it are.
     let edit = async |number: u32| {
         sleep_until(began + Duration::from_secs(number.into()) / sizes.churn_per_second).await;
-        let (text, sent) = (format!("edit {number}"), Instant::now());
+        let (text, sent) = (format!("edit {number}"), Timestamp::now());
         stage.set_text(CONTROLLER, number as usize, &text).await?;
-        anyhow::Ok((json!(bench_logic::greet(&text)), sent))
+        anyhow::Ok((json!(greet(&text)), sent))
     };
     let seen = async { timeout(PATIENCE, first_sightings(events, edits as usize)).await? };
     let (sent, seen) = tokio::try_join!(try_join_all((0..edits).map(edit)), seen)?;
     let (_, after) = running.finish(async || stage.check(&[CONTROLLER.into()], sizes.converge_widgets).await).await?;
 
-    let delay = |(data, sent): &(Value, Instant)| Ok(*seen.get(data).context("an edit was not seen")? - *sent);
-    let mut delays = sent.iter().map(delay).collect::<Result<Vec<_>>>()?;
-    delays.sort();
+    let writes = audit.first_writes("configmaps")?;
+    let (mut to_write, mut in_server, mut to_child) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, (data, sent)) in sent.into_iter().enumerate() {
+        let write = writes.get(&child_name(CONTROLLER, &widget_name(number))).context("a write was not audited")?;
+        to_write.push(write.received.duration_since(sent));
+        in_server.push(write.answered.duration_since(write.received));
+        to_child.push(seen.get(&data).context("an edit was not seen")?.duration_since(sent));
+    }
     let record = |metric, value| bench.samples.add(metric, running.contender, value);
-    record(Metric::ChurnP50Milliseconds, delays[delays.len() / 2].as_secs_f64() * 1e3);
-    record(Metric::ChurnP99Milliseconds, delays[delays.len() * 99 / 100].as_secs_f64() * 1e3);
+    for (mut delays, p50, p99) in [
+        (to_write, Metric::ToWriteP50Milliseconds, Metric::ToWriteP99Milliseconds),
+        (in_server, Metric::WriteP50Milliseconds, Metric::WriteP99Milliseconds),
+        (to_child, Metric::ToChildP50Milliseconds, Metric::ToChildP99Milliseconds),
+    ] {
+        delays.sort();
+        record(p50, delays[delays.len() / 2].as_millis_f64());
+        record(p99, delays[delays.len() * 99 / 100].as_millis_f64());
+    }
     record(Metric::ChurnCpuMicroseconds, (after.cpu - before.cpu).as_secs_f64() * 1e6 / f64::from(edits));
     Ok(())
 }
 
 /// When a ConfigMap first had each `data`, until there are `count` of them.
-async fn first_sightings(mut events: kube::client::Body, count: usize) -> Result<HashMap<Value, Instant>> {
+async fn first_sightings(mut events: kube::client::Body, count: usize) -> Result<HashMap<Value, Timestamp>> {
     let (mut seen, mut unread) = (HashMap::new(), Vec::new());
     while seen.len() < count {
         let frame = events.frame().await.context("the watch has ended")??;
-        let now = Instant::now();
+        let now = Timestamp::now();
         unread.extend(frame.into_data().unwrap_or_default());
         while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
             let mut event: Value = serde_json::from_slice(unread.drain(..=end).as_slice())?;

@@ -50,6 +50,8 @@ pub struct Programs {
     plugin: Vec<u8>,
     compile_cache: PathBuf,
     controller_runtime: PathBuf,
+    /// With types for a hundred controllers, whose code the other workloads are not to be charged.
+    controller_runtime_hundred: PathBuf,
     kube: PathBuf,
 }
 
@@ -61,6 +63,7 @@ impl Programs {
             plugin: fs::read(&plugin).with_context(|| format!("cannot read {}: run `make bench`", plugin.display()))?,
             compile_cache: target.join("peers/compile-cache"),
             controller_runtime: target.join("peers/controller-runtime"),
+            controller_runtime_hundred: target.join("peers/controller-runtime-hundred"),
             kube: target.join("peers/release/kube-peer"),
         })
     }
@@ -93,6 +96,7 @@ impl Programs {
                 command.args(["--listen", address]);
                 return command;
             }
+            Contender::ControllerRuntime if controllers.len() > 10 => Command::new(&self.controller_runtime_hundred),
             Contender::ControllerRuntime | Contender::ControllerRuntimeApart => Command::new(&self.controller_runtime),
             Contender::Kube | Contender::KubeApart => Command::new(&self.kube),
         };
@@ -198,7 +202,7 @@ impl Running {
         let mut sum = 0.0;
         for (_, port) in &self.processes {
             let text = self.http.get(format!("http://{}/metrics", port.address())).send().await?.text().await?;
-            sum += sum_of_series(&text, name, |_| true);
+            sum += sum_of_series(&text, name, |_| true)?;
         }
         Ok(sum)
     }

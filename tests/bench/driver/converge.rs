@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use bulkhead::dev::Options;
 
 use crate::contender::{Contender, Running};
 use crate::samples::Metric;
@@ -13,7 +14,7 @@ pub const CONTROLLER: &str = "greeting";
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let (controllers, count) = ([CONTROLLER.to_owned()], bench.sizes.converge_widgets);
-    let mut stage = Stage::start(&controllers).await?;
+    let mut stage = Stage::start_with(Options { audit_log: true, ..Options::default() }, &controllers).await?;
     stage.create_widgets(CONTROLLER, count).await?;
     stage.plane.back_up_etcd().await?;
 
@@ -28,6 +29,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let began = Instant::now() - running.ready_after;
         let (ended, usage) = running.finish(converged).await?;
         let writes = stage.writes().await?;
+        ensure!(writes - writes_before >= 2.0 * count as f64, "the API server's count lacks writes");
         record(Metric::ConvergeCpuMicroseconds, usage.cpu.as_secs_f64() * 1e6 / count as f64);
         record(Metric::ConvergeSeconds, (ended - began).as_secs_f64());
         record(Metric::ConvergeMb, usage.peak / 1e6);

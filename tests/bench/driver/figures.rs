@@ -13,7 +13,7 @@ const fn against(name: &'static str, metric: Metric, peer: Contender, most: f64)
     (name, metric, Some((metric, peer)), most)
 }
 
-const TARGETS: [Target; 16] = [
+const TARGETS: [Target; 18] = [
     against("settled memory ÷ five processes", SettledMb, ControllerRuntimeApart, 0.10),
     against("settled memory", SettledMb, ControllerRuntime, 0.40),
     against("peak memory, warm start", StartPeakMb, ControllerRuntime, 0.50),
@@ -23,8 +23,10 @@ const TARGETS: [Target; 16] = [
     against("CPU per converged object ÷ kube-rs", ConvergeCpuMicroseconds, Kube, 1.25),
     against("writes per converged object", Writes, ControllerRuntime, 1.0),
     against("reconciles per converged object", Reconciles, ControllerRuntime, 1.0),
-    against("edit to write, p50", ChurnP50Milliseconds, ControllerRuntime, 1.0),
-    against("edit to write, p99", ChurnP99Milliseconds, ControllerRuntime, 1.0),
+    against("edit to write, p50", ToWriteP50Milliseconds, ControllerRuntime, 1.0),
+    against("edit to write, p99", ToWriteP99Milliseconds, ControllerRuntime, 1.0),
+    against("edit to changed child, p50", ToChildP50Milliseconds, ControllerRuntime, 1.0),
+    against("edit to changed child, p99", ToChildP99Milliseconds, ControllerRuntime, 1.0),
     ("CPU per object, many ÷ few", ManyCpuMicroseconds, Some((FewCpuMicroseconds, Bulkhead)), 1.0),
     ("memory per object, many ÷ few", ManyBytes, Some((FewBytes, Bulkhead)), 1.0),
     ("writes on a restart", RestartWrites, None, 0.0),
@@ -32,7 +34,7 @@ const TARGETS: [Target; 16] = [
     ("one more object's metadata, bytes", FurtherMetadataBytes, None, 700.0),
 ];
 
-pub const MEASUREMENTS: [(&str, Metric); 26] = [
+pub const MEASUREMENTS: [(&str, Metric); 30] = [
     ("fleet: settled resident memory, MB", SettledMb),
     ("fleet: of that, backed by no file, MB", SettledAnonymousMb),
     ("fleet: peak at a warm start, MB", StartPeakMb),
@@ -46,8 +48,12 @@ pub const MEASUREMENTS: [(&str, Metric); 26] = [
     ("converge: writes per object", Writes),
     ("converge: reconciles per object", Reconciles),
     ("converge: writes on a restart", RestartWrites),
-    ("churn: edit to write, p50, ms", ChurnP50Milliseconds),
-    ("churn: edit to write, p99, ms", ChurnP99Milliseconds),
+    ("churn: edit to write, p50, ms", ToWriteP50Milliseconds),
+    ("churn: edit to write, p99, ms", ToWriteP99Milliseconds),
+    ("churn: the server's time for that write, p50, ms", WriteP50Milliseconds),
+    ("churn: the server's time for that write, p99, ms", WriteP99Milliseconds),
+    ("churn: edit to changed child, p50, ms", ToChildP50Milliseconds),
+    ("churn: edit to changed child, p99, ms", ToChildP99Milliseconds),
     ("churn: CPU per edit, µs", ChurnCpuMicroseconds),
     ("density: one controller, MB", OnePluginMb),
     ("density: ten, MB", TenPluginsMb),
@@ -71,7 +77,7 @@ pub struct Figure {
     #[serde(flatten)]
     pub spread: Spread,
     pub target: f64,
-    /// By the median.
+    /// By the median; but what must never happen, in every round.
     pub met: bool,
 }
 
@@ -83,7 +89,8 @@ pub fn figures(samples: &Samples) -> Vec<Figure> {
             rounds = rounds.iter().zip(samples.of(metric, contender)).map(|(ours, theirs)| ours / theirs).collect();
         }
         let spread = Spread::of(rounds.clone())?;
-        Some(Figure { name, is_ratio: divisor.is_some(), rounds, spread, target, met: spread.median <= target })
+        let met = if target == 0.0 { spread.most } else { spread.median } <= target;
+        Some(Figure { name, is_ratio: divisor.is_some(), rounds, spread, target, met })
     };
     TARGETS.into_iter().filter_map(figure).collect()
 }

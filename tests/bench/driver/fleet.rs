@@ -104,5 +104,6 @@ async fn secrets_listed(stage: &Stage) -> Result<f64> {
         "apiserver_storage_list_returned_objects_total",
         "apiserver_init_events_total",
     ];
-    Ok(counters.iter().map(|name| sum_of_series(&metrics, name, |series| series.contains("secrets\""))).sum())
+    // Each appears only once it has counted something.
+    Ok(counters.iter().flat_map(|name| sum_of_series(&metrics, name, |series| series.contains("secrets\""))).sum())
 }

@@ -1,4 +1,4 @@
-//! What an object costs Bulkhead among few and among ten times as many, beyond what the host costs with none.
+//! What an object costs Bulkhead among few and among ten times as many, beyond what the host costs to get going.
 
 use std::time::Duration;
 
@@ -12,18 +12,21 @@ use crate::stage::Stage;
 
 /// Long enough for Bulkhead to drop its instances and give the pages back.
 const SETTLE: Duration = Duration::from_secs(10);
+/// A host with no object would never run its plugin, and what its first reconciles cost would count for the few.
+const BASELINE: usize = 50;
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let [few, many] = bench.sizes.growth;
     let record = |metric, value| bench.samples.add(metric, Contender::Bulkhead, value);
-    let (empty, _) = measure(bench, 0).await?;
+    let (baseline, _) = measure(bench, BASELINE).await?;
     let mut census_bytes = Vec::new();
     for (count, cpu, memory) in
         [(few, Metric::FewCpuMicroseconds, Metric::FewBytes), (many, Metric::ManyCpuMicroseconds, Metric::ManyBytes)]
     {
         let (usage, census) = measure(bench, count).await?;
-        record(cpu, (usage.cpu - empty.cpu).as_secs_f64() * 1e6 / count as f64);
-        record(memory, (usage.resident - empty.resident) / count as f64);
+        let further = (count - BASELINE) as f64;
+        record(cpu, (usage.cpu - baseline.cpu).as_secs_f64() * 1e6 / further);
+        record(memory, (usage.resident - baseline.resident) / further);
         census_bytes.push(census.resident);
     }
     record(Metric::FurtherMetadataBytes, (census_bytes[1] - census_bytes[0]) / (many - few) as f64);

@@ -1,6 +1,7 @@
 //! Runs the same controllers in Bulkhead and in its peers, and compares what they cost. `docs/performance.md` has the
 //! method.
 
+mod audit;
 mod churn;
 mod contender;
 mod content;

@@ -31,6 +31,10 @@ pub fn namespace(number: usize) -> String {
     format!("team-{:02}", number % NAMESPACES)
 }
 
+pub fn widget_name(number: usize) -> String {
+    format!("widget-{number}")
+}
+
 pub fn source_name(number: usize) -> String {
     format!("service-{number}-settings")
 }
@@ -38,7 +42,11 @@ pub fn source_name(number: usize) -> String {
 impl Stage {
     /// Serves each controller's Widgets, and has none yet.
     pub async fn start(controllers: &[String]) -> Result<Self> {
-        let plane = ControlPlane::start(Options::default()).await?;
+        Self::start_with(Options::default(), controllers).await
+    }
+
+    pub async fn start_with(options: Options, controllers: &[String]) -> Result<Self> {
+        let plane = ControlPlane::start(options).await?;
         let kubeconfig = Kubeconfig::read_from(plane.admin_kubeconfig())?;
         let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         let client = Client::try_from(config)?;
@@ -63,7 +71,7 @@ impl Stage {
     pub async fn create_widgets(&self, controller: &str, count: usize) -> Result<()> {
         self.create((0..count).map(|number| {
             let mut widget =
-                named(&format!("{}/v1", group(controller)), "Widget", &namespace(number), &format!("widget-{number}"));
+                named(&format!("{}/v1", group(controller)), "Widget", &namespace(number), &widget_name(number));
             let source = if reads_sources(controller) { source_name(number) } else { String::new() };
             widget["spec"] = json!(Spec { text: number.to_string(), source });
             widget
@@ -72,7 +80,8 @@ impl Stage {
     }
 
     pub async fn set_text(&self, controller: &str, number: usize, text: &str) -> Result<()> {
-        let path = format!("/apis/{}/v1/namespaces/{}/widgets/widget-{number}", group(controller), namespace(number));
+        let (group, namespace, name) = (group(controller), namespace(number), widget_name(number));
+        let path = format!("/apis/{group}/v1/namespaces/{namespace}/widgets/{name}");
         self.admin.request(Method::PATCH, &path, Some(&json!({"spec": {"text": text}}))).await?.success().map(drop)
     }
 
@@ -122,7 +131,7 @@ impl Stage {
             has(series, "resource", &["widgets", "configmaps"])
                 && has(series, "verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
         };
-        Ok(sum_of_series(&self.get("/metrics").await?, "apiserver_request_total", is_write))
+        sum_of_series(&self.get("/metrics").await?, "apiserver_request_total", is_write)
     }
 
     pub async fn list<T: DeserializeOwned + Clone>(&self, path: &str) -> Result<Vec<T>> {
@@ -138,9 +147,11 @@ fn by_name<T: ResourceExt>(objects: Vec<T>) -> HashMap<(Option<String>, String),
     objects.into_iter().map(|object| ((object.namespace(), object.name_any()), object)).collect()
 }
 
-pub fn sum_of_series(metrics: &str, name: &str, wanted: impl Fn(&str) -> bool) -> f64 {
+/// Fails if there is no such metric.
+pub fn sum_of_series(metrics: &str, name: &str, wanted: impl Fn(&str) -> bool) -> Result<f64> {
     let series = metrics.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with(['{', ' ']));
-    series.filter(|rest| wanted(rest)).filter_map(|rest| rest.rsplit_once(' ')?.1.parse::<f64>().ok()).sum()
+    ensure!(series.clone().next().is_some(), "there is no metric {name}");
+    series.filter(|rest| wanted(rest)).map(|rest| Ok(rest.rsplit(' ').next().unwrap_or(rest).parse::<f64>()?)).sum()
 }
 
 fn crd(controller: &str) -> Value {

@@ -1,0 +1,5 @@
+//go:build !hundred
+
+package main
+
+var setups = ten[int]()
