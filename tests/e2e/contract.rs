@@ -74,9 +74,9 @@ fn the_guard_tells_a_change_from_an_addition() {
             "set-force: func();\n/// New; {optional}.\n@since(version = 0.1.1)\nset-x: func();",
             false,
         ),
-        ("resource cluster;", "resource cluster { name: func() -> string; }", false),
         ("import clock;", "import clock; import http;", false),
     ] {
+        assert!(released.contains(old), "{old}");
         assert_eq!(!breaks(released, &released.replace(old, new)).is_empty(), is_break, "{new}");
     }
 }

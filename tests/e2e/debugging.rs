@@ -107,6 +107,14 @@ async fn a_replay_shows_the_first_step_at_which_a_changed_plugin_differs() {
     );
 }
 
+/// A new option of a call must be left out of recordings while it has its default.
+#[tokio::test]
+async fn a_recording_of_the_first_format_replays() {
+    let recording = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/e2e/recordings/format-1.json");
+    let (same, report) = replay(&recording, "puppet").await;
+    assert!(same && report.contains("The same calls and the same result"), "{report}");
+}
+
 #[tokio::test]
 async fn secret_data_is_recorded_only_on_request_and_only_for_its_owner() {
     let (cluster, folder) = (Cluster::shared().await, Scratch::new("recordings").unwrap());

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 const ANY: &str = "*";
 
@@ -17,9 +17,15 @@ pub struct Rule {
     /// Any name, if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resource_names: Vec<String>,
-    /// The whole cluster, if empty.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The whole cluster, if left out.
+    #[serde(default, deserialize_with = "some_namespaces", skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
+}
+
+/// A template that renders an empty list must not allow the whole cluster by that.
+fn some_namespaces<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let advice = || de::Error::custom("it is empty: name some, or leave it out to allow the whole cluster");
+    Some(Vec::deserialize(deserializer)?).filter(|namespaces| !namespaces.is_empty()).ok_or_else(advice)
 }
 
 /// One verb on one resource.

@@ -154,10 +154,10 @@ impl Permit {
             }
             tokio::time::sleep(delay).await;
         };
-        Err(self.explain(error, target).await)
+        Err(self.explain(error, request.verb(), target).await)
     }
 
-    async fn explain(&self, error: Error, target: &Target<'_>) -> Error {
+    async fn explain(&self, error: Error, verb: Verb, target: &Target<'_>) -> Error {
         let (discovery, resource) = (&self.cluster.discovery, target.resource());
         match (error.kind, target.subresource()) {
             // The server answers as if the object were missing, which a plugin would take for its deletion.
@@ -170,6 +170,10 @@ impl Permit {
             (ErrorKind::KindNotServed, _) => {
                 discovery.forget(&resource.kind);
                 Error { message: format!("the API server does not serve {}", resource.kind), ..error }
+            }
+            // Only an accepted request's reply is read whole, and a refusal would tell the plugin that nothing changed.
+            (ErrorKind::LimitExceeded, _) if verb.writes() => {
+                Error::new(ErrorKind::OutcomeUnknown, format_args!("{error} (limits.replyBytes)"))
             }
             (ErrorKind::LimitExceeded, _) => Error { message: format!("{error} (limits.replyBytes)"), ..error },
             _ => error,

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 /// The failures that callers branch on. The contract's `error-kind` describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +34,9 @@ pub struct Error {
     pub code: u16,
     pub reason: String,
     pub message: String,
+    /// Of the server's `Status`, as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Box<str>>,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
 }
@@ -44,7 +48,7 @@ struct Status {
     code: u16,
     reason: String,
     message: String,
-    details: Option<Details>,
+    details: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,12 +76,13 @@ pub(super) struct Asked {
 
 impl Error {
     const LONGEST_MESSAGE: usize = 4096;
+    const LONGEST_DETAILS: usize = 64 << 10;
     const LONGEST_RETRY_AFTER: u64 = 300;
 
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(Self::LONGEST_MESSAGE));
-        Self { kind, code: 0, reason: String::new(), message, retry_after: None }
+        Self { kind, code: 0, reason: String::new(), message, details: None, retry_after: None }
     }
 
     pub fn bad_request(message: impl Display) -> Self {
@@ -92,7 +97,9 @@ impl Error {
     /// From the body of a failed response, or with no `code` from a watch's ERROR event.
     pub(super) fn from_status(code: Option<u16>, retry_after: Option<u64>, body: &str, asked: Asked) -> Self {
         let status: Status = serde_json::from_str(body).unwrap_or_default();
-        let (code, details) = (code.unwrap_or(status.code), status.details.unwrap_or_default());
+        let (code, json) = (code.unwrap_or(status.code), status.details.as_deref().map(RawValue::get));
+        let details: Details = json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let may_quote_secret = asked.secret && asked.writes && matches!(code, 400 | 422 | 500);
         let kind = match code {
             400 => ErrorKind::BadRequest,
             401 | 403 => ErrorKind::Forbidden,
@@ -109,7 +116,7 @@ impl Error {
         };
         let message = if status.message.is_empty() {
             format!("the API server answered with status {code}")
-        } else if asked.secret && asked.writes && matches!(code, 400 | 422 | 500) {
+        } else if may_quote_secret {
             let causes: String = details.causes.iter().map(|it| format!("; {}: {}", it.field, it.reason)).collect();
             format!("the API server refused the Secret with status {code}{causes} (its message may quote data)")
         } else {
@@ -117,7 +124,8 @@ impl Error {
         };
         let retry_after = retry_after.or(details.retry_after_seconds);
         let retry_after = retry_after.map(|seconds| Duration::from_secs(seconds.min(Self::LONGEST_RETRY_AFTER)));
-        Self { code, reason: status.reason, retry_after, ..Self::new(kind, message) }
+        let details = json.filter(|json| !may_quote_secret && json.len() <= Self::LONGEST_DETAILS).map(Into::into);
+        Self { code, reason: status.reason, details, retry_after, ..Self::new(kind, message) }
     }
 }
 
@@ -146,5 +154,6 @@ mod tests {
         let body = r#"{"message":"bad: hunter2","details":{"causes":[{"field":"data","reason":"FieldValueInvalid"}]}}"#;
         let error = Error::from_status(Some(422), None, body, Asked { secret: true, ..WRITE });
         assert!(!error.message.contains("hunter2") && error.message.contains("data: FieldValueInvalid"), "{error}");
+        assert_eq!(error.details, None);
     }
 }

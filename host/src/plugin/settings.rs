@@ -152,6 +152,7 @@ mod tests {
         for (text, message) in [
             ("limits: {memroy: 1Gi}", r#"unknown key "limits.memroy": did you mean "memory"?"#),
             ("allow: {rules: [{verb: [get]}]}", r#"unknown key "allow.rules[0].verb": did you mean "verbs"?"#),
+            ("allow: {rules: [{namespaces: []}]}", "allow.rules[0].namespaces: it is empty"),
             ("limits: {cpuSeconds: 0}", "limits.cpuSeconds: invalid value"),
             ("serviceAccount: mine", "not of the form namespace/name"),
             ("source: example.com/a:1", "source: write oci://"),

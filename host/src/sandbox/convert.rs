@@ -36,7 +36,8 @@ same_variants!(ErrorKind => wit::types::ErrorKind: NotFound KindNotServed Alread
 
 impl From<Error> for wit::types::Error {
     fn from(error: Error) -> Self {
-        Self { kind: error.kind.into(), code: error.code, reason: error.reason, message: error.message }
+        let Error { kind, code, reason, message, details, .. } = error;
+        Self { kind: kind.into(), code, reason, message, details: details.map(|json| json.into_boxed_bytes().into()) }
     }
 }
 

@@ -54,24 +54,6 @@ pub(crate) fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// A digest of which fields a value has, whatever they hold. It is stored, so it must never change: 64-bit FNV-1a.
-pub(crate) fn layout_digest(value: &Value) -> String {
-    fn feed(hash: u64, bytes: &[u8]) -> u64 {
-        bytes.iter().fold(hash, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3))
-    }
-    fn walk(hash: u64, value: &Value) -> u64 {
-        let hash = match value {
-            Value::Object(fields) => {
-                fields.iter().fold(feed(hash, b"{"), |hash, (field, value)| walk(feed(hash, field.as_bytes()), value))
-            }
-            Value::Array(items) => items.iter().fold(feed(hash, b"["), walk),
-            _ => hash,
-        };
-        feed(hash, b";")
-    }
-    format!("{:016x}", walk(0xcbf2_9ce4_8422_2325, value))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -98,12 +80,5 @@ mod tests {
         assert!(contains(&stored, &json!({"ports": [{"port": 80}], "externalIPs": []})));
         assert!(!contains(&stored, &json!({"ports": [{"port": 81}]})));
         assert!(!contains(&stored, &json!({"ports": []})));
-    }
-
-    #[test]
-    fn the_layout_digest_follows_fields_and_not_values() {
-        let digest = |data| layout_digest(&json!({ "data": data }));
-        assert_eq!(digest(json!({"a": "1", "b": "2"})), digest(json!({"a": "3", "b": "4"})));
-        assert_ne!(digest(json!({"a": "1", "b": "2"})), digest(json!({"a": "1"})));
     }
 }

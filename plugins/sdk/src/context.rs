@@ -8,6 +8,7 @@ use crate::{Api, ApiError, Cache, Key, Kind, Resource, Watch, log};
 
 /// How a successful reconcile ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// Run again only when something that the key depends on changes.
     Done,
@@ -40,7 +41,7 @@ impl Context {
 
     /// Reads from the controller's [`Watch::of::<T>()`](Watch::of).
     pub fn cache<T: Resource>(&self) -> Cache<'_, T> {
-        Cache::new(self, T::resource_type().kind.kind)
+        Cache::new(self, T::resource_type().kind.watch_name())
     }
 
     /// Reads from the controller's watch of this name.

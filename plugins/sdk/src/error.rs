@@ -19,11 +19,17 @@ pub struct ApiError {
     pub reason: String,
     /// For people.
     pub message: String,
+    details: Option<Vec<u8>>,
 }
 
 impl ApiError {
     pub(crate) fn local(kind: ErrorKind, message: String) -> Self {
-        Self { kind, code: 0, reason: String::new(), message }
+        Self { kind, code: 0, reason: String::new(), message, details: None }
+    }
+
+    /// The `details` of the server's `Status`, such as its `causes` and `retryAfterSeconds`, or null.
+    pub fn details(&self) -> serde_json::Value {
+        self.details.as_ref().and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default()
     }
 
     /// Whether the call lost a race with another writer, so that reading again and redoing it may succeed.
@@ -34,7 +40,8 @@ impl ApiError {
 
 impl From<crate::wit::types::Error> for ApiError {
     fn from(error: crate::wit::types::Error) -> Self {
-        Self { kind: error.kind, code: error.code, reason: error.reason, message: error.message }
+        let crate::wit::types::Error { kind, code, reason, message, details } = error;
+        Self { kind, code, reason, message, details }
     }
 }
 

@@ -23,10 +23,12 @@ impl<T: kube_core::Resource<DynamicType = ()>> Resource for T {
             generation: meta.generation,
             creation_timestamp: meta.creation_timestamp.map(|time| time.0),
             deletion_timestamp: meta.deletion_timestamp.map(|time| time.0),
+            deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
             labels: meta.labels.unwrap_or_default(),
             annotations: meta.annotations.unwrap_or_default(),
             finalizers: meta.finalizers.unwrap_or_default(),
             owner_references: meta.owner_references.into_iter().flatten().map(Into::into).collect(),
+            managed_fields: meta.managed_fields.into_iter().flatten().flat_map(serde_json::to_value).collect(),
         })
     }
 }

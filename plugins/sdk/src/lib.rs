@@ -103,6 +103,7 @@ pub mod host;
 mod json;
 #[cfg(feature = "kube")]
 mod kube;
+mod layout;
 pub mod log;
 mod metrics;
 pub mod names;

@@ -81,6 +81,7 @@ impl Plugin {
 /// What a [`Rule`] allows, as in RBAC. Applying an object takes `Create` and `Patch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the verbs are Kubernetes's own")]
+#[non_exhaustive]
 pub enum Verb {
     Get,
     List,
@@ -91,6 +92,10 @@ pub enum Verb {
     Delete,
     Bind,
     Escalate,
+    Use,
+    Approve,
+    Sign,
+    Attest,
 }
 
 /// A permission, as in an RBAC role: in the whole cluster and for any name, until narrowed.
@@ -122,13 +127,13 @@ impl Rule {
         self
     }
 
-    /// Only for objects of these names.
+    /// Only for objects of these names; with none, for all.
     pub fn names(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.0.resource_names = strings(names);
         self
     }
 
-    /// Only in these namespaces.
+    /// Only in these namespaces; with none, in the whole cluster.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item: Into<String>>) -> Self {
         self.0.namespaces = strings(namespaces);
         self

@@ -94,6 +94,14 @@ impl Kind {
         group_of(&self.api_version)
     }
 
+    /// With the group, since many have a `Cluster` or an `Ingress`.
+    pub(crate) fn watch_name(&self) -> Cow<'static, str> {
+        match self.group() {
+            "" => self.kind.clone(),
+            group => [&self.kind, ".", group].concat().into(),
+        }
+    }
+
     pub(crate) fn to_wit(&self) -> wit::types::Kind {
         wit::types::Kind { api_version: self.api_version.to_string(), kind: self.kind.to_string() }
     }
@@ -173,6 +181,8 @@ pub struct ObjectMeta {
     pub creation_timestamp: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_timestamp: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_grace_period_seconds: Option<i64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -181,6 +191,9 @@ pub struct ObjectMeta {
     pub finalizers: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owner_references: Vec<OwnerReference>,
+    /// Empty, unless the watch or the request asks to keep them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub managed_fields: Vec<serde_json::Value>,
 }
 
 impl ObjectMeta {

@@ -40,11 +40,11 @@ enum KeySource {
 }
 
 impl Watch {
-    /// Watches `T`, and requests the permission to. The watch has the name of the kind, under which
-    /// [`Context::cache`](crate::Context::cache) finds it.
+    /// Watches `T`, and requests the permission to. The watch has the name of the kind and its group, such as
+    /// `Secret` or `Deployment.apps`, under which [`Context::cache`](crate::Context::cache) finds it.
     pub fn of<T: Resource>() -> Self {
         let resource = T::resource_type();
-        Self { plural: Some(resource.plural.into()), ..Self::dynamic(resource.kind.kind.clone(), resource.kind) }
+        Self { plural: Some(resource.plural.into()), ..Self::dynamic(resource.kind.watch_name(), resource.kind) }
     }
 
     /// Watches a kind that has no Rust type. Request `list` and `watch` on it with a [`Rule`].
@@ -70,7 +70,7 @@ impl Watch {
         Self { name: name.into(), ..self }
     }
 
-    /// Watches only these namespaces.
+    /// Watches only these namespaces; with none, all.
     pub fn namespaces(self, namespaces: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { namespaces: strings(namespaces), ..self }
     }
@@ -202,5 +202,22 @@ impl Watch {
             }
         }
         watch
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ObjectMeta, resource};
+
+    struct Service {
+        metadata: ObjectMeta,
+    }
+    resource!(Service, "serving.knative.dev/v1", "Service", "services");
+
+    #[test]
+    fn a_watch_is_named_with_its_group_unless_that_is_the_core_one() {
+        assert_eq!(Watch::of::<Service>().name, "Service.serving.knative.dev");
+        assert_eq!(Watch::of::<crate::types::Secret>().name, "Secret");
     }
 }

@@ -4,18 +4,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::compare::{contains, drop_nulls, layout_digest, merge_patch};
+use crate::compare::{contains, drop_nulls, merge_patch};
 use crate::json::to_value;
+use crate::layout::mark_layout;
 use crate::{Action, Api, ApiError, ErrorKind, Resource, Result};
-
-/// Tells which fields the last apply had, so that dropping one is seen as a change. It says nothing of their values.
-const APPLIED_FIELDS: &str = "bulkhead.dev/applied-fields";
 
 impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     /// Applies `object`, unless the cache shows that it is already as wanted. Returns whether it sent a request.
     ///
     /// The controller must watch `T`, as [`Controller::owns`](crate::Controller::owns) does. Fields that the plugin
-    /// no longer sets are removed; those of others stay. The object gets an annotation, `bulkhead.dev/applied-fields`.
+    /// no longer sets are removed; those of others stay. The object gets an annotation,
+    /// `applied.bulkhead.dev/…`, so a watch of [named fields](crate::Watch::keep) must keep all annotations.
     ///
     /// ```no_run
     /// # use bulkhead_sdk::prelude::*;
@@ -28,8 +27,8 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     pub fn ensure(&self, object: &T) -> Result<bool, ApiError> {
         let (key, mut wanted) = (object.key(), to_value(object)?);
         drop_nulls(&mut wanted);
-        wanted["metadata"]["annotations"][APPLIED_FIELDS] = layout_digest(&wanted).into();
-        let cached = self.cx.watch::<Value>(&self.kind.kind).get(&key)?;
+        mark_layout(&mut wanted);
+        let cached = self.cx.watch::<Value>(&self.kind.watch_name()).get(&key)?;
         if cached.is_some_and(|cached| contains(&cached, &wanted)) {
             return Ok(false);
         }

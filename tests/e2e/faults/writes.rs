@@ -158,10 +158,46 @@ async fn a_dropped_field_goes_and_other_managers_fields_stay_also_across_a_resta
 }
 
 #[tokio::test]
+async fn two_controllers_that_ensure_their_own_fields_of_one_object_go_quiet() -> Result<()> {
+    let mut stage = Stage::new().await;
+    let ensure = |name: &str| json!([{"ensure": {"metadata": {"name": "shared"}, "data": {name: "1"}}}]);
+    stage.script(["one", "two"].map(|name| controller(json!({"name": name, "steps": ensure(name)}))));
+    stage.start().await;
+    stage.set("a", json!({})).await?;
+    stage.cluster.expect(&stage.map("shared", json!({"data": {"one": "1", "two": "1"}}))).await;
+    stage.set("a", json!({"value": "again"})).await?;
+    for name in ["one", "two"] {
+        stage.expect_run("a", json!({"controller": name, "object": {"value": "again"}, "results": [false]})).await;
+    }
+    stage.expect_idle().await;
+    assert_eq!(stage.proxy.requests().writes().len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refusal_names_its_fields_and_a_stored_write_is_never_reported_as_refused() -> Result<()> {
+    let mut stage = Stage::new().await;
+    let mut settings = stage.settings([controller(json!({}))]);
+    settings["limits"]["replyBytes"] = "4KB".into();
+    stage.host.settings("puppet", settings);
+    stage.start().await;
+    let create = |data| json!({"try": [write("create", json!({"metadata": {"name": "child"}, "data": data}))]});
+
+    let run = stage.perform("invalid", json!([create(json!({"a b": ""}))])).await?;
+    matches(&run["results"][0], &json!({"kind": "Invalid", "details": {"causes": [{"field": "data[a b]"}]}}))?;
+    let run = stage.perform("large", json!([create(json!({"k": "$random".repeat(200)}))])).await?;
+    matches(&run["results"][0], &json!({"kind": "OutcomeUnknown"}))?;
+    stage.cluster.expect(&stage.map("child", json!({}))).await;
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_controller_goes_quiet_though_the_server_rewrites_its_child_and_bumps_its_version() -> Result<()> {
     let mut stage = Stage::new().await;
     let mut script = controller(json!({}));
-    script["watches"][1] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "keyBy": "owner"});
+    // `ensure` looks for the first by its name, and the `read` step for the second.
+    let owned = json!({"name": "Deployment.apps", "apiVersion": "apps/v1", "kind": "Deployment", "keyBy": "owner"});
+    script["watches"] = json!([script["watches"][0], owned, {"apiVersion": "apps/v1", "kind": "Deployment"}]);
     stage.script([script]);
     stage.host.start().await;
     let container =

@@ -49,10 +49,12 @@ impl Script {
     }
 }
 
-/// A watch, which has the name of its kind.
+/// A watch.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Watched {
+    /// The default is its kind.
+    name: Option<String>,
     /// The default is `v1`.
     api_version: Option<String>,
     pub kind: String,
@@ -79,7 +81,7 @@ impl Watched {
 
     pub fn declare(&self) -> Watch {
         let labels = self.labels.iter().fold(Selector::new(), |all, (label, value)| all.is(label, value));
-        let watch = Watch::dynamic(&self.kind, self.kind()).labels(labels);
+        let watch = Watch::dynamic(self.name.as_ref().unwrap_or(&self.kind), self.kind()).labels(labels);
         let watch = self.index.iter().fold(watch, |watch, path| watch.index("index", path));
         let watch = if self.optional { watch.optional() } else { watch };
         match self.key_by {

@@ -184,9 +184,9 @@ impl<'a> Performance<'a> {
     fn note(&mut self, result: Result<impl Serialize, ApiError>) -> Result<()> {
         self.results.push(match &result {
             Ok(value) => json!(value),
-            Err(ApiError { kind, code, reason, message }) => {
+            Err(error @ ApiError { kind, code, reason, message, .. }) => {
                 let kind = format!("{kind:?}").replace("ErrorKind::", "");
-                json!({"kind": kind, "code": code, "reason": reason, "message": message})
+                json!({"kind": kind, "code": code, "reason": reason, "message": message, "details": error.details()})
             }
         });
         Ok(result.map(drop)?)
