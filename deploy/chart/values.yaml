@@ -16,7 +16,7 @@ imagePullSecrets: []
 #   pullSecret  The Secret with the registry's login: a name in the release's namespace, or namespace/name.
 #   allow       What `bulkhead inspect` prints. The chart knows it for the five below, where a key that you give,
 #               such as `oci`, replaces that one key.
-#   required    True unless you say otherwise: a pod is not ready while the plugin is refused.
+#   required    True unless you say otherwise: a new pod does not become ready while the plugin is refused.
 #   config, limits, paused, logLevel
 plugins:
   addon-watcher:
