@@ -9,44 +9,72 @@ use futures::future::try_join_all;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::{sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::Bench;
 use crate::audit::AuditLog;
-use crate::contender::Running;
-use crate::converge::CONTROLLER;
+use crate::contender::{Running, Usage};
+use crate::converge::{CONTROLLER, TURN};
 use crate::samples::Metric;
 use crate::stage::{PATIENCE, Stage, widget_name};
+use crate::{Bench, Sizes};
 
-pub async fn run(bench: &Bench, stage: &Stage, running: &Running) -> Result<()> {
-    let sizes = &bench.sizes;
-    let edits = sizes.churn_per_second * sizes.churn_seconds;
-    ensure!(edits as usize <= sizes.converge_widgets, "each edit needs a Widget of its own");
+/// What became of one contender's edits.
+struct Edits {
+    /// The data that each calls for in its child, and when it was sent.
+    sent: Vec<(Value, Timestamp)>,
+    seen: HashMap<Value, Timestamp>,
+    audit: AuditLog,
+    before: Usage,
+    collections_before: f64,
+}
+
+pub async fn run(bench: &Bench, contenders: &[(Running, Stage)]) -> Result<()> {
+    let (began, round) = (Instant::now() + TURN, TURN * u32::try_from(contenders.len())?);
+    let edits = contenders
+        .iter()
+        .zip(0..)
+        .map(|((running, stage), turn)| edit(bench, running, stage, began + TURN * turn, round));
+    for ((running, stage), edits) in contenders.iter().zip(try_join_all(edits).await?) {
+        evaluate(bench, running, stage, edits).await?;
+    }
+    Ok(())
+}
+
+/// Sends edits for one turn in each `round`.
+async fn edit(bench: &Bench, running: &Running, stage: &Stage, first_turn: Instant, round: Duration) -> Result<Edits> {
+    let Sizes { churn_per_second: per_turn, churn_seconds: turns, converge_widgets, .. } = bench.sizes;
+    let count = per_turn * turns;
+    ensure!(count as usize <= converge_widgets, "each edit needs a Widget of its own");
     let listed: Value = serde_json::from_str(&stage.get("/api/v1/configmaps?limit=1").await?)?;
     let version = listed["metadata"]["resourceVersion"].as_str().context("the list has no version")?;
     let watch = http::Request::get(format!("/api/v1/configmaps?watch=true&resourceVersion={version}"));
     let events = stage.client.send(watch.body(Vec::new().into())?).await?.into_body();
 
-    let audit = AuditLog::from_now(&stage.plane)?;
-    let (began, before) = (tokio::time::Instant::now(), running.usage()?);
+    let collections_before = stage.collections().await?;
+    let (audit, before) = (AuditLog::from_now(&stage.plane)?, running.usage()?);
     // Each is sent at its time, however slow those before it are.
-    let edit = async |number: u32| {
-        sleep_until(began + Duration::from_secs(number.into()) / sizes.churn_per_second).await;
+    let send = async |number: u32| {
+        sleep_until(first_turn + round * (number / per_turn) + TURN * (number % per_turn) / per_turn).await;
         let (text, sent) = (format!("edit {number}"), Timestamp::now());
         stage.set_text(CONTROLLER, number as usize, &text).await?;
         anyhow::Ok((json!(greet(&text)), sent))
     };
-    let seen = async { timeout(PATIENCE, first_sightings(events, edits as usize)).await? };
-    let (sent, seen) = tokio::try_join!(try_join_all((0..edits).map(edit)), seen)?;
-    let (_, after) = running.finish(async || stage.check(&[CONTROLLER.into()], sizes.converge_widgets).await).await?;
+    let seen = async { timeout(PATIENCE, first_sightings(events, count as usize)).await? };
+    let (sent, seen) = tokio::try_join!(try_join_all((0..count).map(send)), seen)?;
+    Ok(Edits { sent, seen, audit, before, collections_before })
+}
 
+async fn evaluate(bench: &Bench, running: &Running, stage: &Stage, edits: Edits) -> Result<()> {
+    let Edits { sent, seen, audit, before, collections_before } = edits;
+    let collections = stage.collections().await? - collections_before;
+    let after = running.finish(async || stage.check(&[CONTROLLER.into()], bench.sizes.converge_widgets).await).await?;
     let writes = audit.first_writes("configmaps")?;
     let (mut to_write, mut in_server, mut to_child) = (Vec::new(), Vec::new(), Vec::new());
-    for (number, (data, sent)) in sent.into_iter().enumerate() {
+    for (number, (data, sent)) in sent.iter().enumerate() {
         let write = writes.get(&child_name(CONTROLLER, &widget_name(number))).context("a write was not audited")?;
-        to_write.push(write.received.duration_since(sent));
+        to_write.push(write.received.duration_since(*sent));
         in_server.push(write.answered.duration_since(write.received));
-        to_child.push(seen.get(&data).context("an edit was not seen")?.duration_since(sent));
+        to_child.push(seen.get(data).context("an edit was not seen")?.duration_since(*sent));
     }
     let record = |metric, value| bench.samples.add(metric, running.contender, value);
     for (mut delays, p50, p99) in [
@@ -58,7 +86,8 @@ pub async fn run(bench: &Bench, stage: &Stage, running: &Running) -> Result<()> 
         record(p50, delays[delays.len() / 2].as_millis_f64());
         record(p99, delays[delays.len() * 99 / 100].as_millis_f64());
     }
-    record(Metric::ChurnCpuMicroseconds, (after.cpu - before.cpu).as_secs_f64() * 1e6 / f64::from(edits));
+    record(Metric::ServerCollections, collections);
+    record(Metric::ChurnCpuMicroseconds, (after.cpu - before.cpu).as_secs_f64() * 1e6 / sent.len() as f64);
     Ok(())
 }
 

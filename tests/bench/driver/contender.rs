@@ -177,18 +177,22 @@ impl Running {
         Ok(usage)
     }
 
-    /// Waits until it has stopped working and `check` passes, and says when it stopped. Asking anyone sooner would cost
-    /// them CPU.
-    pub async fn finish(&self, check: impl AsyncFn() -> Result<()>) -> Result<(Instant, Usage)> {
+    /// CPU time comes in ticks of 10 ms, and an idle process gets one now and then.
+    pub fn has_worked(&self, before: &Usage, after: &Usage) -> bool {
+        after.cpu > before.cpu + Duration::from_millis(10 * self.processes.len() as u64)
+    }
+
+    /// Waits until it has stopped working and `check` passes. Asking anyone sooner would cost them CPU.
+    pub async fn finish(&self, check: impl AsyncFn() -> Result<()>) -> Result<Usage> {
         let (began, mut busy) = (Instant::now(), (Instant::now(), self.usage()?));
         loop {
             sleep(Duration::from_millis(100)).await;
             let usage = self.usage()?;
-            if usage.cpu > busy.1.cpu + Duration::from_millis(10) * u32::try_from(self.processes.len())? {
+            if self.has_worked(&busy.1, &usage) {
                 busy = (Instant::now(), usage);
             } else if busy.0.elapsed() > Duration::from_secs(1) {
                 match check().await {
-                    Ok(()) => return Ok((busy.0, usage)),
+                    Ok(()) => return Ok(usage),
                     Err(_) if began.elapsed() < PATIENCE => busy.0 = Instant::now(),
                     Err(error) => return Err(error.context(format!("{} left a wrong state", self.contender.label()))),
                 }

@@ -1,37 +1,47 @@
 //! Many custom resources that each get a child and a status, then a restart, then churn.
+//!
+//! A shared machine's speed drifts by more than the contenders differ. So each has a control plane of its own, and they
+//! take brief turns.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bulkhead::dev::Options;
+use rustix::process::Signal;
 
 use crate::contender::{Contender, Running};
 use crate::samples::Metric;
-use crate::stage::Stage;
+use crate::stage::{PATIENCE, Stage};
 use crate::{Bench, churn};
 
 pub const CONTROLLER: &str = "greeting";
+pub const TURN: Duration = Duration::from_secs(1);
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let (controllers, count) = ([CONTROLLER.to_owned()], bench.sizes.converge_widgets);
-    let mut stage = Stage::start_with(Options { audit_log: true, ..Options::default() }, &controllers).await?;
-    stage.create_widgets(CONTROLLER, count).await?;
-    stage.plane.back_up_etcd().await?;
-
+    let mut stages = Vec::new();
     for contender in bench.lineup(&Contender::IN_ONE_PROCESS) {
-        let record = |metric, value| bench.samples.add(metric, contender, value);
-        stage.plane.restore_etcd().await?;
-        stage.warm_up(&controllers).await?;
-        let converged = async || stage.check(&controllers, count).await;
+        let stage = Stage::start_with(Options { audit_log: true, ..Options::default() }, &controllers).await?;
+        stage.create_widgets(CONTROLLER, count).await?;
+        stages.push((contender, stage.writes().await?, stage));
+    }
+    let mut stopped = Vec::new();
+    for (contender, _, stage) in &stages {
+        let mut running = Running::start(*contender, &controllers, &bench.programs, stage).await?;
+        running.signal(Signal::STOP)?;
+        stopped.push(running);
+    }
+    let times = take_turns(&mut stopped).await?;
 
-        let writes_before = stage.writes().await?;
-        let running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
-        let began = Instant::now() - running.ready_after;
-        let (ended, usage) = running.finish(converged).await?;
+    let mut restarted = Vec::new();
+    for (((contender, writes_before, stage), mut running), time) in stages.into_iter().zip(stopped).zip(times) {
+        let record = |metric, value| bench.samples.add(metric, contender, value);
+        running.signal(Signal::CONT)?;
+        let usage = running.finish(async || stage.check(&controllers, count).await).await?;
         let writes = stage.writes().await?;
         ensure!(writes - writes_before >= 2.0 * count as f64, "the API server's count lacks writes");
         record(Metric::ConvergeCpuMicroseconds, usage.cpu.as_secs_f64() * 1e6 / count as f64);
-        record(Metric::ConvergeSeconds, (ended - began).as_secs_f64());
+        record(Metric::ConvergeSeconds, (running.ready_after + time).as_secs_f64());
         record(Metric::ConvergeMb, usage.peak / 1e6);
         record(Metric::Writes, (writes - writes_before) / count as f64);
         record(Metric::Reconciles, running.reconciles().await? / count as f64);
@@ -40,8 +50,24 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let running = Running::start(contender, &controllers, &bench.programs, &stage).await?;
         running.finish(async || running.check_has_run(count).await).await?;
         record(Metric::RestartWrites, stage.writes().await? - writes);
-
-        churn::run(bench, &stage, &running).await?;
+        restarted.push((running, stage));
     }
-    Ok(())
+    churn::run(bench, &restarted).await
+}
+
+/// Lets each stopped contender run in turn until it has a turn with no work, and says for how long each worked.
+async fn take_turns(contenders: &mut [Running]) -> Result<Vec<Duration>> {
+    let (mut times, mut busy) = (vec![Duration::ZERO; contenders.len()], vec![true; contenders.len()]);
+    while busy.contains(&true) {
+        for ((running, time), busy) in contenders.iter_mut().zip(&mut times).zip(&mut busy).filter(|(_, busy)| **busy) {
+            let before = running.usage()?;
+            running.signal(Signal::CONT)?;
+            tokio::time::sleep(TURN).await;
+            running.signal(Signal::STOP)?;
+            *busy = running.has_worked(&before, &running.usage()?);
+            *time += TURN * u32::from(*busy);
+            ensure!(*time < 2 * PATIENCE, "{} never stops working", running.contender.label());
+        }
+    }
+    Ok(times)
 }

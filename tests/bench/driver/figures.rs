@@ -34,7 +34,7 @@ const TARGETS: [Target; 18] = [
     ("one more object's metadata, bytes", FurtherMetadataBytes, None, 700.0),
 ];
 
-pub const MEASUREMENTS: [(&str, Metric); 30] = [
+pub const MEASUREMENTS: [(&str, Metric); 31] = [
     ("fleet: settled resident memory, MB", SettledMb),
     ("fleet: of that, backed by no file, MB", SettledAnonymousMb),
     ("fleet: peak at a warm start, MB", StartPeakMb),
@@ -54,6 +54,7 @@ pub const MEASUREMENTS: [(&str, Metric); 30] = [
     ("churn: the server's time for that write, p99, ms", WriteP99Milliseconds),
     ("churn: edit to changed child, p50, ms", ToChildP50Milliseconds),
     ("churn: edit to changed child, p99, ms", ToChildP99Milliseconds),
+    ("churn: the server's garbage collections", ServerCollections),
     ("churn: CPU per edit, µs", ChurnCpuMicroseconds),
     ("density: one controller, MB", OnePluginMb),
     ("density: ten, MB", TenPluginsMb),

@@ -41,7 +41,7 @@ pub async fn start(bench: &Bench) -> Result<Fleet> {
             running.check_has_run(widgets * controllers.len()).await?;
             converged().await
         };
-        let (_, usage) = running.finish(all_ran).await?;
+        let usage = running.finish(all_ran).await?;
         bench.samples.add(Metric::ReadySeconds, contender, running.ready_after.as_secs_f64());
         bench.samples.add(Metric::StartCpuSeconds, contender, usage.cpu.as_secs_f64());
         bench.samples.add(Metric::StartPeakMb, contender, usage.peak / 1e6);
@@ -79,7 +79,7 @@ impl Fleet {
                 ensure!(listed >= (bench.sizes.fleet_sources / 2) as f64, "it has not listed the Secrets again");
                 stage.check(&controllers, bench.sizes.fleet_widgets_each).await
             };
-            let (_, usage) = running.finish(caught_up).await?;
+            let usage = running.finish(caught_up).await?;
             bench.samples.add(Metric::RelistCpuSeconds, running.contender, (usage.cpu - before.cpu).as_secs_f64());
             bench.samples.add(Metric::RelistPeakMb, running.contender, usage.peak / 1e6);
         }

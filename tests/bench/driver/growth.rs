@@ -39,7 +39,7 @@ async fn measure(bench: &Bench, count: usize) -> Result<(Usage, Usage)> {
     let stage = Stage::start(&controllers).await?;
     stage.create_widgets(CONTROLLER, count).await?;
     let running = Running::start(Contender::Bulkhead, &controllers, &bench.programs, &stage).await?;
-    let (_, converged) = running.finish(async || stage.check(&controllers, count).await).await?;
+    let converged = running.finish(async || stage.check(&controllers, count).await).await?;
     let census = Running::start(Contender::Bulkhead, &["census".into()], &bench.programs, &stage).await?;
     tokio::time::sleep(SETTLE).await;
 

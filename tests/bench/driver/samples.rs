@@ -30,6 +30,7 @@ pub enum Metric {
     ToChildP50Milliseconds,
     ToChildP99Milliseconds,
     ChurnCpuMicroseconds,
+    ServerCollections,
     OnePluginMb,
     TenPluginsMb,
     MostPluginsMb,

@@ -134,6 +134,11 @@ impl Stage {
         sum_of_series(&self.get("/metrics").await?, "apiserver_request_total", is_write)
     }
 
+    /// How often the API server has collected its garbage, which slows all that it does meanwhile.
+    pub async fn collections(&self) -> Result<f64> {
+        sum_of_series(&self.get("/metrics").await?, "go_gc_duration_seconds_count", |_| true)
+    }
+
     pub async fn list<T: DeserializeOwned + Clone>(&self, path: &str) -> Result<Vec<T>> {
         Ok(serde_json::from_str::<ObjectList<T>>(&self.get(path).await?)?.items)
     }
