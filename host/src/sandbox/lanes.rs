@@ -218,6 +218,13 @@ mod tests {
     }
 
     #[test]
+    fn brief_turns_in_the_fast_lane_use_up_its_credit_too() {
+        let (meter, turn) = (meter_after(0, 0), Duration::from_micros(100));
+        (0..80_000).for_each(|_| meter.charge(Lane::Fast, turn, turn));
+        assert!(meter.is_in_debt());
+    }
+
+    #[test]
     fn only_long_calls_leave_a_lasting_debt() {
         assert!(debt(&meter_after(20_000, 4)) < Duration::from_millis(10));
         assert!(debt(&meter_after(200, 40)) > Duration::from_secs(1));
