@@ -17,7 +17,7 @@ target_folder = $$($(CARGO) metadata --no-deps --format-version 1 | sed 's/.*"ta
 packages = $(foreach crate,$(1),-p $(call package,$(crate)))
 component = $(WASM)/plugin/$(subst -,_,$(call package,$(1))).wasm
 
-PLUGINS := $(filter-out plugins/sdk,$(call crates,plugins/*))
+PLUGINS := $(call crates,plugins/*)
 COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/bench/plugin tests/guests/*)
 COMMANDS := $(call crates,tools/*)
 

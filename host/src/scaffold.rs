@@ -22,7 +22,7 @@ macro_rules! files {
 const CONTRACT: Carried = include!(concat!(env!("OUT_DIR"), "/contract.rs"));
 const SDK: Carried = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 const WORKSPACE: &str = text!("Cargo.toml");
-/// As deep as `plugins/sdk`, so that it finds the contract by the same path.
+/// As deep as `sdk/rust`, so that it finds the contract by the same path.
 const SDK_FOLDER: &str = "vendor/bulkhead-sdk";
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -71,14 +71,14 @@ pub fn project(name: &str, language: Language) -> Result<Files> {
 
 fn add_rust(own: &mut Files, carried: &mut Files) {
     own.extend(within("", files!("examples/rust": "Makefile", "src/lib.rs")));
-    let manifest = standalone(text!("examples/rust/Cargo.toml")).replace("plugins/sdk", SDK_FOLDER);
+    let manifest = standalone(text!("examples/rust/Cargo.toml")).replace("sdk/rust", SDK_FOLDER);
     let theirs_to_decide = |line: &str| line.starts_with("license =") || line == "test = false\n";
     let manifest: String = manifest.split_inclusive('\n').filter(|line| !theirs_to_decide(line)).collect();
     own.insert("Cargo.toml".into(), manifest + text!("examples/template/Cargo.tail.toml"));
     own.insert(".cargo/config.toml".into(), text!("examples/template/cargo-config.toml").into());
 
     carried.extend(within(&format!("{SDK_FOLDER}/src/"), SDK));
-    carried.insert(format!("{SDK_FOLDER}/Cargo.toml"), standalone(text!("plugins/sdk/Cargo.toml")));
+    carried.insert(format!("{SDK_FOLDER}/Cargo.toml"), standalone(text!("sdk/rust/Cargo.toml")));
     carried.insert("rustfmt.toml".into(), text!("rustfmt.toml").into());
     // Cargo keeps the versions that the SDK was tested with, and drops the rest on the first build.
     carried.insert("Cargo.lock".into(), text!("Cargo.lock").into());
