@@ -42,7 +42,8 @@ fn cluster_label_field() -> String {
 
 /// Reads all inputs of the cluster with this namespace, or fails as a whole.
 pub fn read(cx: &Context, settings: &Settings, cluster: &str) -> Result<Inputs> {
-    let (secrets, config_maps) = (cx.cache::<Metadata<Secret>>(), cx.cache::<Metadata<ConfigMap>>());
+    let secrets = cx.cache::<Metadata<Secret>>();
+    let config_maps = cx.cache::<Metadata<ConfigMap>>();
     let mut inputs = Inputs {
         secrets: secrets.query().namespace(cluster).fetch()?,
         config_maps: config_maps.query().namespace(cluster).fetch()?,

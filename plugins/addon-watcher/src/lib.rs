@@ -3,6 +3,7 @@
 
 mod annotations;
 mod inputs;
+mod key;
 mod kinds;
 mod reference;
 mod settings;

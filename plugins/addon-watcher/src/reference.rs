@@ -3,6 +3,7 @@
 use bulkhead_sdk::{Key, names};
 use serde_json::Value;
 
+use crate::key::parse_key;
 use crate::settings::Settings;
 
 /// A hub object that a manifest may be a copy of. It need not exist.
@@ -38,12 +39,6 @@ fn originals(metadata: &Value, settings: &Settings) -> Option<Vec<Key>> {
     }
     let name = metadata["name"].as_str().filter(|name| names::is_object_name(name))?;
     Some(settings.source_namespaces.iter().map(|namespace| Key::new(namespace, name)).collect())
-}
-
-/// Reads `namespace/name`, if a Secret or ConfigMap could be called that.
-pub fn parse_key(text: &str) -> Option<Key> {
-    let (namespace, name) = text.split_once('/')?;
-    (names::is_namespace(namespace) && names::is_object_name(name)).then(|| Key::new(namespace, name))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use bulkhead_sdk::names;
 use bulkhead_sdk::prelude::*;
 
-use crate::reference::parse_key;
+use crate::key::parse_key;
 
 const OBSERVABILITY: &str = "open-cluster-management-observability";
 

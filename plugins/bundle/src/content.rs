@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 
 use crate::owner::{API_VERSION, ClusterOf, Owner, Scope};
 use crate::settings::Policy;
-use crate::work::{Target, Work};
+use crate::target::Target;
+use crate::work::Work;
 
 const CLUSTER_LABEL: &str = "hcp.bulkhead.dev/cluster";
 const NODE_POOL_LABEL: &str = "hcp.bulkhead.dev/nodepool";
@@ -117,7 +118,8 @@ impl Content {
             Ok(Mirrored { object, management_cluster }) => {
                 changed = status.management_cluster != management_cluster
                     || !status.content.as_ref().is_some_and(|stored| same_json(stored, &object));
-                (status.content, status.management_cluster) = (Some(object), management_cluster);
+                status.content = Some(object);
+                status.management_cluster = management_cluster;
                 Condition::new(DEGRADED, false, "NoErrors", "The content is the work agent's latest report")
             }
             Err(Degraded { reason, message }) => Condition::new(DEGRADED, true, reason, message),
@@ -178,8 +180,10 @@ mod tests {
     #[test]
     fn the_agents_conditions_outrank_its_values_in_a_fixed_order() {
         let uid = [string("metadata.uid", "u")];
-        let (gone, unknown) = (("Available", "False"), ("Available", "Unknown"));
-        let (unapplied, unsynced) = (("Applied", "False"), ("StatusFeedbackSynced", "False"));
+        let gone = ("Available", "False");
+        let unknown = ("Available", "Unknown");
+        let unapplied = ("Applied", "False");
+        let unsynced = ("StatusFeedbackSynced", "False");
         for (conditions, reason, message) in [
             (&[unsynced, unapplied, gone][..], "TargetNotFound", "management cluster"),
             (&[unsynced, unknown, unapplied], "TargetUnreadable", "Applied is False"),

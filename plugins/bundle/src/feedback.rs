@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bulkhead_sdk::prelude::*;
 use serde_json::{Map, Value, json};
 
-use crate::work::Target;
+use crate::target::Target;
 
 const UID: &str = "metadata.uid";
 const WHOLE: &str = "resource";
@@ -47,7 +47,8 @@ struct FieldValue {
 
 impl Reported {
     fn decode(&self) -> Result<Value, String> {
-        let (name, FieldValue { type_, string, integer, boolean, json_raw }) = (&self.name, &self.field_value);
+        let name = &self.name;
+        let FieldValue { type_, string, integer, boolean, json_raw } = &self.field_value;
         let value = match type_.as_str() {
             "String" => string.as_deref().map(Value::from),
             "Integer" => integer.map(Value::from),

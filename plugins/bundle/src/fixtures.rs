@@ -6,7 +6,8 @@ use serde_json::{Value, from_value, json};
 use crate::owner::{Cluster, NodePool, Scope};
 use crate::plan::FINALIZER;
 use crate::settings::{Policy, Settings};
-use crate::work::{Target, Work, read_only_spec};
+use crate::target::Target;
+use crate::work::{Work, read_only_spec};
 
 pub fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()

@@ -1,7 +1,7 @@
 //! Mirrors HostedClusters and NodePools to an Open Cluster Management hub.
 //!
 //! A user creates an [`owner`]. It gets one read-only [`work`] in its management cluster's namespace, where the work
-//! agent reports on the remote object, the target. That [`feedback`] is stored as the owner's [`content`].
+//! agent reports on the remote object, the [`target`]. That [`feedback`] is stored as the owner's [`content`].
 //!
 //! [`plan`] decides an owner's next step and [`reconcile`] takes it. The [`sweep`] deletes works that no owner names.
 
@@ -14,6 +14,7 @@ mod plan;
 mod reconcile;
 mod settings;
 mod sweep;
+mod target;
 mod work;
 
 use bulkhead_sdk::Verb::{Create, Delete, Get, List, Patch, Update};

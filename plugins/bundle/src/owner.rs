@@ -6,7 +6,7 @@ use bulkhead_sdk::ResourceType;
 use bulkhead_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 
-use crate::work::Target;
+use crate::target::Target;
 
 pub const API_VERSION: &str = "hcp.bulkhead.dev/v1alpha1";
 

@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::content::{Content, quoting};
 use crate::owner::{ClusterSpec, Owner, Scope, Status};
 use crate::settings::Policy;
-use crate::work::{Target, Work, read_only_spec};
+use crate::target::Target;
+use crate::work::{Work, read_only_spec};
 
 pub const FINALIZER: &str = "hcp.bulkhead.dev/readonly-bundle";
 

@@ -184,7 +184,8 @@ impl<S: Scope> Run<'_, S> {
     }
 
     fn update_content(&mut self, verdict: Verdict) -> Result<(), ApiError> {
-        let (api, owner) = (self.cx.api::<Content>(), &self.view.owner);
+        let api = self.cx.api::<Content>();
+        let owner = &self.view.owner;
         let mut content = match self.view.content.take() {
             // A finalizer holds it. Its going wakes the owner.
             Some(content) if content.is_left_over(owner) => return Ok(()),

@@ -6,30 +6,10 @@ use serde_json::{Value, json};
 
 use crate::feedback::{Query, Reported};
 use crate::owner::{Owner, Scope};
+use crate::target::{self, Target};
 
 pub const SCOPE_LABEL: &str = "hcp.bulkhead.dev/readonly-bundle-managed-by";
 const OWNER_ANNOTATION: &str = "hcp.bulkhead.dev/owner";
-const TARGET_GROUP: &str = "hypershift.openshift.io";
-
-/// The object on the management cluster.
-#[derive(Debug, PartialEq)]
-pub struct Target {
-    pub kind: &'static str,
-    pub resource: &'static str,
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Target {
-    /// An object that has only the target's type and name.
-    pub fn stub(&self) -> Value {
-        json!({
-            "apiVersion": format!("{TARGET_GROUP}/v1beta1"),
-            "kind": self.kind,
-            "metadata": {"namespace": self.namespace, "name": self.name},
-        })
-    }
-}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -98,7 +78,7 @@ pub fn read_only_spec(target: &Target, query: &Query) -> Value {
         "workload": {"manifests": [target.stub()]},
         "manifestConfigs": [{
             "resourceIdentifier": {
-                "group": TARGET_GROUP,
+                "group": target::GROUP,
                 "resource": target.resource,
                 "namespace": target.namespace,
                 "name": target.name,
@@ -153,7 +133,7 @@ impl Work {
     pub fn entry(&self, target: &Target) -> Option<&Entry> {
         self.status.resource_status.manifests.iter().find(|entry| {
             let ResourceMeta { group, kind, namespace, name } = &entry.resource_meta;
-            group == TARGET_GROUP && kind == target.kind && *namespace == target.namespace && *name == target.name
+            group == target::GROUP && kind == target.kind && *namespace == target.namespace && *name == target.name
         })
     }
 }
@@ -178,7 +158,8 @@ mod tests {
 
     #[test]
     fn what_others_add_is_no_drift() {
-        let (wanted, mut work) = (work().spec, work());
+        let wanted = work().spec;
+        let mut work = work();
         work.spec["manifestConfigs"][0]["feedbackScrapeType"] = "Poll".into();
         work.spec["deleteOption"]["ttlSecondsAfterFinished"] = 5.into();
         work.spec["executor"] = json!({});

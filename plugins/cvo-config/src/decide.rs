@@ -1,7 +1,5 @@
 //! From the settings and the cluster's objects to the wanted log level.
 
-use bulkhead_sdk::log::Level;
-
 use crate::objects::{ClusterVersion, ClusterVersionOperator, FeatureGate};
 use crate::settings::Settings;
 
@@ -38,22 +36,14 @@ impl Cluster {
     }
 }
 
-/// The host's level for one of OpenShift's, if it is a known one.
-pub fn host_level(level: &str) -> Option<Level> {
-    match level {
-        "" | "Normal" => Some(Level::Info),
-        "Debug" => Some(Level::Debug),
-        "Trace" | "TraceAll" => Some(Level::Trace),
-        _ => None,
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use bulkhead_sdk::log::Level;
     use serde::de::DeserializeOwned;
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::level::host_level;
 
     fn object<T: DeserializeOwned>(mut fields: Value) -> Option<T> {
         fields["metadata"]["name"] = "cluster".into();

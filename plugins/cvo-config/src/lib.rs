@@ -1,6 +1,7 @@
 //! Sets the host's log level from OpenShift's ClusterVersionOperator object, and reports there that it did.
 
 mod decide;
+mod level;
 mod objects;
 mod settings;
 
@@ -11,7 +12,8 @@ use bulkhead_sdk::log::Level;
 use bulkhead_sdk::prelude::*;
 use serde_json::json;
 
-use decide::{Cluster, host_level};
+use decide::Cluster;
+use level::{host_level, name};
 use objects::{ClusterVersion, ClusterVersionOperator, FeatureGate};
 use settings::Settings;
 
@@ -24,7 +26,8 @@ bulkhead_sdk::plugin!(describe);
 
 fn describe(settings: Settings) -> Result<Plugin> {
     settings.check()?;
-    let (hypershift, asks_for_release) = (settings.hypershift, settings.asks_for_release());
+    let hypershift = settings.hypershift;
+    let asks_for_release = settings.asks_for_release();
     let mut controller =
         Controller::new("log-level", move |cx| reconcile(cx, &settings)).key(Key::named(CLUSTER)).on_every_replica();
     if !hypershift {
@@ -61,7 +64,8 @@ fn read(cx: &Context, settings: &Settings) -> Result<Cluster> {
 
 fn apply(level: &str) -> Result<()> {
     let known = host_level(level);
-    let (old, new) = (host::verbosity()?, known.unwrap_or(Level::Info));
+    let old = host::verbosity()?;
+    let new = known.unwrap_or(Level::Info);
     if old != new {
         host::set_verbosity(new)?;
         log::info!("log level changed from {} to {}", name(old), name(new));
@@ -70,16 +74,6 @@ fn apply(level: &str) -> Result<()> {
         log::warn!("operatorLogLevel {level:?} is not known, so the log level is info");
     }
     Ok(())
-}
-
-fn name(level: Level) -> &'static str {
-    match level {
-        Level::Error => "error",
-        Level::Warn => "warn",
-        Level::Info => "info",
-        Level::Debug => "debug",
-        Level::Trace => "trace",
-    }
 }
 
 fn acknowledge(cx: &Context, operator: &ClusterVersionOperator) -> Result<(), ApiError> {

@@ -2,7 +2,7 @@
 
 use bulkhead_sdk::prelude::*;
 
-use crate::decide::host_level;
+use crate::level::host_level;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

@@ -117,7 +117,8 @@ struct Aws {
 
 impl HostedCluster {
     pub fn uses_karpenter(&self) -> bool {
-        let (provisioner, platform) = (&self.spec.auto_node["provisionerConfig"], &self.spec.platform);
+        let provisioner = &self.spec.auto_node["provisionerConfig"];
+        let platform = &self.spec.platform;
         provisioner["name"] == "Karpenter"
             && provisioner["karpenter"]["platform"] == "AWS"
             && platform.r#type == "AWS"

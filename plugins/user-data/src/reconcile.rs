@@ -83,7 +83,8 @@ impl Pass<'_> {
     fn write_current(&self, cluster: &HostedCluster) -> Result<[Key; 2]> {
         let sources = Live::new(self.cx, cluster);
         let wanted = Wanted { cluster, boot: &generate::boot(cluster, &sources)? };
-        let (token_key, user_data_key) = (wanted.token_key(), wanted.user_data_key());
+        let token_key = wanted.token_key();
+        let user_data_key = wanted.user_data_key();
 
         let existing = self.store.get(&token_key)?;
         if existing.is_none() {
@@ -100,7 +101,8 @@ impl Pass<'_> {
     }
 
     fn retire(&mut self, outdated: &[ObjectMeta]) -> Result<()> {
-        let (now, grace) = (host::now(), self.settings.outdated_token_seconds.duration());
+        let now = host::now();
+        let grace = self.settings.outdated_token_seconds.duration();
         self.carry_out(outdated, |secret| retire::of_outdated(secret, now, grace))
     }
 

@@ -75,7 +75,8 @@ impl Wanted<'_> {
 
     pub fn fill_user_data(&self, secret: &mut Secret, token: &[u8]) {
         self.fill_common(secret);
-        let (labels, amis) = (&mut secret.metadata.labels, &self.boot.amis);
+        let labels = &mut secret.metadata.labels;
+        let amis = &self.boot.amis;
         set(labels, [(names::NODE_POOL, &self.cluster.pool_label()), (names::AMI, &amis.x86_64)]);
         labels.remove(names::AMI_ARM64);
         set(labels, amis.aarch64.iter().map(|ami| (names::AMI_ARM64, ami)));

@@ -70,7 +70,8 @@ impl Store<'_> {
     }
 
     pub fn expire(&self, secret: &ObjectMeta, expiry: Timestamp) -> Result<()> {
-        let (key, patch) = (secret.key(), json!({"metadata": {"annotations": {names::TOKEN_EXPIRY: expiry}}}));
+        let key = secret.key();
+        let patch = json!({"metadata": {"annotations": {names::TOKEN_EXPIRY: expiry}}});
         let api = self.0.api::<Metadata<Secret>>().if_version(&secret.resource_version);
         api.merge_patch(&key, &patch).map_err(|error| refused("update", &key, &error))?;
         log::info!(secret = key, expiry = expiry; "retired a token");
@@ -78,7 +79,8 @@ impl Store<'_> {
     }
 
     pub fn delete(&self, secret: &ObjectMeta) -> Result<()> {
-        let (key, api) = (secret.key(), self.0.api::<Secret>().if_version(&secret.resource_version));
+        let key = secret.key();
+        let api = self.0.api::<Secret>().if_version(&secret.resource_version);
         if api.delete(secret).map_err(|error| refused("delete", &key, &error))? {
             log::info!(secret = key; "deleted a Secret");
         }

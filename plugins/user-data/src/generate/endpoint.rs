@@ -51,7 +51,8 @@ impl Endpoint {
             _ => return None,
         };
         // `Uri::port` does not tell a bad port from none.
-        let (host, host_and_port) = (url.host()?, url.authority()?.as_str().rsplit('@').next()?);
+        let host = url.host()?;
+        let host_and_port = url.authority()?.as_str().rsplit('@').next()?;
         let port = match host_and_port.strip_prefix(host)? {
             "" | ":" => default_port,
             port => port.strip_prefix(':')?.parse().ok().filter(|port| *port != 0)?,

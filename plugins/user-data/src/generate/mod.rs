@@ -53,7 +53,8 @@ pub struct Boot {
 
 /// Stops at the first problem, so the order of the steps decides which one is reported.
 pub fn boot(cluster: &HostedCluster, sources: &impl Sources) -> Result<Boot> {
-    let (spec, key) = (&cluster.spec, cluster.key());
+    let spec = &cluster.spec;
+    let key = cluster.key();
     check_status(cluster)?;
     let pull_secret = secret_value(sources, &key.sibling(&spec.pull_secret.name), ".dockerconfigjson")?;
     let ca_key = Key::new(cluster.control_plane_namespace(), "ignition-server-ca-cert");
@@ -66,7 +67,8 @@ pub fn boot(cluster: &HostedCluster, sources: &impl Sources) -> Result<Boot> {
     let image = &spec.release.image;
     let [references, boot_images] = sources.image_files(image, [release::REFERENCES, release::BOOT_IMAGES])?;
     let components = Components::parse(image, references)?;
-    let (version, haproxy_image) = (components.version()?, components.image("haproxy-router")?);
+    let version = components.version()?;
+    let haproxy_image = components.image("haproxy-router")?;
     let amis = Amis::find(image, boot_images, cluster.region())?;
     let operator_image = operator_image(cluster, &components, sources)?;
     let supply_api_proxy = sources.image_labels(&operator_image)?.contains_key(names::SKIPS_HAPROXY);

@@ -78,7 +78,8 @@ fn a_damaged_or_retired_token_secret_is_restored_with_its_token() {
 #[test]
 fn a_config_is_compared_by_what_it_unpacks_to() {
     with_wanted(json!({}), |wanted| {
-        let (payload, mut gzip) = (&wanted.boot.payload, Vec::new());
+        let payload = &wanted.boot.payload;
+        let mut gzip = Vec::new();
         GzEncoder::new(payload.as_bytes(), Compression::none()).read_to_end(&mut gzip).unwrap();
         let mut stored = token_secret(wanted);
         set(&mut stored.data, [("config", BASE64_STANDARD.encode(&gzip))]);
@@ -121,7 +122,8 @@ fn damaged_user_data_cannot_follow_a_token() {
 #[test]
 fn a_secret_is_ours_foreign_or_of_no_concern() {
     let cluster = cluster(json!({}));
-    let (bulkhead, karpenter) = ((names::MANAGED_BY, "bulkhead"), (names::MANAGED_BY_KARPENTER, "true"));
+    let bulkhead = (names::MANAGED_BY, "bulkhead");
+    let karpenter = (names::MANAGED_BY_KARPENTER, "true");
     for (name, labels, owner, ours, foreign) in [
         ("user-data-karpenter-1", vec![bulkhead, karpenter], "fleet/shop", true, false),
         ("token-karpenter-1", vec![bulkhead], "fleet/shop", true, false),

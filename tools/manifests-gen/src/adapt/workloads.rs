@@ -61,7 +61,8 @@ pub fn check_images(objects: &mut [Object], allowed: &[String]) -> Result<()> {
 }
 
 fn check_image(container: &Fields, allowed: &[String]) -> Result<()> {
-    let (field, image) = (container.describe("image"), container.text("image")?);
+    let field = container.describe("image");
+    let image = container.text("image")?;
     let Some(registry) = reference::registry(image) else {
         bail!("{field} {image:?} is not a valid image reference");
     };

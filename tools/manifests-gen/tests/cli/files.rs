@@ -71,7 +71,8 @@ fn the_summary_is_sorted_by_kind_api_version_namespace_and_name() {
 #[test]
 fn a_file_is_replaced_by_a_new_one_with_mode_0644() {
     let run = Run::new(config_map("old"), &[]);
-    let (path, link) = (run.path("default/manifests.yaml"), run.path("link"));
+    let path = run.path("default/manifests.yaml");
+    let link = run.path("link");
     fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
     fs::hard_link(&path, &link).unwrap();
 

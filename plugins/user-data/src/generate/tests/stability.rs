@@ -71,7 +71,8 @@ fn shuffled<T>(rng: &mut Rng, items: impl IntoIterator<Item = T>) -> Vec<T> {
 fn reshuffled_world(rng: &mut Rng, documents: &[Value]) -> World {
     let mut texts = [const { String::new() }; 3];
     for document in shuffled(rng, documents) {
-        let (start, indent) = (rng.choice(["---", "---\n# empty\n---"]).unwrap(), rng.usize(..3));
+        let start = rng.choice(["---", "---\n# empty\n---"]).unwrap();
+        let indent = rng.usize(..3);
         texts[rng.usize(..3)] += &format!("{start}{}", restyle(rng, document, indent));
     }
     let mut world = World::healthy().without("fleet-shop/first").without("fleet-shop/second");
