@@ -5,9 +5,11 @@ CARGO ?= cargo
 # More than a small machine has cores, since end-to-end tests mostly wait.
 TEST_THREADS ?= 4
 
-# wasmtime takes many minutes to compile, and any other profile or choice of packages would compile it again.
-HOST := --release -p bulkhead
-OTHERS := --workspace --exclude bulkhead
+# Which tests to run: those whose names contain this.
+T ?=
+# The build of the host that `make e2e` runs: dev, or release for a measurement.
+export PROFILE ?= dev
+
 WASM := wasm32-unknown-unknown
 KUBE_PEER := tests/bench/kube/Cargo.toml
 
@@ -18,30 +20,40 @@ packages = $(foreach crate,$(1),-p $(call package,$(crate)))
 component = $(WASM)/plugin/$(subst -,_,$(call package,$(1))).wasm
 
 PLUGINS := $(call crates,plugins/*)
-COMPONENTS := $(PLUGINS) $(call crates,examples/rust tests/bench/plugin tests/guests/*)
-COMMANDS := $(call crates,tools/*)
+TEST_GUESTS := $(call crates,examples/rust tests/guests/*)
+COMMANDS := bulkhead $(notdir $(call crates,tools/*))
 
-.PHONY: help run test soak lint lint-peers dist examples image build tools bench peers bench-isolation
+# $(call collect,FOLDER,PROFILE'S FOLDER) gathers the commands and the plugins.
+collect = rm -rf $(1) && mkdir -p $(1)/plugins && target=$(target_folder) && \
+	$(foreach command,$(COMMANDS),cp "$$target/$(2)/$(command)" $(1)/ &&) \
+	$(foreach plugin,$(PLUGINS),cp "$$target/$(call component,$(plugin))" $(1)/$(plugin).wasm &&) true
+
+.PHONY: help run test e2e soak lint lint-peers dist dist-dev examples image build bench peers bench-isolation
+.PHONY: commands-dev commands-release plugins guests tools
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
-run: dist ## Show the plugins at work on a throwaway control plane
-	demo/run
+run: dist-dev ## Show the plugins at work on a throwaway control plane
+	demo/run dist-dev
 
 test: build ## Run all tests
-	$(CARGO) test $(OTHERS)
-	$(CARGO) test $(HOST) -- --test-threads $(TEST_THREADS)
+	$(CARGO) test --workspace -- --test-threads $(TEST_THREADS) $(T)
 
-soak: build ## Churn 10,000 objects through faults for ten minutes; takes SOAK_SECONDS, SOAK_OBJECTS and SOAK_SEED
-	$(CARGO) test $(HOST) --test e2e soak:: -- --ignored --nocapture
+e2e: commands-$(PROFILE) guests ## Run the end-to-end tests; takes T=NAME, and IGNORED=1 for the measurements
+	$(CARGO) test -p bulkhead-e2e -- --test-threads $(TEST_THREADS) $(if $(IGNORED),--ignored --nocapture) $(T)
 
-lint: tools ## Check formatting, and run clippy and shellcheck
+soak: ## Churn 10,000 objects through faults for ten minutes; takes SOAK_SECONDS, SOAK_OBJECTS and SOAK_SEED
+	$(MAKE) e2e PROFILE=release IGNORED=1 T=soak::
+
+lint: tools ## Check formatting, lints and dependencies
+	@scripts/tools.sh lint
 	scripts/shellcheck.sh
+	scripts/check-features.sh
+	scripts/check-dependencies.sh
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy $(OTHERS) --all-targets -- -D warnings
-	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
+	$(CARGO) clippy --workspace --all-targets -- -D warnings
 
 lint-peers: tools ## Likewise for the benchmark's peers; needs Go
 	! gofmt -l tests/bench | grep .
@@ -50,14 +62,14 @@ lint-peers: tools ## Likewise for the benchmark's peers; needs Go
 	$(CARGO) fmt --manifest-path $(KUBE_PEER) --check
 	$(CARGO) clippy --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers -- -D warnings
 
-dist: build ## Put the host, the tools and the plugins into dist/, and an archive of them
-	@rm -rf dist && mkdir -p dist/plugins
-	@target=$(target_folder); \
-	for command in bulkhead $(notdir $(COMMANDS)); do cp -v "$$target/release/$$command" dist/; done; \
-	$(foreach plugin,$(PLUGINS),cp -v "$$target/$(call component,$(plugin))" dist/$(plugin).wasm;)
+dist: commands-release plugins ## Put the optimised host, the tools and the plugins into dist/, and an archive of them
+	@$(call collect,dist,release)
 	@name=$$(dist/bulkhead --version | tr ' ' -)-$$(uname -sm | tr 'A-Z ' 'a-z-'); \
 	files=(dist/*); mkdir dist/$$name; cp -R "$${files[@]}" dist/$$name; \
 	tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; echo dist/$$name.tar.gz
+
+dist-dev: commands-dev plugins ## Put the same into dist-dev/, with a host that builds sooner and runs slower
+	@$(call collect,dist-dev,debug)
 
 examples: dist ## Create, lint and test a new project in each language; needs Python and Node.js
 	scripts/check-examples.sh
@@ -65,14 +77,24 @@ examples: dist ## Create, lint and test a new project in each language; needs Py
 image: dist ## Pack the host and the plugins into an OCI image, dist/image.tar
 	scripts/image.sh dist
 
-build: tools ## Build the host, the tools and every component
-	$(CARGO) build $(HOST)
-	$(if $(COMMANDS),$(CARGO) build --release $(call packages,$(COMMANDS)))
-	$(if $(COMPONENTS),$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(COMPONENTS)))
+build: commands-dev guests ## Build all that the tests run
 
-bench: build peers ## Compare with controller-runtime and kube-rs; needs Go, and takes QUICK=1 and BENCH_FLAGS
+commands-dev: tools
+	$(CARGO) build $(addprefix -p ,$(COMMANDS) workspace-hack)
+
+commands-release: tools
+	$(CARGO) build --release $(addprefix -p ,$(COMMANDS))
+
+plugins: tools
+	$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(PLUGINS))
+
+guests: tools
+	$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(PLUGINS) $(TEST_GUESTS))
+
+bench: commands-release peers ## Compare with controller-runtime and kube-rs; needs Go, and takes QUICK=1 and BENCH_FLAGS
+	$(CARGO) build --profile plugin --target $(WASM) -p bench-plugin
 	K8S_BIN=$${KUBEBUILDER_ASSETS:-$${K8S_BIN:-}} KUBEBUILDER_ASSETS=$(target_folder)/peers \
-	$(CARGO) bench -p bulkhead --bench peers -- $(if $(QUICK),--quick) $(BENCH_FLAGS)
+	$(CARGO) run --release -p bulkhead-bench -- $(if $(QUICK),--quick) $(BENCH_FLAGS)
 
 # The etcd of .tools/ is too old for the streamed lists with which controller-runtime saves memory.
 peers: tools
@@ -81,8 +103,8 @@ peers: tools
 	go -C tests/bench/etcd build -o $(target_folder)/peers/etcd go.etcd.io/etcd/server/v3
 	$(CARGO) build --release --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers
 
-bench-isolation: build ## Measure a good plugin beside eight rogues, and how soon a dropped-in one reconciles
-	$(CARGO) test $(HOST) --test e2e isolation:: -- --ignored --nocapture --test-threads 1
+bench-isolation: ## Measure a good plugin beside eight rogues, and how soon a dropped-in one reconciles
+	$(MAKE) e2e PROFILE=release IGNORED=1 TEST_THREADS=1 T=isolation::
 
 tools: ## Install the missing tools under .tools/
 	@scripts/tools.sh

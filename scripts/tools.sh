@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs under .tools/ what building and testing need and this machine lacks.
-# The arguments choose among rust, control-plane and extras; with none, it is all three.
+# The arguments choose among rust, control-plane, extras and lint; with none, it is the first three.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -64,6 +64,9 @@ if [[ $WANTED == *' extras '* ]]; then
     have crane || missing+=(crane=0.21.6)
     have kustomize || missing+=(kustomize=5.8.1)
     have helm || missing+=(kubernetes-helm=4.2.0)
+fi
+if [[ $WANTED == *' lint '* ]]; then
+    have cargo-deny || missing+=(cargo-deny=0.19.0)
 fi
 ((${#missing[@]})) || exit 0
 

@@ -10,7 +10,8 @@ use crate::support::*;
 
 /// Puts bad plugins into a folder, and returns for each the file at fault and its cause.
 fn bad_plugins(folder: &Path) -> Result<Vec<(&'static str, &'static str)>> {
-    let (plain, greeter) = (Handmade::default(), fs::read(component("greeter"))?);
+    let plain = Handmade::default();
+    let greeter = fs::read(component("greeter"))?;
     let future = Handmade { export: "bulkhead:controller/reconciler@0.2.0", ..Handmade::default() };
     let importing = Handmade { import: Some("launch"), ..Handmade::default() };
     let files = [

@@ -1,58 +1,85 @@
 //! The compatibility guard: what has been released of the contract stays as it is, and its plugins keep running.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+
+use wit_parser::{Handle, Resolve, Type, TypeDefKind, WorldItem};
 
 use crate::support::*;
 
 const RELEASED: &str = "tests/guests/frozen/wit";
 
-/// Each definition after the names of the interface, world and resource around it, with no comments or layout. A
-/// record, variant or enum is one definition, since it cannot gain a member.
-fn definitions(wit: &str) -> BTreeSet<String> {
-    let code = wit.lines().map(|line| line.split("//").next().unwrap_or_default().trim());
-    let code: String = code.filter(|line| !line.starts_with('@')).collect::<Vec<_>>().join(" ");
-    let (mut found, mut scopes, mut item) = (BTreeSet::new(), Vec::new(), String::new());
-    for piece in code.split_inclusive(['{', '}', ';']) {
-        item += piece;
-        let words: Vec<_> = item.trim_end_matches(['{', ';']).split_whitespace().collect();
-        match words[..] {
-            ["interface" | "world" | "resource", _] => {
-                found.insert(format!("{}{}", scopes.concat(), words.join(" ")));
-                scopes.extend(piece.ends_with('{').then(|| format!("{} / ", words.join(" "))));
+/// One line for each import, export, type and function of the world `plugin`, with no versions or comments. A record,
+/// variant or enum is one line, since it cannot gain a member.
+fn definitions(wit: &Resolve) -> BTreeSet<String> {
+    let (_, world) = wit.worlds.iter().find(|(_, world)| world.name == "plugin").expect("the world `plugin`");
+    let mut lines = BTreeSet::new();
+    for (side, items) in [("import", &world.imports), ("export", &world.exports)] {
+        for item in items.values() {
+            let WorldItem::Interface { id, .. } = item else { panic!("the world has more than interfaces") };
+            let interface = &wit.interfaces[*id];
+            let scope = format!("{side} {}", interface.name.as_deref().unwrap_or_default());
+            for (name, id) in &interface.types {
+                lines.insert(format!("{scope}: type {name} = {}", structure(wit, &Type::Id(*id))));
             }
-            ["}"] => drop(scopes.pop()),
-            ["package" | "use", ..] if piece.ends_with(';') => {}
-            ["use", ..] => continue,
-            _ if piece.ends_with('{') => continue,
-            _ => drop(found.insert(scopes.concat() + &words.join(" ").replace(", }", " }"))),
+            for (name, function) in &interface.functions {
+                let params = join(function.params.iter().map(|it| format!("{}: {}", it.name, structure(wit, &it.ty))));
+                lines.insert(format!("{scope}: {name}({params}) -> {}", optional(wit, function.result)));
+            }
+            lines.insert(scope);
         }
-        item.clear();
     }
-    found
+    lines
+}
+
+fn structure(wit: &Resolve, type_: &Type) -> String {
+    let Type::Id(id) = type_ else { return format!("{type_:?}") };
+    let definition = &wit.types[*id];
+    let of = |type_: &Type| structure(wit, type_);
+    let members = match &definition.kind {
+        TypeDefKind::Type(alias) => return of(alias),
+        TypeDefKind::Resource => definition.name.clone().unwrap_or_default(),
+        TypeDefKind::Handle(Handle::Own(id)) => of(&Type::Id(*id)),
+        TypeDefKind::Handle(Handle::Borrow(id)) => format!("borrowed {}", of(&Type::Id(*id))),
+        TypeDefKind::Record(record) => join(record.fields.iter().map(|it| format!("{}: {}", it.name, of(&it.ty)))),
+        TypeDefKind::Variant(it) => join(it.cases.iter().map(|it| format!("{}: {}", it.name, optional(wit, it.ty)))),
+        TypeDefKind::Enum(all) => join(all.cases.iter().map(|case| case.name.clone())),
+        TypeDefKind::Tuple(tuple) => join(tuple.types.iter().map(of)),
+        TypeDefKind::Option(inner) | TypeDefKind::List(inner) => of(inner),
+        TypeDefKind::Result(result) => join([result.ok, result.err].into_iter().map(|it| optional(wit, it))),
+        other => panic!("the guard cannot compare a {} yet", other.as_str()),
+    };
+    format!("{}<{members}>", definition.kind.as_str())
+}
+
+fn optional(wit: &Resolve, type_: Option<Type>) -> String {
+    type_.map_or("_".into(), |type_| structure(wit, &type_))
+}
+
+fn join(parts: impl Iterator<Item = String>) -> String {
+    parts.collect::<Vec<_>>().join(", ")
 }
 
 /// What a plugin that was built against `released` would miss in a host of `current`, or be missing.
-fn breaks(released: &str, current: &str) -> Vec<String> {
-    let (released, current) = (definitions(released), definitions(current));
-    let new_exports = current.difference(&released).filter(|it| it.starts_with("world plugin / export "));
-    let new_duties = current.difference(&released).filter(|it| it.starts_with("interface reconciler / "));
-    released.difference(&current).chain(new_exports).chain(new_duties).cloned().collect()
+fn breaks(released: &Resolve, current: &Resolve) -> Vec<String> {
+    let released = definitions(released);
+    let current = definitions(current);
+    let new_exports = current.difference(&released).filter(|it| it.starts_with("export ") && !it.contains(": type "));
+    released.difference(&current).chain(new_exports).cloned().collect()
 }
 
-fn files_in(folder: &str) -> Result<Vec<(PathBuf, String)>> {
-    let paths = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder))?;
-    paths
-        .map(|entry| entry.and_then(|it| Ok((it.path(), fs::read_to_string(it.path())?))).map_err(Into::into))
-        .collect()
+fn parse(text: &str) -> Resolve {
+    let mut wit = Resolve::default();
+    wit.push_str("contract.wit", text).unwrap();
+    wit
 }
 
 #[test]
 fn no_released_definition_has_changed() -> Result<()> {
-    let current: String = files_in("wit")?.into_iter().map(|(_, text)| text).collect();
-    for (path, released) in files_in(RELEASED)? {
-        let broken = breaks(&released, &current).join("\n");
+    let mut current = Resolve::default();
+    current.push_dir(in_repository("wit"))?;
+    for entry in std::fs::read_dir(in_repository(RELEASED))? {
+        let path = entry?.path();
+        let broken = breaks(&parse(&std::fs::read_to_string(&path)?), &current).join("\n");
         ensure!(broken.is_empty(), "plugins built against {} break on these definitions:\n{broken}", path.display());
     }
     Ok(())
@@ -69,15 +96,13 @@ fn the_guard_tells_a_change_from_an_addition() {
         ("import clock;", "", true),
         ("export reconciler;", "export reconciler; export admission;", true),
         ("reconcile: func(", "finalize: func(); reconcile: func(", true),
-        (
-            "set-force: func();",
-            "set-force: func();\n/// New; {optional}.\n@since(version = 0.1.1)\nset-x: func();",
-            false,
-        ),
+        ("set-force: func();", "set-force: func();\n/// New; {optional}.\nset-x: func();", false),
         ("import clock;", "import clock; import http;", false),
     ] {
         assert!(released.contains(old), "{old}");
-        assert_eq!(!breaks(released, &released.replace(old, new)).is_empty(), is_break, "{new}");
+        let changed =
+            released.replace(old, new) + "interface admission { admit: func(); } interface http { send: func(); }";
+        assert_eq!(!breaks(&parse(released), &parse(&changed)).is_empty(), is_break, "{new}");
     }
 }
 

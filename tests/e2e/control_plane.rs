@@ -1,6 +1,6 @@
 //! The throwaway control plane and its client.
 
-use bulkhead::dev::Manifest;
+use bulkhead_control_plane::Manifest;
 use http::StatusCode;
 
 use crate::support::*;
@@ -42,7 +42,8 @@ async fn manifests_apply_in_any_order_with_their_namespace_and_status() -> Resul
 
 #[tokio::test]
 async fn a_list_selects_by_namespace_and_labels() -> Result<()> {
-    let (cluster, neighbour) = (Cluster::shared().await, Cluster::shared().await);
+    let cluster = Cluster::shared().await;
+    let neighbour = Cluster::shared().await;
     let labelled = json!({"metadata": {"labels": {"example.com/colour": "red"}}});
     let wanted = cluster.object("v1", "ConfigMap", "red", labelled.clone());
     for object in
@@ -60,8 +61,8 @@ async fn a_refused_manifest_is_named_with_its_file_and_cause() {
     let cluster = Cluster::shared().await;
     let object = cluster.object("v1", "ConfigMap", "bad", json!({"data": {"no spaces": ""}}));
     let error = cluster.apply_manifests(&[Manifest { file: "bad.yaml".into(), object }]).await.unwrap_err();
-    let (text, start) =
-        (format!("{error:#}"), format!("bad.yaml: cannot apply ConfigMap {}/bad: ", cluster.namespace()));
+    let text = format!("{error:#}");
+    let start = format!("bad.yaml: cannot apply ConfigMap {}/bad: ", cluster.namespace());
     assert!(text.starts_with(&start) && text.contains("no spaces"), "{text}");
     assert_eq!(error.downcast_ref::<Refusal>().map(|refusal| refusal.status), Some(StatusCode::UNPROCESSABLE_ENTITY));
 }
@@ -69,7 +70,8 @@ async fn a_refused_manifest_is_named_with_its_file_and_cause() {
 #[tokio::test]
 async fn data_survives_restarts_and_a_restore_goes_back_to_the_backup() -> Result<()> {
     let mut cluster = Cluster::own().await;
-    let (before, after) = (cluster.named("v1", "ConfigMap", "before"), cluster.named("v1", "ConfigMap", "after"));
+    let before = cluster.named("v1", "ConfigMap", "before");
+    let after = cluster.named("v1", "ConfigMap", "after");
     let stored = cluster.apply(&before).await?;
     cluster.plane_mut().back_up_etcd().await?;
     cluster.apply(&after).await?;
@@ -92,7 +94,8 @@ async fn garbage_is_collected_and_nothing_is_left_after_a_drop() -> Result<()> {
     cluster.delete(&owner).await?;
     cluster.expect_absent(&child).await;
 
-    let (folder, admin) = (cluster.plane().folder().to_owned(), cluster.plane().admin()?);
+    let folder = cluster.plane().folder().to_owned();
+    let admin = cluster.plane().admin()?;
     drop(cluster);
     assert!(!folder.exists());
     assert!(admin.get(&owner).await.is_err());

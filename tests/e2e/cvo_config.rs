@@ -1,6 +1,6 @@
 //! The `cvo-config` plugin.
 
-use bulkhead::dev::read_manifests;
+use bulkhead_control_plane::read_manifests;
 
 use crate::support::*;
 
@@ -9,7 +9,7 @@ const CRDS: [&str; 3] = ["crds/clusterversionoperators.yaml", "crds/featuregates
 
 /// The demo's cluster, in which the feature is on and the object asks for `Normal`.
 async fn install_demo(cluster: &Cluster) -> Result<()> {
-    let paths = CRDS.iter().chain([&PLUGIN]).map(|path| format!("{}/../demo/{path}", env!("CARGO_MANIFEST_DIR")));
+    let paths = CRDS.iter().chain([&PLUGIN]).map(|path| in_repository("demo").join(path));
     cluster.apply_manifests(&read_manifests(&Vec::from_iter(paths))?).await
 }
 

@@ -83,7 +83,8 @@ async fn a_dry_run_shows_diffs_with_no_secret_data_and_stores_nothing() {
 
 #[tokio::test]
 async fn a_replay_shows_the_first_step_at_which_a_changed_plugin_differs() {
-    let (cluster, folder) = (Cluster::shared().await, Scratch::new("recordings").unwrap());
+    let cluster = Cluster::shared().await;
+    let folder = Scratch::new("recordings").unwrap();
     let steps = json!([{"get": {"metadata": {"name": "first"}}}, {"fail": "$name at $now, $random"}]);
     let mut host = Host::new(&cluster);
     host.install("puppet").configure("puppet", puppet(&cluster, json!({"keys": ["k"], "quiet": true, "steps": steps})));
@@ -110,14 +111,15 @@ async fn a_replay_shows_the_first_step_at_which_a_changed_plugin_differs() {
 /// A new option of a call must be left out of recordings while it has its default.
 #[tokio::test]
 async fn a_recording_of_the_first_format_replays() {
-    let recording = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/e2e/recordings/format-1.json");
+    let recording = in_repository("tests/e2e/recordings/format-1.json");
     let (same, report) = replay(&recording, "puppet").await;
     assert!(same && report.contains("The same calls and the same result"), "{report}");
 }
 
 #[tokio::test]
 async fn secret_data_is_recorded_only_on_request_and_only_for_its_owner() {
-    let (cluster, folder) = (Cluster::shared().await, Scratch::new("recordings").unwrap());
+    let cluster = Cluster::shared().await;
+    let folder = Scratch::new("recordings").unwrap();
     cluster
         .apply(&cluster.object("v1", "Secret", "login", json!({"stringData": {"password": "canary"}})))
         .await
@@ -139,22 +141,24 @@ async fn secret_data_is_recorded_only_on_request_and_only_for_its_owner() {
 
 #[tokio::test]
 async fn a_failure_of_each_shipped_plugin_replays_to_the_same_calls_and_result() {
-    let (cluster, registry, folder) =
-        (Cluster::own().await, Registry::start().await, Scratch::new("recordings").unwrap());
-    let (proxy, mut host) = (Proxy::start(&cluster).await, Host::new(&cluster));
+    let cluster = Cluster::own().await;
+    let registry = Registry::start().await;
+    let folder = Scratch::new("recordings").unwrap();
+    let proxy = Proxy::start(&cluster).await;
+    let mut host = Host::new(&cluster);
     let plugins = ["addon-watcher", "bundle", "cvo-config", "installer", "user-data"];
     plugins.iter().for_each(|plugin| _ = host.install(plugin));
     // The installer reports its problems and succeeds, so only a limit makes it fail.
     host.settings("installer", json!({"limits": {"timeoutSeconds": 5}}));
     let crds = bulkhead().args(["crds", "--plugins"]).arg(host.plugins()).output().unwrap().stdout;
-    let demo = Path::new(env!("CARGO_MANIFEST_DIR")).join("../demo");
+    let demo = in_repository("demo");
     let karpenter = std::fs::read_to_string(demo.join("user-data/cluster.yaml")).unwrap();
     let karpenter =
         folder.write("cluster.yaml", karpenter.replace("REGISTRY", &registry.address().to_string())).unwrap();
     let samples =
         ["crds", "addon-watcher", "bundle", "cvo-config", "installer/cluster.yaml"].map(|path| demo.join(path));
     let inputs = [&[folder.write("crds.yaml", crds).unwrap()][..], &samples, &[karpenter]].concat();
-    cluster.apply_manifests(&bulkhead::dev::read_manifests(&inputs).unwrap()).await.unwrap();
+    cluster.apply_manifests(&bulkhead_control_plane::read_manifests(&inputs).unwrap()).await.unwrap();
 
     proxy.inject(|request| request.is_write() && request.user_agent.ends_with("/installer"), Fault::Stall);
     proxy.inject(Request::is_write, Fault::refuse(403, "Forbidden"));

@@ -1,17 +1,13 @@
 //! `bulkhead test`, `dev`, `new` and `wit`. `scripts/check-examples.sh` builds the projects that `new` makes.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Output};
 
-use bulkhead::dev::Process;
+use bulkhead_control_plane::Process;
 
 use crate::contract::relic_crd;
 use crate::support::*;
-
-fn checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
 
 fn test(plugin: &str, scenarios: &Path, patience: &str) -> Command {
     let mut command = bulkhead();
@@ -26,7 +22,7 @@ fn outcome(command: &mut Command) -> (bool, String) {
 }
 
 fn assert_passes(plugin: &str, scenarios: &str) {
-    let (passed, output) = outcome(&mut test(plugin, &checkout(scenarios), "90"));
+    let (passed, output) = outcome(&mut test(plugin, &in_repository(scenarios), "90"));
     assert!(passed && output.starts_with("ok "), "{output}");
 }
 
@@ -77,7 +73,7 @@ fn a_failure_shows_wanted_against_actual_and_the_log() -> Result<()> {
 #[test]
 fn without_a_control_plane_the_error_says_how_to_get_one() -> Result<()> {
     let empty = Scratch::new("empty")?;
-    let mut command = test("greeter", &checkout("examples/tests"), "0");
+    let mut command = test("greeter", &in_repository("examples/tests"), "0");
     command.current_dir(empty.path()).env("PATH", "").env_remove("K8S_BIN").env_remove("KUBEBUILDER_ASSETS");
     let (passed, output) = outcome(&mut command);
     assert!(!passed && output.contains("etcd is not in") && output.contains("micromamba create"), "{output}");
@@ -93,7 +89,8 @@ async fn dev_installs_a_changed_crd_with_the_plugin_that_carries_it() -> Result<
     };
     configure(json!({}))?;
     fs::copy(component("frozen"), folder.path().join("frozen.wasm"))?;
-    let (mut command, log) = (bulkhead(), folder.path().join("log"));
+    let mut command = bulkhead();
+    let log = folder.path().join("log");
     command.args(["dev", "--plugins"]).arg(folder.path());
     let mut dev = Process::spawn(command, &log)?;
     let kubeconfig = || Ok(fs::read_to_string(&log)?.split("KUBECONFIG='").nth(1).context("not ready")?.to_owned());
@@ -119,7 +116,7 @@ fn new_and_wit_overwrite_nothing_of_the_users() -> Result<()> {
     let world = folder.path().join("mine/wit/world.wit");
     fs::write(&world, "package bulkhead:controller@0.0.1;")?;
     assert!(run(&["wit", "mine/wit"]).0);
-    assert_eq!(fs::read(&world)?, fs::read(checkout("wit/world.wit"))?);
+    assert_eq!(fs::read(&world)?, fs::read(in_repository("wit/world.wit"))?);
     fs::write(&world, "package my:own;")?;
     assert!(!run(&["wit", "mine/wit"]).0);
     assert_eq!(fs::read_to_string(&world)?, "package my:own;");

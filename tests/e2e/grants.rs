@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bulkhead::dev::{Port, kubeconfig};
+use bulkhead_control_plane::{Port, kubeconfig};
 
 use crate::guests::stage::*;
 use crate::support::*;
@@ -12,7 +12,8 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 #[tokio::test]
 async fn each_import_refuses_what_was_not_requested_and_names_the_rule() -> Result<()> {
     let stage = Stage::start(json!({})).await;
-    let (here, registry) = (stage.namespace(), Port::reserve()?);
+    let here = stage.namespace();
+    let registry = Port::reserve()?;
     let registry = registry.address().to_string();
     let calls = [("get", "get"), ("update", "update"), ("patch", "patch"), ("apply", "patch"), ("delete", "delete")];
     for (call, verb) in calls {
@@ -49,8 +50,10 @@ async fn each_import_refuses_what_was_not_requested_and_names_the_rule() -> Resu
 #[tokio::test]
 async fn a_narrow_grant_cannot_be_stretched() -> Result<()> {
     let mut stage = Stage::new().await;
-    let (here, registry) = (stage.namespace(), Port::reserve()?);
-    let (elsewhere, registry) = (format!("{here}-elsewhere"), registry.address().to_string());
+    let here = stage.namespace();
+    let registry = Port::reserve()?;
+    let elsewhere = format!("{here}-elsewhere");
+    let registry = registry.address().to_string();
     for (namespace, name) in [(&here, "mine"), (&here, "theirs"), (&elsewhere, "mine")] {
         stage.secret(namespace, name, 8).await;
     }
@@ -193,7 +196,8 @@ async fn a_cache_closes_once_the_service_account_has_lost_its_right() -> Result<
 
 #[tokio::test]
 async fn a_service_account_never_gains_the_groups_that_the_kubeconfig_impersonates() -> Result<()> {
-    let (mut stage, folder) = (Stage::new().await, Scratch::new("kubeconfig")?);
+    let mut stage = Stage::new().await;
+    let folder = Scratch::new("kubeconfig")?;
     let user = json!({"tokenFile": stage.cluster.token_file(), "as": "operator", "as-groups": ["system:masters"]});
     let plane = stage.cluster.plane();
     let file = folder.write("kubeconfig", kubeconfig(&plane.url(), &plane.certificate_pem(), &user))?;

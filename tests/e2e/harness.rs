@@ -51,7 +51,8 @@ async fn next_event(watch: &mut Response) -> Result<Value> {
 
 #[tokio::test]
 async fn the_audit_log_and_the_proxy_agree_on_a_tests_own_requests() -> Result<()> {
-    let (client, neighbour) = (Client::start().await, Client::start().await);
+    let client = Client::start().await;
+    let neighbour = Client::start().await;
     neighbour.create("other").await?;
     client.create("a").await?;
     for suffix in ["/a", "", "?watch=true"] {
@@ -112,7 +113,8 @@ async fn what_is_stalled_goes_on_once_the_fault_is_cleared() -> Result<()> {
 async fn an_open_watch_can_be_delayed_and_its_events_rewritten() -> Result<()> {
     let client = Client::start().await;
     let mut watch = client.watch().await?;
-    let (delay, began) = (Duration::from_millis(200), Instant::now());
+    let delay = Duration::from_millis(200);
+    let began = Instant::now();
     let delayed = client.proxy.inject(|request| request.is("watch", "*"), Fault::Delay(delay));
     client.create("late").await?;
     next_event(&mut watch).await?;

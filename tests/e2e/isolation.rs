@@ -20,13 +20,16 @@ const CONCURRENCY: u64 = 8;
 fn install_rogues(stage: &mut Stage) -> Vec<String> {
     let here = stage.namespace();
     let flood = |of| json!({"flood": {"of": of, "times": 100_000, "namespace": here}});
-    let (spin, within_limit, past_limit) = (json!("spin"), json!({"allocate": 28}), json!({"allocate": 1000}));
+    let spin = json!("spin");
+    let within_limit = json!({"allocate": 28});
+    let past_limit = json!({"allocate": 1000});
     let habits = [spin.clone(), spin, within_limit, past_limit]
         .into_iter()
         .chain(["logs", "keys", "events", "requests"].map(flood));
     let rules = [rule(&here, "events", &["create", "patch"]), rule(&here, "configmaps", &["get"])];
     let install = |(number, habit)| {
-        let (plugin, limits) = (format!("rogue-{number}"), json!({"memory": MEMORY.to_string()}));
+        let plugin = format!("rogue-{number}");
+        let limits = json!({"memory": MEMORY.to_string()});
         stage.install(&plugin, json!({"config": {"habit": habit, "rules": rules}, "limits": limits}));
         plugin
     };
@@ -92,7 +95,8 @@ async fn a_good_plugin_keeps_its_pace_beside_eight_rogues() -> Result<()> {
         })
         .await;
     }
-    let (mut slowest_probe, began) = (Duration::ZERO, Instant::now());
+    let mut slowest_probe = Duration::ZERO;
+    let began = Instant::now();
     let probe = async {
         loop {
             let asked = Instant::now();
@@ -110,7 +114,8 @@ async fn a_good_plugin_keeps_its_pace_beside_eight_rogues() -> Result<()> {
         println!("{what}: p50 {:.2?}, p99 {:.2?}", percentile(latencies, 50), percentile(latencies, 99));
     }
     let ratio = percentile(&beside, 99).div_duration_f64(percentile(&alone, 99));
-    let (peak, allowed) = (stage.host.peak_memory(), rogues.len() as u64 * CONCURRENCY * MEMORY);
+    let peak = stage.host.peak_memory();
+    let allowed = rogues.len() as u64 * CONCURRENCY * MEMORY;
     println!("ratio of p99: {ratio:.2}; slowest probe: {slowest_probe:.2?}");
     println!("plugins used {cpu:.1} s of CPU in {:.1?}", began.elapsed());
     println!("peak memory: {} MiB; the rogues' limits: {} MiB", peak / MIB, allowed / MIB);

@@ -1,8 +1,6 @@
 //! End-to-end tests against a real API server. They are one binary, so that they link once and can share a control plane.
 
-// Public, so that helpers that no test needs at the moment are not dead code.
-#[path = "../support/mod.rs"]
-pub mod support;
+use bulkhead_test_support as support;
 
 mod addon_watcher;
 mod bad_input;

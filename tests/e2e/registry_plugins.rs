@@ -28,7 +28,8 @@ async fn expect_loaded(host: &Host, crate_name: &str) -> Result<()> {
 
 /// A proxy that lets only `me` with the password `sesame` through, and that login as Docker stores it.
 async fn private(registry: &Registry) -> (Proxy, String) {
-    let (proxy, login) = (Proxy::to_registry(registry).await, BASE64_STANDARD.encode("me:sesame"));
+    let proxy = Proxy::to_registry(registry).await;
+    let login = BASE64_STANDARD.encode("me:sesame");
     let header = format!("Basic {login}");
     let is_stranger = move |request: &Request| request.headers.get("authorization").is_none_or(|it| *it != header);
     proxy.inject(is_stranger, Fault::Answer(Answer::new(401, "").header("www-authenticate", "Basic realm=\"test\"")));
@@ -38,7 +39,8 @@ async fn private(registry: &Registry) -> (Proxy, String) {
 
 #[tokio::test]
 async fn a_plugin_named_by_digest_starts_again_while_the_registry_is_down() -> Result<()> {
-    let (cluster, registry) = (Cluster::shared().await, Registry::start().await);
+    let cluster = Cluster::shared().await;
+    let registry = Registry::start().await;
     let pinned = push("greeter", registry.address(), "1").await?;
     assert!(pinned.contains("/team/plugin:1@sha256:"), "{pinned}");
     let mut host = Host::new(&cluster);
@@ -54,7 +56,8 @@ async fn a_plugin_named_by_digest_starts_again_while_the_registry_is_down() -> R
 
 #[tokio::test]
 async fn a_failed_pull_is_retried_while_the_old_version_runs_on() -> Result<()> {
-    let (cluster, registry) = (Cluster::shared().await, Registry::start().await);
+    let cluster = Cluster::shared().await;
+    let registry = Registry::start().await;
     let mut host = Host::new(&cluster);
     host.settings("pulled", from(push("greeter", registry.address(), "1").await?)).start().await;
 
@@ -74,11 +77,13 @@ async fn a_failed_pull_is_retried_while_the_old_version_runs_on() -> Result<()> 
 /// One test for both, since each must wait until the host asks about the tag again.
 #[tokio::test]
 async fn a_tag_is_followed_when_it_moves_and_kept_while_its_registry_is_down() -> Result<()> {
-    let (cluster, registry) = (Cluster::shared().await, Registry::start().await);
+    let cluster = Cluster::shared().await;
+    let registry = Registry::start().await;
     push("greeter", registry.address(), "stable").await?;
     let proxy = Proxy::to_registry(&registry).await;
     let stable = |address| from(format!("oci://{address}/team/plugin:stable"));
-    let (mut host, mut cut_off) = (Host::new(&cluster), stable(proxy.address()));
+    let mut host = Host::new(&cluster);
+    let mut cut_off = stable(proxy.address());
     host.settings("moved", stable(registry.address())).settings("cut-off", cut_off.clone()).start().await;
 
     proxy.inject(|_| true, Fault::Disconnect);
@@ -100,7 +105,8 @@ async fn a_tag_is_followed_when_it_moves_and_kept_while_its_registry_is_down() -
 
 #[tokio::test]
 async fn a_replaced_file_outside_the_folder_is_noticed() -> Result<()> {
-    let (cluster, volume) = (Cluster::shared().await, Scratch::new("volume")?);
+    let cluster = Cluster::shared().await;
+    let volume = Scratch::new("volume")?;
     let file = volume.write("plugin.wasm", fs::read(component("greeter"))?)?;
     let mut host = Host::new(&cluster);
     host.settings("mounted", from(format!("file://{}", file.display()))).start().await;
@@ -111,7 +117,9 @@ async fn a_replaced_file_outside_the_folder_is_noticed() -> Result<()> {
 
 #[tokio::test]
 async fn a_private_plugin_loads_with_its_pull_secret_and_with_nothing_else() -> Result<()> {
-    let (cluster, registry, docker) = (Cluster::shared().await, Registry::start().await, Scratch::new("docker")?);
+    let cluster = Cluster::shared().await;
+    let registry = Registry::start().await;
+    let docker = Scratch::new("docker")?;
     let (proxy, config) = private(&registry).await;
     docker.write("config.json", &config)?;
     let mut command = bulkhead();
@@ -136,7 +144,8 @@ async fn a_private_plugin_loads_with_its_pull_secret_and_with_nothing_else() -> 
 
 #[tokio::test]
 async fn a_component_that_does_not_match_its_digest_is_refused() -> Result<()> {
-    let (registry, folder) = (Registry::start().await, Scratch::new("plugins")?);
+    let registry = Registry::start().await;
+    let folder = Scratch::new("plugins")?;
     let proxy = Proxy::to_registry(&registry).await;
     folder.write("pulled.yaml", from(push("greeter", proxy.address(), "1").await?).to_string())?;
     let reverse = |answer: &mut Answer| answer.body = answer.body.iter().rev().copied().collect();
@@ -158,7 +167,8 @@ async fn a_plugin_can_be_inspected_in_its_registry() -> Result<()> {
 
 #[tokio::test]
 async fn what_is_no_plugin_is_not_pushed() -> Result<()> {
-    let (registry, folder) = (Registry::start().await, Scratch::new("plugins")?);
+    let registry = Registry::start().await;
+    let folder = Scratch::new("plugins")?;
     let proxy = Proxy::to_registry(&registry).await;
     let empty_component = folder.write("empty.wasm", b"\0asm\x0d\0\x01\0")?;
     let place = format!("oci://{}/empty:1", proxy.address());

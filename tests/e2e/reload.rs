@@ -11,7 +11,8 @@ const LOAD_ERRORS: &str = "bulkhead_plugin_load_errors_total";
 
 /// The `rogue` component as another build of it, whose answers say `rogue-build-b`.
 fn second_build() -> Result<Vec<u8>> {
-    let (mut component, mark) = (fs::read(component("rogue"))?, b"rogue-build-a");
+    let mut component = fs::read(component("rogue"))?;
+    let mark = b"rogue-build-a";
     let position = memchr::memmem::find(&component, mark).context("the component has no mark")?;
     component[position + mark.len() - 1] = b'b';
     Ok(component)
@@ -33,7 +34,8 @@ async fn expect_open_watches(proxy: &Proxy, resource: &str, wanted: usize) {
 #[tokio::test]
 async fn a_plugin_comes_changes_and_goes_and_its_neighbour_does_not_notice() -> Result<()> {
     let mut stage = Stage::new().await;
-    let (proxy, here) = (Proxy::start(&stage.cluster).await, stage.namespace());
+    let proxy = Proxy::start(&stage.cluster).await;
+    let here = stage.namespace();
     stage.install("neighbour", json!({})).host.through(&proxy).start().await;
     stage.expect_working("neighbour").await;
     let orders = ["a", "b", "c"];
@@ -63,7 +65,8 @@ async fn a_plugin_comes_changes_and_goes_and_its_neighbour_does_not_notice() -> 
     stage.host.expect_log(&["plugin removed", r#"plugin="rogue""#]).await;
     expect_open_watches(&proxy, "configmaps", 1).await;
 
-    let (metrics, requests) = (stage.host.metrics().await?, proxy.requests());
+    let metrics = stage.host.metrics().await?;
+    let requests = proxy.requests();
     assert!(!metrics.0.contains("\"rogue"), "{}", metrics.0);
     assert_eq!(metrics.sum("controller_runtime_reconcile_total", &[("controller", "neighbour/main")])?, 1.0);
     assert_eq!((requests.count("list", "configmaps"), requests.count("list", "secrets")), (2, 1), "{requests}");
@@ -107,7 +110,8 @@ async fn a_settings_file_that_comes_or_goes_takes_effect() -> Result<()> {
 #[tokio::test]
 async fn the_old_version_has_left_a_key_before_the_new_one_takes_it() -> Result<()> {
     let mut stage = Stage::new().await;
-    let (proxy, here) = (Proxy::start(&stage.cluster).await, stage.namespace());
+    let proxy = Proxy::start(&stage.cluster).await;
+    let here = stage.namespace();
     let stall = proxy.inject_times(1, |request| request.is("get", "secrets"), Fault::Stall);
     let settings = |edition| json!({"config": {"edition": edition, "rules": [rule(&here, "secrets", &["get"])]}});
     stage.install("rogue", settings("old")).host.through(&proxy).start().await;
@@ -125,7 +129,8 @@ async fn the_old_version_has_left_a_key_before_the_new_one_takes_it() -> Result<
 #[tokio::test]
 async fn a_bad_replacement_says_why_and_leaves_the_old_version_running() -> Result<()> {
     let mut stage = Stage::start(edition("old")).await;
-    let (whole, here) = (fs::read(component("rogue"))?, stage.namespace());
+    let whole = fs::read(component("rogue"))?;
+    let here = stage.namespace();
     let allow = json!({"rules": [rule(&here, "configmaps", &["*"])]});
     let greedy = json!({"config": {"rules": [rule(&here, "secrets", &["get"])]}, "allow": allow});
     let dying = json!({"config": {"atLoad": "recurse"}});
@@ -159,7 +164,8 @@ async fn a_bad_replacement_says_why_and_leaves_the_old_version_running() -> Resu
 /// As the kubelet updates a volume: the files are links through `..data`, which is swapped for a link to a new folder.
 fn project(stage: &Stage, revision: &str, files: &[(&str, Vec<u8>)]) -> Result<()> {
     let volume = stage.host.plugins();
-    let (data, previous) = (volume.join(revision), fs::read_link(volume.join("..data")));
+    let data = volume.join(revision);
+    let previous = fs::read_link(volume.join("..data"));
     fs::create_dir(&data)?;
     files.iter().try_for_each(|(name, content)| fs::write(data.join(name), content))?;
     symlink(revision, volume.join("..data_tmp"))?;

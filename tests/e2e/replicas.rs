@@ -18,7 +18,8 @@ struct Replica {
 
 impl Replica {
     async fn spawn(cluster: &Cluster, lease_seconds: i64, plugins: &[(&str, Value)]) -> Self {
-        let (mut host, proxy) = (Host::new(cluster), Proxy::start(cluster).await);
+        let mut host = Host::new(cluster);
+        let proxy = Proxy::start(cluster).await;
         for (plugin, controller) in plugins {
             let config = json!({"namespace": cluster.namespace(), "controllers": [controller]});
             host.install_as(plugin, "puppet").configure(plugin, config);
@@ -232,7 +233,8 @@ async fn a_standby_runs_only_what_is_for_every_replica_and_lists_again_before_it
 
     holder.host.stop().await;
     expect_a_write_after(&standby, Timestamp::MIN).await;
-    let (won, wrote) = (standby.renewals("p").0[0].at, standby.writes("p").0[0].at);
+    let won = standby.renewals("p").0[0].at;
+    let wrote = standby.writes("p").0[0].at;
     let lists = standby.proxy.requests().matching(|it| it.is("list", "secrets") && it.query("fieldSelector").is_none());
     assert!(lists.0.iter().any(|list| (won..wrote).contains(&list.at)), "{lists}");
 }
@@ -240,7 +242,8 @@ async fn a_standby_runs_only_what_is_for_every_replica_and_lists_again_before_it
 #[tokio::test]
 #[ignore = "a measurement of about two minutes, with the default Lease times"]
 async fn measure_handovers_among_three_replicas_under_load() {
-    let (cluster, objects) = (Cluster::own().await, 30);
+    let cluster = Cluster::own().await;
+    let objects = 30;
     let plugins = ["p", "q", "r"].map(|plugin| {
         let copy = json!({"kind": "Secret", "metadata": {"name": format!("{plugin}-$name")}, "stringData": {"of": "$uid"}});
         let steps = json!([{"write": {"method": "apply", "object": copy}}, {"requeue": 1500}]);

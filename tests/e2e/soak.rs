@@ -60,17 +60,20 @@ impl Usage {
 #[ignore = "takes ten minutes: run `make soak`"]
 async fn under_churn_and_faults_everything_converges_and_nothing_leaks() -> Result<()> {
     let seconds = setting("SOAK_SECONDS", 600)?;
-    let (objects, seed) = (setting("SOAK_OBJECTS", 10_000)?.try_into()?, setting("SOAK_SEED", 1)?);
+    let objects = setting("SOAK_OBJECTS", 10_000)?.try_into()?;
+    let seed = setting("SOAK_SEED", 1)?;
     println!("{objects} objects for {seconds} s, with seed {seed}");
 
     let mut stage = Stage::on(Cluster::own_with(Options::default()).await).await;
-    let (mut random, mut revision) = (fastrand::Rng::with_seed(seed), 0);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut revision = 0;
     stage.script([Workload::controller()]);
     stage.start().await;
     let mut workload = Workload::new(&stage, objects, random.u64(..)).await?;
     workload.expect_convergence(&stage, PATIENCE).await;
 
-    let (began, mut usages) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut usages = Vec::new();
     for round in 1..=ROUNDS {
         let mishaps = plan(&mut random);
         let end = began + Duration::from_secs(seconds) * round / ROUNDS;

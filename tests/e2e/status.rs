@@ -57,7 +57,8 @@ async fn the_status_says_why_things_do_not_reconcile_and_shows_no_object() {
 #[tokio::test]
 #[ignore = "needs Chromium; CI runs it"]
 async fn a_browser_shows_the_status_page_with_a_plugins_markup_as_text() {
-    let (host, profile) = (troubled_host(&Cluster::shared().await).await, Scratch::new("chromium").unwrap());
+    let host = troubled_host(&Cluster::shared().await).await;
+    let profile = Scratch::new("chromium").unwrap();
     let browse = |action: &str| {
         let mut chromium = std::process::Command::new(find_program("chromium").unwrap());
         chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
@@ -72,13 +73,13 @@ async fn a_browser_shows_the_status_page_with_a_plugins_markup_as_text() {
     let document = browse("--dump-dom");
     assert_explains(&document);
     assert!(document.contains("<td>&lt;img src=x") && !document.contains("<img"), "{document}");
-    browse(&format!("--screenshot={}/status.png", env!("CARGO_TARGET_TMPDIR")));
+    browse(&format!("--screenshot={}", in_target("tmp/status.png").display()));
 }
 
 #[test]
 fn the_dashboard_and_the_alerts_use_only_metrics_that_the_host_has() {
-    let (dashboard, declared) =
-        (include_str!("../../deploy/monitoring/dashboard.json"), include_str!("../../host/src/observe/metrics.rs"));
+    let dashboard = include_str!("../../deploy/monitoring/dashboard.json");
+    let declared = include_str!("../../host/telemetry/src/metrics.rs");
     assert!(serde_json::from_str::<Value>(dashboard).unwrap()["panels"].is_array());
     let both = [dashboard, include_str!("../../deploy/monitoring/alerts.yaml")].concat();
     let words = both.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
@@ -93,8 +94,10 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_the_host_has() {
 
 #[tokio::test]
 async fn each_reconcile_and_host_call_is_exported_as_a_span() {
-    let (cluster, received) = (Cluster::shared().await, Arc::new(Mutex::new(Vec::new())));
-    let (listener, spans) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), received.clone());
+    let cluster = Cluster::shared().await;
+    let received = Arc::new(Mutex::new(Vec::new()));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let spans = received.clone();
     let mut host = Host::new(&cluster);
     host.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", listener.local_addr().unwrap()));
     let collect = axum::routing::post(async move |body: Bytes| spans.lock().unwrap().extend(body));

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use base64::prelude::*;
-use bulkhead::dev::read_manifests;
+use bulkhead_control_plane::read_manifests;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::hub::*;
@@ -14,7 +14,8 @@ const MEGABYTE: f64 = 1e6;
 
 #[tokio::test]
 async fn two_plugins_that_watch_one_kind_cause_one_watch() -> Result<()> {
-    let (first, second) = (Hub::shared().await?, Hub::shared().await?);
+    let first = Hub::shared().await?;
+    let second = Hub::shared().await?;
     let mut host = Host::new(&first);
     for (plugin, hub) in [("first", &first), ("second", &second)] {
         hub.apply(&hub.addon("a")).await?;
@@ -23,7 +24,8 @@ async fn two_plugins_that_watch_one_kind_cause_one_watch() -> Result<()> {
     }
     host.start().await;
     for hub in [&first, &second] {
-        let (login, global) = (hub.set_secret("login", "1").await?, hub.set_config_map("global", "1").await?);
+        let login = hub.set_secret("login", "1").await?;
+        let global = hub.set_config_map("global", "1").await?;
         hub.expect_inputs("a", &[&login, &global]).await;
     }
 
@@ -47,7 +49,8 @@ async fn measure_a_hub_with_2000_add_ons() -> Result<()> {
 async fn rotate_among(hub: &Hub, addons: usize) -> Result<()> {
     const USERS: usize = 3;
     let populate = async |index: usize| {
-        let (cluster, own) = (index.to_string(), format!("own-{index}"));
+        let cluster = index.to_string();
+        let own = format!("own-{index}");
         let used = [own.as_str(), "common"].into_iter().chain((index < USERS).then_some("rare"));
         let mut copies: Vec<_> = used.map(|secret| hub.copy_of(secret)).collect();
         copies.iter_mut().for_each(|copy| copy["data"]["value"] = "Y29w".repeat(1000).into());
@@ -70,7 +73,8 @@ async fn rotate_among(hub: &Hub, addons: usize) -> Result<()> {
 
     // After a restart, no event of the first round's writes can still be on its way.
     host.stop().await;
-    let (earlier, began) = (hub.requests(), Instant::now());
+    let earlier = hub.requests();
+    let began = Instant::now();
     host.start().await;
     let before = settled(&host, addons).await;
     let cpu = report(&host, "restart", began, 0.0).await?;
@@ -96,7 +100,8 @@ async fn report(host: &Host, step: &str, began: Instant, cpu_before: f64) -> Res
     // User and system time, in hundredths of a second.
     let cpu = stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0;
     let caches = host.metrics().await?.sum("bulkhead_cache_bytes", &[])? / MEGABYTE;
-    let (spent, resident) = (cpu - cpu_before, host.resident_memory() as f64 / MEGABYTE);
+    let spent = cpu - cpu_before;
+    let resident = host.resident_memory() as f64 / MEGABYTE;
     println!("{step}: {wall:.2?}, {spent:.2} s of CPU, {resident:.1} MB resident, {caches:.1} MB in caches");
     Ok(cpu)
 }

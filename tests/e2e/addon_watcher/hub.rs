@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use bulkhead::dev::read_manifests;
+use bulkhead_control_plane::read_manifests;
 use sha2::{Digest, Sha256};
 
 use crate::support::*;
@@ -11,7 +11,7 @@ pub const PLUGIN: &str = "addon-watcher";
 pub const INPUTS: &str = "addon-watcher.bulkhead.dev/inputs";
 pub const LAST_SEEN: &str = "addon-watcher.bulkhead.dev/last-seen";
 pub const ADDON_LABEL: &str = "open-cluster-management.io/addon-name";
-pub const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../demo");
+pub const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../demo");
 
 /// The add-on has the name of the test's namespace, which also holds the originals of copies. Managed clusters have
 /// short names, and namespaces that start with the test's.
@@ -124,7 +124,8 @@ pub fn line(object: &Value) -> String {
 /// Waits until the plugin has reconciled at least so many times and has nothing more to do, and returns how often.
 pub async fn settled(host: &Host, at_least: usize) -> usize {
     let count = async || {
-        let (metrics, controller) = (host.metrics().await?, "addon-watcher/inputs");
+        let metrics = host.metrics().await?;
+        let controller = "addon-watcher/inputs";
         let busy = metrics.sum("workqueue_depth", &[("name", controller)])?
             + metrics.sum("controller_runtime_active_workers", &[("controller", controller)])?;
         let done = metrics.sum("controller_runtime_reconcile_total", &[("controller", controller)])? as usize;

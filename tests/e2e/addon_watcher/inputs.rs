@@ -59,7 +59,8 @@ async fn configured_and_neighbouring_objects_reach_only_their_clusters() -> Resu
         hub.apply(&hub.addon(cluster)).await?;
     }
     let _host = Host::run(&hub, PLUGIN, hub.config()).await;
-    let (global, rules) = (hub.set_config_map("global", "1").await?, hub.set_config_map("rules", "1").await?);
+    let global = hub.set_config_map("global", "1").await?;
+    let rules = hub.set_config_map("rules", "1").await?;
     let own = line(&hub.apply(&named("v1", "Secret", &hub.namespace_of("a"), "override")).await?);
     hub.expect_inputs("a", &[&global, &own]).await;
     hub.expect_inputs("hub", &[&global, &rules]).await;
@@ -79,8 +80,8 @@ async fn configured_and_neighbouring_objects_reach_only_their_clusters() -> Resu
     hub.apply(&monitor("kube-apiserver", "apps/v1", "1m")).await?;
 
     let namespace = hub.namespace();
-    let (main, guest) =
-        (format!("MultiClusterHub/{namespace}/main=true"), format!("HostedCluster/{namespace}/guest=42"));
+    let main = format!("MultiClusterHub/{namespace}/main=true");
+    let guest = format!("HostedCluster/{namespace}/guest=42");
     for (generation, interval) in [(1, "1m"), (2, "2m")] {
         let stored = hub.apply(&monitor("etcd", "hypershift.openshift.io/v1alpha1", interval)).await?;
         let uid = stored["metadata"]["uid"].as_str().context("no UID")?;

@@ -53,7 +53,8 @@ async fn an_altered_digest_is_put_back_by_a_minimal_patch_that_is_retried() -> R
 #[tokio::test]
 async fn an_add_on_that_is_being_deleted_or_has_another_name_is_left_alone() -> Result<()> {
     let hub = Hub::shared().await?;
-    let (mut leaving, mut stranger) = (hub.addon("leaving"), hub.addon("a"));
+    let mut leaving = hub.addon("leaving");
+    let mut stranger = hub.addon("a");
     leaving["metadata"]["finalizers"] = json!(["example.com/hold"]);
     stranger["metadata"]["name"] = "stranger".into();
     for addon in [&leaving, &stranger, &hub.addon("a")] {

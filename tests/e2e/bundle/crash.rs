@@ -42,7 +42,8 @@ impl Fleet {
 
     async fn change(&mut self, hub: &Hub, rng: &mut Rng) -> Result<()> {
         self.names_used += 1;
-        let (new, has_room) = (format!("owner-{}", self.names_used), self.owners().count() < MAX_OWNERS);
+        let new = format!("owner-{}", self.names_used);
+        let has_room = self.owners().count() < MAX_OWNERS;
         let some_cluster = rng.choice(self.clusters.keys().cloned());
         let (name, placed) = match (rng.u8(..10), some_cluster) {
             (_, None) => (new, true),
@@ -78,11 +79,13 @@ impl Fleet {
     }
 
     async fn check_settled(&self, hub: &Hub) -> Result<()> {
-        let (owners, works) = (hub.owners().await?, hub.works().await?);
+        let owners = hub.owners().await?;
+        let works = hub.works().await?;
         let names: BTreeSet<_> = owners.iter().map(|owner| text(&owner["metadata"]["name"])).collect();
         ensure!(names == self.owners().map(String::as_str).collect(), "the owners are {names:?}");
         for owner in &owners {
-            let (name, stored) = (text(&owner["metadata"]["name"]), &owner["status"]["bundle"]);
+            let name = text(&owner["metadata"]["name"]);
+            let stored = &owner["status"]["bundle"];
             let own: Vec<_> = works.iter().filter(|work| owner_of(work) == name).collect();
             match (self.placement(name), &own[..]) {
                 (None, []) => ensure!(stored.is_null(), "{name} still names {stored}"),
@@ -116,13 +119,16 @@ async fn crashes_neither_leak_a_work_nor_delete_one_in_use() -> Result<()> {
     let (mut host, proxy) = hub.proxied_host(json!({"orphanSweepSeconds": 1, "pageSize": PAGE_SIZE})).await;
     // Slow lists let owners and works appear in the middle of a sweep.
     proxy.inject(|request| is_sweep_list(request, "*", PAGE_SIZE), Fault::Delay(Duration::from_millis(60)));
-    let (mut fleet, mut changes, mut moments) = (Fleet::default(), Rng::with_seed(SEED), Rng::with_seed(SEED + 1));
+    let mut fleet = Fleet::default();
+    let mut changes = Rng::with_seed(SEED);
+    let mut moments = Rng::with_seed(SEED + 1);
 
     for round in 0..KILLS {
         hub.apply(&marked_work("east", &format!("stray-{round}"), "cluster", "nobody")).await?;
         host.start().await;
         // From some write on, the host gets no answers. The server has carried those writes out.
-        let (fatal, writes) = (moments.usize(1..150), AtomicUsize::new(0));
+        let fatal = moments.usize(1..150);
+        let writes = AtomicUsize::new(0);
         let picks = move |request: &Request| request.is_write() && writes.fetch_add(1, Ordering::Relaxed) >= fatal;
         let silence = proxy.inject(picks, Fault::StallAfter(0));
         while silence.hits() == 0 {

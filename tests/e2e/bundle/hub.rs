@@ -55,7 +55,8 @@ impl Hub {
 
     /// A host that is not started yet, and the proxy that it will go through.
     pub async fn proxied_host(&self, config: Value) -> (Host, Proxy) {
-        let (mut host, proxy) = (Host::new(self), Proxy::start(self).await);
+        let mut host = Host::new(self);
+        let proxy = Proxy::start(self).await;
         host.configure("bundle", config).install("bundle").through(&proxy);
         (host, proxy)
     }

@@ -9,7 +9,8 @@ const AGENT_FINALIZER: &str = "cluster.open-cluster-management.io/manifest-work-
 async fn a_report_is_kept_through_a_move_and_goes_with_its_owner() -> Result<()> {
     let hub = Hub::shared().await?;
     let _host = Host::run(&hub, "bundle", json!({})).await;
-    let (pool, copy) = (node_pool("spot", "shop"), content("nodepool-spot"));
+    let pool = node_pool("spot", "shop");
+    let copy = content("nodepool-spot");
     hub.apply(&pool).await?;
     hub.expect(&reason(&pool, "ClusterNotFound")).await;
     hub.apply(&cluster("shop", Some("east"))).await?;

@@ -52,7 +52,8 @@ async fn settle_and_restart(hub: &Hub, count: usize) -> Result<()> {
     print_cost(count, "and storing reports", started, &host).await?;
     host.stop().await;
 
-    let (before, started) = (proxy.requests(), Instant::now());
+    let before = proxy.requests();
+    let started = Instant::now();
     host.start().await;
     wait_until_idle(&host, count).await;
     print_cost(count, "restarting", started, &host).await?;
@@ -84,7 +85,8 @@ async fn wait_until_idle(host: &Host, owners: usize) {
 
 /// Since the host's start. The process's figures exist only on Linux.
 async fn print_cost(owners: usize, phase: &str, started: Instant, host: &Host) -> Result<()> {
-    let (wall, metrics) = (started.elapsed(), host.metrics().await?);
+    let wall = started.elapsed();
+    let metrics = host.metrics().await?;
     if let Ok(cpu) = metrics.sum("process_cpu_seconds_total", &[]) {
         let [resident, peak] = [host.resident_memory(), host.peak_memory()].map(|bytes| bytes >> 20);
         println!("{owners} owners, {phase}: {wall:.1?}, {cpu:.1} s of CPU, {resident} MiB resident, peak {peak} MiB");

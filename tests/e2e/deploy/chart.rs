@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bulkhead::capability::{Grant, Rule};
-
 use super::*;
 
 async fn render(values: &Value) -> Result<Vec<Value>> {
@@ -21,7 +19,8 @@ fn only<'a>(objects: &'a [Value], kind: &'a str) -> Result<&'a Value> {
 
 /// What a command prints for the plugin folder that the chart has rendered.
 async fn print(arguments: &[&str], rendered: &[Value]) -> Result<Vec<Value>> {
-    let (image, folder) = (Scratch::new("image")?, Scratch::new("settings")?);
+    let image = Scratch::new("image")?;
+    let folder = Scratch::new("settings")?;
     let moved = format!("file://{}/", copy_shipped(&image)?.display());
     for (file, text) in only(rendered, "ConfigMap")?["data"].as_object().into_iter().flatten() {
         folder.write(file, text.as_str().unwrap_or_default().replace("file:///plugins/", &moved))?;
@@ -31,19 +30,40 @@ async fn print(arguments: &[&str], rendered: &[Value]) -> Result<Vec<Value>> {
     Ok(bulkhead_yaml::documents(&printed?)?)
 }
 
+/// A verb, API group, resource, name and namespace. `*` stands for any.
+type Right = [String; 5];
+
+fn spelled_out(rule: &Value, namespace: &Value) -> Vec<Right> {
+    let mut rights = vec![Right::default()];
+    let lists = [&rule["verbs"], &rule["apiGroups"], &rule["resources"], &rule["resourceNames"], &json!([namespace])];
+    for (position, list) in lists.into_iter().enumerate() {
+        let words = list.as_array().cloned().unwrap_or_else(|| vec![Value::Null]);
+        rights = rights.iter().flat_map(|right| std::iter::repeat_n(right.clone(), words.len())).collect();
+        for (right, word) in rights.iter_mut().zip(words.iter().cycle()) {
+            right[position] = word.as_str().unwrap_or("*").into();
+        }
+    }
+    rights
+}
+
+/// The rights that no right in `others` covers.
+fn beyond<'a>(rights: &'a [Right], others: &[Right]) -> Vec<&'a Right> {
+    let covers = |other: &Right, right: &Right| other.iter().zip(right).all(|(wide, word)| wide == "*" || wide == word);
+    rights.iter().filter(|right| !others.iter().any(|other| covers(other, right))).collect()
+}
+
 /// What the bindings among these objects allow each account.
-fn rights(objects: &[Value]) -> Result<BTreeMap<String, Grant>> {
+fn rights(objects: &[Value]) -> Result<BTreeMap<String, Vec<Right>>> {
     let account = |it: &Value| format!("{}/{}", it["namespace"], it["name"]);
     let mut rights: BTreeMap<_, _> =
-        of_kind(objects, "ServiceAccount").map(|it| (account(&it["metadata"]), Grant::default())).collect();
+        of_kind(objects, "ServiceAccount").map(|it| (account(&it["metadata"]), Vec::new())).collect();
     for binding in objects.iter().filter(|object| object["roleRef"].is_object()) {
-        let (role, namespace) = (&binding["roleRef"], &binding["metadata"]["namespace"]);
+        let role = &binding["roleRef"];
+        let namespace = &binding["metadata"]["namespace"];
         let role = json!({"kind": role["kind"], "metadata": {"name": role["name"], "namespace": namespace}});
         let role = objects.iter().find(|object| matches(object, &role).is_ok()).context("a binding has no role")?;
         let grant = rights.get_mut(&account(&binding["subjects"][0])).context("a binding has no account")?;
-        for rule in serde_json::from_value::<Vec<Rule>>(role["rules"].clone())? {
-            grant.rules.push(Rule { namespaces: namespace.as_str().into_iter().map(Into::into).collect(), ..rule });
-        }
+        grant.extend(role["rules"].as_array().into_iter().flatten().flat_map(|rule| spelled_out(rule, namespace)));
     }
     Ok(rights)
 }
@@ -51,11 +71,14 @@ fn rights(objects: &[Value]) -> Result<BTreeMap<String, Grant>> {
 async fn assert_rights_are_the_printed_ones(plugins: Value) -> Result<()> {
     let rendered = render(&json!({"plugins": plugins})).await?;
     let printed = print(&["rbac", "--service-account", "ops/bulkhead", "--leader-elect"], &rendered).await?;
-    let (given, needed) = (rights(&rendered)?, rights(&printed)?);
+    let given = rights(&rendered)?;
+    let needed = rights(&printed)?;
     assert_eq!(Vec::from_iter(given.keys()), Vec::from_iter(needed.keys()));
     for (account, needs) in &needed {
-        assert_eq!(needs.within(&given[account]).err(), None, "with {plugins}, the chart gives {account} too little");
-        assert_eq!(given[account].within(needs).err(), None, "with {plugins}, the chart gives {account} too much");
+        let lacking = beyond(needs, &given[account]);
+        assert!(lacking.is_empty(), "with {plugins}, the chart does not give {account} {lacking:?}");
+        let excess = beyond(&given[account], needs);
+        assert!(excess.is_empty(), "with {plugins}, the chart also gives {account} {excess:?}");
     }
     Ok(())
 }

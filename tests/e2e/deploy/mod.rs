@@ -7,25 +7,21 @@ mod pod;
 mod release;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::support::*;
 
-fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the host is in the repository")
-}
-
 /// The crates in `plugins/`, so that a new one cannot be forgotten in the chart.
 fn shipped() -> Result<Vec<String>> {
-    let names = fs::read_dir(repository().join("plugins"))?.map(|entry| Ok(entry?.file_name().display().to_string()));
+    let names = fs::read_dir(in_repository("plugins"))?.map(|entry| Ok(entry?.file_name().display().to_string()));
     Ok(names.collect::<Result<Vec<_>>>()?.into_iter().filter(|name| name != "sdk").collect())
 }
 
 /// `helm VERB RELEASE deploy/chart`, with these values and with its own files in `folder`.
 fn helm(verb: &str, release: &str, namespace: &str, values: &Value, folder: &Scratch) -> Result<Command> {
     let mut helm = Command::new(find_program("helm")?);
-    helm.args([verb, release]).arg(repository().join("deploy/chart")).args(["--namespace", namespace, "--values"]);
+    helm.args([verb, release]).arg(in_repository("deploy/chart")).args(["--namespace", namespace, "--values"]);
     helm.arg(folder.write("values.json", values.to_string())?).env("KUBECONFIG", folder.path().join("no-kubeconfig"));
     helm.env("HOME", folder.path());
     Ok(helm)

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use bulkhead::dev::Process;
+use bulkhead_control_plane::Process;
 use http::Method;
 
 use super::*;
@@ -16,17 +16,19 @@ pub struct Pod {
 
 impl Pod {
     pub async fn start(cluster: &Cluster, pod: &Value) -> Result<Self> {
-        let (folder, container) = (Scratch::new("pod")?, &pod["spec"]["containers"][0]);
+        let folder = Scratch::new("pod")?;
+        let container = &pod["spec"]["containers"][0];
         matches(container, &json!({"command": null, "securityContext": {"readOnlyRootFilesystem": true}}))?;
-        let (image, archive, root) =
-            (text(&container["image"]), folder.path().join("tar"), new_folder(&folder, "root")?);
+        let image = text(&container["image"]);
+        let archive = folder.path().join("tar");
+        let root = new_folder(&folder, "root")?;
         let config = output_of(Command::new(find_program("crane")?).args(["config", image])).await?;
         let config = &serde_json::from_str::<Value>(&config)?["config"];
         output_of(Command::new(find_program("crane")?).args(["export", image]).arg(&archive)).await?;
         output_of(Command::new("tar").args(["--numeric-owner", "-xf"]).arg(&archive).arg("-C").arg(&root)).await?;
 
         let mut command = Command::new("unshare");
-        command.arg("--mount").arg(repository().join("tests/e2e/deploy/pod.sh")).arg(root).arg(text(&config["User"]));
+        command.arg("--mount").arg(in_repository("tests/e2e/deploy/pod.sh")).arg(root).arg(text(&config["User"]));
         for mount in items(&container["volumeMounts"]) {
             let volume = items(&pod["spec"]["volumes"]).find(|it| it["name"] == mount["name"]).context("no volume")?;
             let mode = if mount["readOnly"] == true { "ro" } else { "rw" };

@@ -1,6 +1,6 @@
 //! From `make image` and `helm install` to plugins at work, as far as that goes with no kubelet.
 
-use bulkhead::dev::{Port, Reply, read_manifests};
+use bulkhead_control_plane::{Port, read_manifests};
 use http::Method;
 
 use super::pod::Pod;
@@ -16,7 +16,9 @@ async fn the_image_runs_as_the_charts_pod_and_every_plugin_does_its_job() -> Res
         eprintln!("skipped: only root can mount a pod's volumes and become its user");
         return Ok(());
     }
-    let (registry, folder, port) = (Registry::start().await, Scratch::new("release")?, Port::reserve()?);
+    let registry = Registry::start().await;
+    let folder = Scratch::new("release")?;
+    let port = Port::reserve()?;
     let (image, cluster) = tokio::join!(publish_image(&registry, &folder), Cluster::own());
     let mut plugins: Value = shipped()?.into_iter().map(|name| (name, json!({"enabled": true}))).collect();
     plugins["greeter"] = publish_greeter(&cluster, &registry).await?;
@@ -30,7 +32,8 @@ async fn the_image_runs_as_the_charts_pod_and_every_plugin_does_its_job() -> Res
 
     let accepted = install(&cluster, &values, &folder).await?;
     let mut pod = Pod::start(&cluster, &accepted).await?;
-    let (client, probe) = (http_client(), &accepted["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"]);
+    let client = http_client();
+    let probe = &accepted["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"];
     let get = async |path: &str| {
         anyhow::Ok(
             client.get(format!("http://{}{path}", port.address())).send().await?.error_for_status()?.text().await?,
@@ -101,15 +104,17 @@ async fn create_pod(cluster: &Cluster, pod: &Value) -> Result<Reply> {
 async fn publish_image(registry: &Registry, dist: &Scratch) -> Result<String> {
     copy_shipped(dist)?;
     fs::copy(bulkhead().get_program(), dist.path().join("bulkhead"))?;
-    output_of(Command::new(repository().join("scripts/image.sh")).arg(dist.path())).await?;
-    let (name, mut crane) = (format!("{}/bulkhead", registry.address()), Command::new(find_program("crane")?));
+    output_of(Command::new(in_repository("scripts/image.sh")).arg(dist.path())).await?;
+    let name = format!("{}/bulkhead", registry.address());
+    let mut crane = Command::new(find_program("crane")?);
     crane.arg("push").arg(dist.path().join("image.tar")).arg(format!("{name}:{}", env!("CARGO_PKG_VERSION")));
     output_of(&mut crane).await.map(|_| name)
 }
 
 /// A plugin that is not in the image. Returns its values.
 async fn publish_greeter(cluster: &Cluster, registry: &Registry) -> Result<Value> {
-    let (source, folder) = (format!("oci://{}/greeter:1", registry.address()), Scratch::new("greeter")?);
+    let source = format!("oci://{}/greeter:1", registry.address());
+    let folder = Scratch::new("greeter")?;
     output_of(bulkhead().arg("push").arg(component("greeter")).arg(&source)).await?;
     folder.write("greeter.yaml", json!({"source": source}).to_string())?;
     let crd = output_of(bulkhead().args(["crds", "--plugins"]).arg(folder.path())).await?;
@@ -130,7 +135,7 @@ async fn publish_provider(registry: &Registry) -> String {
 
 /// Installs the chart into a `restricted` namespace, and returns the Pod that the API server makes of its template.
 async fn install(cluster: &Cluster, values: &Value, folder: &Scratch) -> Result<Value> {
-    cluster.apply_manifests(&read_manifests(&[repository().join("demo/crds")])?).await?;
+    cluster.apply_manifests(&read_manifests(&[in_repository("demo/crds")])?).await?;
     cluster.apply(&named("v1", "Namespace", "", "openshift-cluster-api")).await?;
     let mut namespace = named("v1", "Namespace", "", cluster.namespace());
     namespace["metadata"]["labels"] = json!({"pod-security.kubernetes.io/enforce": "restricted"});
@@ -146,7 +151,8 @@ async fn install(cluster: &Cluster, values: &Value, folder: &Scratch) -> Result<
 }
 
 async fn give_inputs(cluster: &Cluster, registry: &Registry, folder: &Scratch) -> Result<()> {
-    let (demo, crane) = (repository().join("demo"), find_program("crane")?);
+    let demo = in_repository("demo");
+    let crane = find_program("crane")?;
     let hosted_cluster = folder.write("cluster.yaml", fs::read(demo.join("user-data/cluster.yaml"))?)?;
     let path = format!("{}:{}", crane.parent().context("no folder")?.display(), std::env::var("PATH")?);
     let mut prepare = Command::new(demo.join("user-data/prepare"));

@@ -172,7 +172,8 @@ async fn plugins_share_one_compact_copy_that_comes_in_consistent_pages() -> Resu
 async fn a_relist_of_twenty_thousand_large_objects_does_not_double_the_memory() -> Result<()> {
     let mut stage = Stage::on(Cluster::own_with(Options::default()).await).await;
     let before = relist_for_three_plugins(&mut stage, 20_000).await?;
-    let (cached, peak) = (stage.host.metrics().await?.sum("bulkhead_cache_bytes", OF_MAPS)?, stage.host.peak_memory());
+    let cached = stage.host.metrics().await?.sum("bulkhead_cache_bytes", OF_MAPS)?;
+    let peak = stage.host.peak_memory();
     println!(
         "cached {} MiB; resident {} MiB before the relist, at most {} MiB",
         cached as u64 >> 20,

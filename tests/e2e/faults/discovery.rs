@@ -140,7 +140,8 @@ async fn a_change_of_scope_is_noticed_even_if_the_kind_was_never_seen_missing() 
 async fn a_withdrawn_version_stops_its_controller_with_no_false_deletes_and_others_go_on() -> Result<()> {
     let mut stage = Stage::new().await;
     let geese = Geese::of(&stage);
-    let (mut crd, mut herd) = (geese.crd("Cluster"), geese.controller("herd", "v2"));
+    let mut crd = geese.crd("Cluster");
+    let mut herd = geese.controller("herd", "v2");
     herd["watches"][0]["optional"] = true.into();
     geese.herd(&mut stage, json!([herd, geese.controller("other", "v1")]));
     stage.cluster.apply(&crd).await?;

@@ -49,7 +49,8 @@ async fn survive(answer: Answer, lists_too: bool) -> Result<Vec<Duration>> {
     stage.start().await;
     stage.perform("a", json!([])).await?;
     let picks = move |request: &Request| request.is("watch", "puppets") || (lists_too && request.is("list", "puppets"));
-    let (before, expires) = (stage.proxy.requests(), answer.status == 410);
+    let before = stage.proxy.requests();
+    let expires = answer.status == 410;
     let outage = stage.proxy.inject(picks, Fault::Answer(answer));
     stage.proxy.close_watches(|watch| watch.resource == "puppets");
     outage.expect_hits(3).await;

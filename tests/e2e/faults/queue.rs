@@ -142,7 +142,8 @@ async fn an_edit_overtakes_the_backlog_which_drains_beside_keys_that_requeue_for
 async fn both_owners_of_a_moved_child_run_whichever_version_it_names() -> Result<()> {
     let mut stage = Stage::new().await;
     stage.start().await;
-    let (old, mut new) = (stage.set("old", json!({})).await?, stage.set("new", json!({})).await?);
+    let old = stage.set("old", json!({})).await?;
+    let mut new = stage.set("new", json!({})).await?;
     new["apiVersion"] = "test.bulkhead.dev/v2".into();
     stage.settle().await?;
 

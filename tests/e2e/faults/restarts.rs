@@ -16,7 +16,8 @@ async fn directly_connected() -> Stage {
 
 #[tokio::test]
 async fn everything_converges_after_the_api_server_and_etcd_restart_under_load() -> Result<()> {
-    let (mut stage, patience) = (directly_connected().await, Duration::from_secs(180));
+    let mut stage = directly_connected().await;
+    let patience = Duration::from_secs(180);
     stage.script([Workload::controller()]);
     let mut workload = Workload::new(&stage, 100, 1).await?;
     stage.host.start().await;

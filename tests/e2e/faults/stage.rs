@@ -51,7 +51,8 @@ pub fn gate() -> Value {
 
 /// A reference to a stored object as the controlling owner.
 pub fn owner_reference(owner: &Value) -> Value {
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    let name = &owner["metadata"]["name"];
+    let uid = &owner["metadata"]["uid"];
     json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true})
 }
 
@@ -81,7 +82,8 @@ impl Stage {
         cluster.apply(&puppets).await.expect("the CRD");
         drop(installing);
 
-        let (proxy, mut host) = (Proxy::start(&cluster).await, Host::new(&cluster));
+        let proxy = Proxy::start(&cluster).await;
+        let mut host = Host::new(&cluster);
         host.through(&proxy).args(["--log-format", "json"]).install("puppet");
         let mut stage = Self { host, proxy, cluster };
         stage.script([controller(json!({}))]);

@@ -36,7 +36,8 @@ async fn an_expired_version_causes_a_relist_whether_an_event_or_the_status_says_
 
 #[tokio::test]
 async fn a_closed_watch_resumes_from_its_last_event_or_bookmark_with_no_list_and_no_run() -> Result<()> {
-    let (mut stage, neighbour) = (Stage::new().await, Cluster::shared().await);
+    let mut stage = Stage::new().await;
+    let neighbour = Cluster::shared().await;
     stage.host.args(["--watch-timeout", "6"]);
     stage.start().await;
     let expect_resumption_from = async |object: &Value| {

@@ -29,7 +29,8 @@ impl Workload {
     /// Creates the Puppets.
     pub async fn new(stage: &Stage, objects: usize, seed: u64) -> Result<Self> {
         stage.apply_all((0..objects).map(|number| stage.puppet(&name(number), json!({"value": "first"})))).await?;
-        let (admin, namespace) = (Admin::clone(&stage.cluster), stage.cluster.namespace().to_owned());
+        let admin = Admin::clone(&stage.cluster);
+        let namespace = stage.cluster.namespace().to_owned();
         Ok(Self { admin, namespace, objects, random: fastrand::Rng::with_seed(seed), changes: 0, deletes: 0 })
     }
 

@@ -21,7 +21,8 @@ fn this_puppet() -> Value {
 async fn an_apply_for_an_object_that_is_gone_neither_brings_it_back_nor_reaches_its_successor() -> Result<()> {
     let mut stage = Stage::new().await;
     stage.start().await;
-    let (closed, mut apply) = (stage.close_gate(), write("apply", this_puppet()));
+    let closed = stage.close_gate();
+    let mut apply = write("apply", this_puppet());
     apply["write"]["ifUid"] = "$uid".into();
     apply["write"]["object"]["spec"] = json!({"value": "stale"});
     let deleted = stage.set("deleted", json!({"steps": [gate(), apply]})).await?;
@@ -56,7 +57,8 @@ async fn an_old_objects_status_never_lands_on_its_successor() -> Result<()> {
 #[tokio::test]
 async fn a_delete_spares_a_successor_and_is_done_if_the_object_is_gone() -> Result<()> {
     let mut stage = Stage::new().await;
-    let (names, closed) = (["replaced", "gone"], stage.close_gate());
+    let names = ["replaced", "gone"];
+    let closed = stage.close_gate();
     stage.apply_all(names.map(|name| stage.map(name, json!({})))).await?;
     stage
         .apply_all(names.map(|it| stage.puppet(it, json!({"steps": [{"read": map(it)}, gate(), "deleteFound"]}))))

@@ -21,8 +21,15 @@ pub struct Handmade {
 
 impl Default for Handmade {
     fn default() -> Self {
-        let (start, memories, tables) = Default::default();
-        Self { start, memories, tables, globals: 0, instances: 1, import: None, export: RECONCILER }
+        Self {
+            start: Default::default(),
+            memories: Default::default(),
+            tables: Default::default(),
+            globals: 0,
+            instances: 1,
+            import: None,
+            export: RECONCILER,
+        }
     }
 }
 
@@ -35,15 +42,18 @@ impl Handmade {
     }
 
     pub fn module(&self) -> Module {
-        let (mut types, mut functions, mut exports) =
-            (TypeSection::new(), FunctionSection::new(), ExportSection::new());
+        let mut types = TypeSection::new();
+        let mut functions = FunctionSection::new();
+        let mut exports = ExportSection::new();
         types.ty().function([], []);
         functions.function(0);
         exports.export("run", ExportKind::Func, 0);
         if !self.memories.is_empty() {
             exports.export("memory", ExportKind::Memory, 0);
         }
-        let (mut tables, mut memories, mut globals) = (TableSection::new(), MemorySection::new(), GlobalSection::new());
+        let mut tables = TableSection::new();
+        let mut memories = MemorySection::new();
+        let mut globals = GlobalSection::new();
         for &minimum in &self.tables {
             let element_type = RefType::FUNCREF;
             tables.table(TableType { element_type, table64: false, minimum, maximum: None, shared: false });
@@ -61,7 +71,9 @@ impl Handmade {
             globals
                 .global(GlobalType { val_type: ValType::I32, mutable: true, shared: false }, &ConstExpr::i32_const(1));
         }
-        let (mut start, mut code, mut module) = (Function::new([]), CodeSection::new(), Module::new());
+        let mut start = Function::new([]);
+        let mut code = CodeSection::new();
+        let mut module = Module::new();
         self.start.iter().chain([&Instruction::End]).for_each(|instruction| _ = start.instruction(instruction));
         code.function(&start);
         module.section(&types).section(&functions).section(&tables).section(&memories).section(&globals);
@@ -92,12 +104,16 @@ pub fn barrage() -> Vec<u8> {
     log.ty().function().params(parameters).result(None);
     log.export("write", ComponentTypeRef::Func(4));
 
-    let (mut types, mut imports, mut functions) = (TypeSection::new(), ImportSection::new(), FunctionSection::new());
+    let mut types = TypeSection::new();
+    let mut imports = ImportSection::new();
+    let mut functions = FunctionSection::new();
     types.ty().function([], []);
     types.ty().function([ValType::I32; 5], []);
     imports.import("log", "write", EntityType::Function(1));
     functions.function(0);
-    let (mut start, mut code, mut caller) = (Function::new([]), CodeSection::new(), Module::new());
+    let mut start = Function::new([]);
+    let mut code = CodeSection::new();
+    let mut caller = Module::new();
     for _ in 0..10_000 {
         start.instructions().i32_const(4).i32_const(0).i32_const(6 << 20).i32_const(0).i32_const(0).call(0);
     }
@@ -126,7 +142,8 @@ fn finish(mut builder: ComponentBuilder, interface: &str) -> Vec<u8> {
     let (nothing, mut signature) = builder.type_function(None);
     signature.params::<_, ComponentValType>([]).result(None);
     let run = builder.lift_func(None, run, nothing, []);
-    let (mut instances, mut exports) = (ComponentInstanceSection::new(), ComponentExportSection::new());
+    let mut instances = ComponentInstanceSection::new();
+    let mut exports = ComponentExportSection::new();
     instances.export_items(["describe", "reconcile"].map(|name| (name, ComponentExportKind::Func, run)));
     exports.export(interface, ComponentExportKind::Instance, builder.instance_count(), None);
     let mut component = builder.finish();

@@ -79,8 +79,8 @@ fn a_describe_that_dies_or_asks_too_much_refuses_the_plugin() -> Result<()> {
 #[test]
 #[allow(unsafe_code)]
 fn a_plugin_runs_and_grows_with_little_address_space() -> Result<()> {
-    let (folder, settings) =
-        (Scratch::new("plugin")?, json!({"config": {"namespace": "any", "atLoad": {"allocate": 40}}}));
+    let folder = Scratch::new("plugin")?;
+    let settings = json!({"config": {"namespace": "any", "atLoad": {"allocate": 40}}});
     let mut command = inspect(&folder, &fs::read(component("rogue"))?, &settings)?;
     let limit = Rlimit { current: Some(3 << 30), maximum: Some(3 << 30) };
     // SAFETY: It makes one system call, and neither allocates nor locks.
@@ -92,7 +92,8 @@ fn a_plugin_runs_and_grows_with_little_address_space() -> Result<()> {
 
 #[test]
 fn a_damaged_cache_entry_is_replaced_and_native_code_is_no_plugin() -> Result<()> {
-    let (folder, plugin) = (Scratch::new("plugin")?, Handmade { export: "other", ..Handmade::default() }.component());
+    let folder = Scratch::new("plugin")?;
+    let plugin = Handmade { export: "other", ..Handmade::default() }.component();
     let cache = folder.path().join("cache");
     let compile = || {
         let output = inspect(&folder, &plugin, &json!({}))?.env("BULKHEAD_CACHE_DIR", &cache).output()?;
@@ -101,7 +102,8 @@ fn a_damaged_cache_entry_is_replaced_and_native_code_is_no_plugin() -> Result<()
         only_file(&cache.join("compiled"))
     };
     let entry = compile()?;
-    let (native, inode) = (fs::read(&entry)?, fs::metadata(&entry)?.ino());
+    let native = fs::read(&entry)?;
+    let inode = fs::metadata(&entry)?.ino();
     assert_eq!(fs::metadata(compile()?)?.ino(), inode);
 
     for kept in [native.len() / 2, 0] {

@@ -34,7 +34,8 @@ async fn more_spinning_guests_than_threads_hold_up_no_probe_and_no_other_plugin(
 #[tokio::test]
 async fn a_sleep_or_a_call_that_hangs_ends_at_the_deadline_and_frees_its_slot() {
     let mut stage = Stage::new().await;
-    let (proxy, here) = (Proxy::start(&stage.cluster).await, stage.namespace());
+    let proxy = Proxy::start(&stage.cluster).await;
+    let here = stage.namespace();
     proxy.inject(|request| request.is("get", "secrets"), Fault::Stall);
     let config = json!({"rules": [rule(&here, "secrets", &["get"])]});
     stage.install("rogue", json!({"config": config, "limits": {"timeoutSeconds": 4, "concurrency": 2}}));
@@ -51,7 +52,8 @@ async fn a_sleep_or_a_call_that_hangs_ends_at_the_deadline_and_frees_its_slot() 
 #[tokio::test]
 async fn work_past_the_concurrency_limit_waits_and_does_not_fail() -> Result<()> {
     let mut stage = Stage::new().await;
-    let (proxy, here) = (Proxy::start(&stage.cluster).await, stage.namespace());
+    let proxy = Proxy::start(&stage.cluster).await;
+    let here = stage.namespace();
     let stall = proxy.inject(|request| request.is("get", "secrets"), Fault::Stall);
     let orders = ["a", "b", "c", "d", "e"];
     for order in orders {

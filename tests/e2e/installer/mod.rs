@@ -6,7 +6,6 @@ mod releases;
 
 use std::fs;
 use std::io::Read;
-use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -40,7 +39,9 @@ impl Site {
             "retrySeconds": 3600,
             "resyncSeconds": 3600,
         });
-        let (registry, proxy, mut host) = (Registry::start().await, Proxy::start(&cluster).await, Host::new(&cluster));
+        let registry = Registry::start().await;
+        let proxy = Proxy::start(&cluster).await;
+        let mut host = Host::new(&cluster);
         host.configure("installer", config).install("installer").through(&proxy).start().await;
         Ok(Self { cluster, registry, proxy, host })
     }
@@ -139,10 +140,6 @@ fn labelled(object: &Value, provider: impl Into<Value>) -> Value {
     let mut object = object.clone();
     object["metadata"]["labels"][MANAGED_BY] = provider.into();
     object
-}
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
 /// The core provider's transport ConfigMap, compressed.

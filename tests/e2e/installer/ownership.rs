@@ -5,8 +5,8 @@ use super::*;
 #[tokio::test]
 async fn someone_elses_object_stops_its_component_until_it_is_gone() -> Result<()> {
     let site = Site::start().await?;
-    let (theirs, ours) =
-        (site.config_map("taken", json!({"by": "them"})), site.config_map("taken", json!({"by": "us"})));
+    let theirs = site.config_map("taken", json!({"by": "them"}));
+    let ours = site.config_map("taken", json!({"by": "us"}));
     let beside = site.marker("beside");
     site.cluster.apply(&theirs).await?;
     site.list(json!({"a": site.provider("name: a", &[&beside, &ours]).await})).await?;
@@ -22,7 +22,8 @@ async fn someone_elses_object_stops_its_component_until_it_is_gone() -> Result<(
 #[tokio::test]
 async fn pruning_spares_what_has_moved_changed_hands_or_holds_data() -> Result<()> {
     let site = Site::start().await?;
-    let (cluster, name) = (&site.cluster, format!("{}-installed", site.cluster.namespace()));
+    let cluster = &site.cluster;
+    let name = format!("{}-installed", site.cluster.namespace());
     let [moved, disowned, dropped] = ["moved", "disowned", "dropped"].map(|name| site.marker(name));
     let namespace = named("v1", "Namespace", "", &name);
     // One object by two identities, since a cluster-scoped kind ignores the namespace.
@@ -31,7 +32,8 @@ async fn pruning_spares_what_has_moved_changed_hands_or_holds_data() -> Result<(
     let old = site.provider("name: old", &[&moved, &disowned, &dropped, &namespace, &stray_role]).await;
     site.list(json!({"old": old})).await?;
     site.expect_outcome("AsExpected", &[]).await;
-    let (moved_uid, role_uid) = (cluster.expect(&moved).await, cluster.expect(&role).await);
+    let moved_uid = cluster.expect(&moved).await;
+    let role_uid = cluster.expect(&role).await;
 
     // An empty list neither repairs nor prunes.
     site.list(json!({})).await?;

@@ -51,7 +51,8 @@ async fn a_kustomization_is_installed_from_its_image_left_alone_and_pruned_by_it
     site.expect_outcome("AsExpected", &[]).await;
     assert_eq!(site.ready_gauge("sample/default").await?, 1.0);
 
-    let (versions, requests) = (resource_versions(&site).await?, site.proxy.requests());
+    let versions = resource_versions(&site).await?;
+    let requests = site.proxy.requests();
     site.run_a_pass().await?;
     assert!(site.proxy.requests().since(&requests).count("patch", "deployments") > 0, "the pass applied nothing");
     assert_eq!(resource_versions(&site).await?, versions);
@@ -84,7 +85,8 @@ async fn a_kustomization_is_installed_from_its_image_left_alone_and_pruned_by_it
 #[tokio::test]
 async fn a_component_waits_for_lower_orders_also_from_transport_config_maps() -> Result<()> {
     let site = Site::start().await?;
-    let (cluster, later) = (&site.cluster, site.marker("later"));
+    let cluster = &site.cluster;
+    let later = site.marker("later");
     let pod = json!({"containers": [{"name": "core", "image": "to.be/replaced:v99"}]});
     let template = json!({"metadata": {"labels": {"app": "core"}}, "spec": pod});
     let spec = json!({"spec": {"selector": {"matchLabels": {"app": "core"}}, "template": template}});

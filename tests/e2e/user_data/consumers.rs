@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use bulkhead::dev::{Port, Process};
+use bulkhead_control_plane::{Port, Process};
 use flate2::read::GzDecoder;
 use http::Method;
 
@@ -48,7 +48,8 @@ async fn the_programs_of_a_node_accept_every_form_of_its_files() -> Result<()> {
     }
 
     let Some(haproxy) = installed("haproxy") else { return Ok(()) };
-    let (mut command, folder) = (Command::new(haproxy), nodes[0].path());
+    let mut command = Command::new(haproxy);
+    let folder = nodes[0].path();
     // Few connections, since 7000 need more open files than a user may be allowed.
     let config = std::fs::read_to_string(folder.join("haproxy.cfg"))?.replace("maxconn 7000", "maxconn 10");
     command.arg("-f").arg(nodes[0].write("small.cfg", config)?);

@@ -15,7 +15,8 @@ async fn a_cluster_deleted_while_the_host_was_down_has_its_secrets_retired() -> 
     fleet.add("gone").await?;
     fleet.add("kept").await?;
     let mut host = Host::run(&fleet, PLUGIN, json!({"outdatedTokenSeconds": 1})).await;
-    let (gone, kept) = (fleet.expect_secrets("gone").await, fleet.expect_secrets("kept").await);
+    let gone = fleet.expect_secrets("gone").await;
+    let kept = fleet.expect_secrets("kept").await;
 
     host.kill();
     fleet.delete(&hosted_cluster("gone", json!({}))).await?;

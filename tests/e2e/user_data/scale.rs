@@ -41,7 +41,8 @@ async fn converge_and_restart(clusters: usize) -> Result<()> {
 
 /// Runs the host until every cluster has had a good pass, and returns its requests but for those about its Lease.
 async fn run(fleet: &Fleet, host: &mut Host, clusters: usize, what: &str) -> Result<Requests> {
-    let (before, start) = (fleet.requests(), Instant::now());
+    let before = fleet.requests();
+    let start = Instant::now();
     host.start().await;
     let ready = start.elapsed();
     let metrics = within(Duration::from_secs(600), "every cluster has had a good pass", async || {
@@ -52,7 +53,8 @@ async fn run(fleet: &Fleet, host: &mut Host, clusters: usize, what: &str) -> Res
         Ok(metrics)
     })
     .await;
-    let (elapsed, cpu) = (start.elapsed(), metrics.sum("process_cpu_seconds_total", &[]).unwrap_or(f64::NAN));
+    let elapsed = start.elapsed();
+    let cpu = metrics.sum("process_cpu_seconds_total", &[]).unwrap_or(f64::NAN);
     let memory = cfg!(target_os = "linux").then(|| (host.resident_memory() >> 20, host.peak_memory() >> 20));
     host.stop().await;
     let requests = fleet.requests().since(&before).matching(|request| request.resource != "leases");

@@ -38,8 +38,16 @@ pub struct Script {
 
 impl Default for Script {
     fn default() -> Self {
-        let (every_replica, keys, watches, steps, when_gone, quiet) = Default::default();
-        Self { name: "main".into(), concurrency: 4, every_replica, keys, watches, steps, when_gone, quiet }
+        Self {
+            name: "main".into(),
+            concurrency: 4,
+            every_replica: false,
+            keys: Vec::new(),
+            watches: Vec::new(),
+            steps: Default::default(),
+            when_gone: Default::default(),
+            quiet: Default::default(),
+        }
     }
 }
 

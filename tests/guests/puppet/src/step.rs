@@ -128,7 +128,8 @@ impl<'a> Performance<'a> {
                 self.object = Some(object);
             }
             Step::Finalizer { name, apply, cleanup } => {
-                let ((api, object), this) = (self.own()?, std::cell::RefCell::new(self));
+                let (api, object) = self.own()?;
+                let this = std::cell::RefCell::new(self);
                 let perform = |object, steps| {
                     this.borrow_mut().object = Some(object);
                     this.borrow_mut().perform(steps)

@@ -51,10 +51,13 @@ enum Call {
 impl Attempt {
     /// What the host returned, as text.
     pub fn commit(&self, cluster: &Cluster) -> Result<String, Error> {
-        let (kind, key) = (core(&self.kind), Key { namespace: self.namespace.clone(), name: self.name.clone() });
+        let kind = core(&self.kind);
+        let key = Key { namespace: self.namespace.clone(), name: self.name.clone() };
         let body = json!({"metadata": {"namespace": self.namespace, "name": self.name}}).to_string().into_bytes();
-        let (request, query) = (Request::new(cluster, &kind), cache::Query::new(cluster, &self.of));
-        let (watch, source) = (Watch::new(&self.of, &kind), oci::Source::new(&self.of));
+        let request = Request::new(cluster, &kind);
+        let query = cache::Query::new(cluster, &self.of);
+        let watch = Watch::new(&self.of, &kind);
+        let source = oci::Source::new(&self.of);
         self.subresource.iter().for_each(|subresource| request.set_subresource(subresource));
         self.namespace.iter().for_each(|namespace| request.set_namespace(namespace));
         watch.set_namespaces(self.namespace.as_slice());

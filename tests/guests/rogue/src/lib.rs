@@ -126,7 +126,8 @@ fn orders(settings: &Settings) -> Watch {
 }
 
 fn obey(context: &Context, settings: &Settings) -> Result<(), Error> {
-    let (cluster, key) = (context.cluster(), context.key());
+    let cluster = context.cluster();
+    let key = context.key();
     let Some(order) = wit::cache::get(&cluster, "orders", &key)? else { return Ok(()) };
     let order: Value = serde_json::from_slice(&order).expect("an object");
     let deed: Deed = serde_json::from_str(order["data"]["deed"].as_str().unwrap_or_default()).expect("a deed");

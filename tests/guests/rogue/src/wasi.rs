@@ -25,8 +25,8 @@ impl Wasi {
                 _ = cli::stderr::get_stderr().blocking_write_and_flush(b"unfinished, to standard error");
             }
             Self::LookAround => {
-                let (folders, variables) =
-                    (filesystem::preopens::get_directories(), cli::environment::get_environment());
+                let folders = filesystem::preopens::get_directories();
+                let variables = cli::environment::get_environment();
                 let tcp = tcp_create_socket::create_tcp_socket(Ipv4).map_or_else(|error| error.name(), |_| "a socket");
                 let udp = udp_create_socket::create_udp_socket(Ipv4).map_or_else(|error| error.name(), |_| "a socket");
                 return format!("{} folders, {} variables, tcp: {tcp}, udp: {udp}", folders.len(), variables.len());

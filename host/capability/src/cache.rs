@@ -1,0 +1,59 @@
+//! The `cache` import. A watch was checked against the grant when it started, and is again each minute.
+
+use serde::Serialize;
+
+use crate::{Call, Scope};
+use bulkhead_runtime::cluster::{Error, ErrorKind, Key};
+use bulkhead_runtime::controller::{Query, WatchSpec};
+
+#[derive(Serialize)]
+pub struct Get {
+    pub watch: String,
+    pub key: Key,
+}
+
+impl Call for Get {
+    const NAME: &'static str = "cache.get";
+    type Reply = Option<String>;
+
+    async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
+        scope.run.get(&self.watch, &self.key).await
+    }
+}
+
+impl Call for Query {
+    const NAME: &'static str = "cache.fetch";
+    type Reply = Vec<String>;
+
+    async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
+        scope.run.list(&self, scope.plugin.limits.reply_bytes()).await
+    }
+}
+
+#[derive(Serialize)]
+pub struct AddWatch(pub WatchSpec);
+
+impl Call for AddWatch {
+    const NAME: &'static str = "cache.add-watch";
+    type Reply = bool;
+
+    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<bool, Error> {
+        let watch = WatchSpec { optional: true, ..self.0 };
+        watch.check()?;
+        if !watch.key_sources.is_empty() {
+            return Err(Error::bad_request("a watch that is added at run time cannot have key sources"));
+        }
+        if !run.controller.has_watch(&watch.name) {
+            if let Some(resource) = plugin.authorizer.discover(&watch.kind).await? {
+                watch.cache_specs(&resource).iter().try_for_each(|source| plugin.authorizer.require_watch(source))?;
+            }
+            let count = plugin.controllers.iter().map(|it| it.watch_count()).sum::<usize>();
+            let most = plugin.limits.watches;
+            if count + watch.count() > most as usize {
+                let message = format!("the plugin has {count} watches, and may have {most} (limits.watches)");
+                return Err(Error::new(ErrorKind::LimitExceeded, message));
+            }
+        }
+        run.add_watch(&watch)
+    }
+}

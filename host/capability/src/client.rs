@@ -1,0 +1,136 @@
+//! The `client` import: its options and its reads.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, Scope};
+use bulkhead_runtime::cluster::{
+    Content, Error, ErrorKind, FieldSelector, Key, Kind, LabelSelector, Object, Page, Parts, Resource, Shape, Target,
+    Verb,
+};
+
+/// The contract's `request`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    #[serde(flatten)]
+    pub kind: Kind,
+    pub subresource: Option<String>,
+    pub managed_fields: bool,
+    pub metadata_only: bool,
+    pub namespace: Option<String>,
+    pub labels: LabelSelector,
+    pub fields: FieldSelector,
+    pub page_size: u32,
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+    pub field_manager: Option<String>,
+    pub dry_run: bool,
+    pub force: bool,
+    pub propagation: Propagation,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
+impl Options {
+    pub fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            subresource: None,
+            managed_fields: false,
+            metadata_only: false,
+            namespace: None,
+            labels: LabelSelector::default(),
+            fields: FieldSelector::default(),
+            page_size: 500,
+            uid: None,
+            resource_version: None,
+            field_manager: None,
+            dry_run: false,
+            force: false,
+            propagation: Propagation::Background,
+        }
+    }
+
+    /// Other subresources, such as `scale`, have kinds of their own.
+    pub(crate) fn addresses_object(&self) -> bool {
+        matches!(self.subresource.as_deref(), None | Some("status"))
+    }
+
+    /// An object from the server, as the plugin is to see it.
+    pub(crate) fn present(
+        &self,
+        object: &Parts<'_>,
+        resource: &Resource,
+        metadata_only: bool,
+    ) -> Result<String, Error> {
+        object.key()?;
+        let content = if metadata_only { Content::Metadata } else { Content::Whole };
+        Ok(Object::cut(object, &Shape { content, managed_fields: self.managed_fields }).to_json(&resource.kind))
+    }
+}
+
+#[derive(Serialize)]
+pub struct Get {
+    pub options: Options,
+    pub key: Key,
+}
+
+impl Call for Get {
+    const NAME: &'static str = "client.get";
+    type Reply = Option<String>;
+
+    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<Self::Reply, Error> {
+        let Self { options, key } = self;
+        let resource = plugin.authorizer.resolve(&options.kind).await?;
+        let key = resource.scoped(&key);
+        let target = Target::object(&resource, &key, options.subresource.as_deref())?;
+        let request = plugin.authorizer.request(Verb::Get, &target, None)?.metadata_only(options.metadata_only);
+        run.will_get(&resource, &key);
+        match plugin.authorizer.send(request, &target).await {
+            Ok(reply) if options.addresses_object() => {
+                options.present(&Parts::parse(&reply.body)?, &resource, options.metadata_only).map(Some)
+            }
+            Ok(reply) => Ok(Some(reply.body)),
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct ListPage {
+    pub options: Options,
+    pub token: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    pub items: Vec<String>,
+    pub next: Option<String>,
+}
+
+impl Call for ListPage {
+    const NAME: &'static str = "client.list-page";
+    type Reply = Listed;
+
+    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<Listed, Error> {
+        let Self { options, token } = self;
+        let resource = plugin.authorizer.resolve(&options.kind).await?;
+        let target = Target::collection(&resource, options.namespace.as_deref())?;
+        let request = plugin.authorizer.request(Verb::List, &target, options.fields.name())?;
+        let request = request.metadata_only(options.metadata_only).select(&options.labels, &options.fields)?;
+        // The server takes a limit of 0 for none.
+        let request =
+            request.query("limit", &options.page_size.max(1).to_string()).query_if("continue", token.as_deref());
+        run.will_list(&resource, target.namespace(), &options.labels);
+        let reply = plugin.authorizer.send(request, &target).await?;
+        let page = Page::parse(&reply.body)?;
+        let items = page.items().map(|item| options.present(item, &resource, options.metadata_only));
+        Ok(Listed { items: items.collect::<Result<_, _>>()?, next: page.next().map(Into::into) })
+    }
+}

@@ -1,0 +1,137 @@
+//! The `events` import.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{Call, Limits, Rate, Scope};
+use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Kind, Resource, Target, Verb};
+use bulkhead_telemetry::logging::Level;
+
+const LONGEST_MESSAGE: usize = 1024;
+const MOST_REMEMBERED: usize = 1024;
+
+/// One plugin's recent events, so that a repeated one raises a count.
+pub struct EventRecorder {
+    rate: Rate,
+    hasher: RandomState,
+    /// The Event object and its count, by the digest of what it says.
+    recent: Mutex<HashMap<u64, (Key, u32)>>,
+}
+
+impl EventRecorder {
+    pub fn new(limits: &Limits) -> Self {
+        let rate = Rate::new(limits.events_per_second, Duration::from_secs(10));
+        Self { rate, hasher: RandomState::new(), recent: Mutex::default() }
+    }
+
+    fn remember(&self, digest: u64, event: Key, count: u32) {
+        let mut recent = self.recent.lock();
+        if recent.len() >= MOST_REMEMBERED && !recent.contains_key(&digest) {
+            recent.clear();
+        }
+        recent.insert(digest, (event, count));
+    }
+}
+
+#[derive(Hash, Serialize)]
+pub struct Emit {
+    #[serde(flatten)]
+    pub kind: Kind,
+    pub key: Key,
+    pub uid: Option<String>,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Call for Emit {
+    const NAME: &'static str = "events.emit";
+    type Reply = ();
+
+    async fn perform(self, Scope { plugin, log, .. }: &mut Scope) -> Result<(), Error> {
+        let authorizer = &plugin.authorizer;
+        let recorder = &plugin.events;
+        self.check()?;
+        let events = Resource::new("v1", "Event", "events", true);
+        let namespace = self.key.namespace().unwrap_or("default");
+        let collection = Target::collection(&events, Some(namespace))?;
+        let create = authorizer.request(Verb::Create, &collection, None)?;
+        if !recorder.rate.try_take() {
+            return Err(Error::new(
+                ErrorKind::LimitExceeded,
+                "the plugin records too many events (limits.eventsPerSecond)",
+            ));
+        }
+
+        let now = jiff::Timestamp::now();
+        let time = format!("{now:.0}");
+        let digest = recorder.hasher.hash_one(&self);
+        let earlier = recorder.recent.lock().get(&digest).cloned();
+        if let Some((event, count)) = earlier {
+            let target = Target::object(&events, &event, None)?;
+            let count = count.saturating_add(1);
+            if authorizer.allows(Verb::Patch, &target, None).is_ok() {
+                let patch = json!({"count": count, "lastTimestamp": time}).to_string();
+                let request =
+                    authorizer.request(Verb::Patch, &target, None)?.body("application/merge-patch+json", patch);
+                match authorizer.send(request, &target).await {
+                    // The server keeps events for only an hour.
+                    Err(error) if error.kind == ErrorKind::NotFound => {}
+                    sent => return sent.map(|_| recorder.remember(digest, event.clone(), count)),
+                }
+            }
+        }
+
+        let stem: String =
+            self.key.name().chars().filter(|c| c.is_ascii_alphanumeric() || "-.".contains(*c)).take(200).collect();
+        let name = format!("{stem}.{:x}", now.as_nanosecond());
+        let source = format!("bulkhead/{}", authorizer.plugin);
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": name},
+            "involvedObject": {
+                "apiVersion": self.kind.api_version, "kind": self.kind.kind,
+                "namespace": self.key.namespace(), "name": self.key.name(), "uid": self.uid,
+            },
+            "type": if self.warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": self.message.chars().take(LONGEST_MESSAGE).collect::<String>(),
+            "source": {"component": source},
+            "reportingComponent": source,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        });
+        authorizer.send(create.json(event.to_string()), &collection).await?;
+        if authorizer.dry_run {
+            let kind = &self.kind.kind;
+            let key = &self.key;
+            let reason = &self.reason;
+            log.report(Level::Info, &format!("dry run: would record the event {reason} on {kind} {key}"), None);
+        } else {
+            recorder.remember(digest, Key::new(Some(namespace), &name), 1);
+        }
+        Ok(())
+    }
+}
+
+impl Emit {
+    fn check(&self) -> Result<(), Error> {
+        if !(1..=128).contains(&self.reason.len()) || !self.reason.chars().all(|c| c.is_ascii_alphanumeric()) {
+            return Err(Error::bad_request("an event's reason must be one word of up to 128 letters and digits"));
+        }
+        if self.key.name().is_empty()
+            || !self.key.is_reasonable()
+            || self.uid.as_ref().is_some_and(|uid| uid.len() > 128)
+        {
+            return Err(Error::bad_request("an event's subject must be an object's name and UID"));
+        }
+        self.kind.check()
+    }
+}

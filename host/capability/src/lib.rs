@@ -1,0 +1,57 @@
+//! What a plugin's imports do, one file for each. Every call passes the plugin's grant and limits here.
+//!
+//! Nothing here knows of WebAssembly: the sandbox turns each import into a [`Call`] and hands it to a [`Session`].
+
+mod authorizer;
+pub mod cache;
+pub mod client;
+pub mod events;
+mod grant;
+mod limits;
+pub mod log;
+pub mod manifest;
+mod method;
+pub mod metrics;
+pub mod oci;
+mod payload;
+mod preview;
+pub mod queue;
+mod rate;
+pub mod recording;
+mod session;
+pub mod system;
+pub mod write;
+
+use std::sync::Arc;
+
+pub use authorizer::Authorizer;
+pub use grant::{Grant, Rule};
+pub use limits::Limits;
+pub use method::Method;
+pub use rate::Rate;
+pub use session::{Call, ReconcileRequest, Session};
+
+use self::events::EventRecorder;
+use self::log::RunLog;
+use self::metrics::PluginMetrics;
+use bulkhead_oci::{Image, Images};
+use bulkhead_runtime::controller::{Controller, Run};
+
+/// All that one running version of a plugin can reach.
+pub struct Environment {
+    pub authorizer: Arc<Authorizer>,
+    pub limits: Limits,
+    pub controllers: Vec<Arc<Controller>>,
+    pub metrics: PluginMetrics,
+    pub events: EventRecorder,
+    pub images: Images,
+}
+
+/// What a call has to work with: one reconcile of one plugin.
+pub struct Scope {
+    pub plugin: Arc<Environment>,
+    pub run: Run,
+    log: Arc<RunLog>,
+    /// The images that it has opened.
+    images: Vec<Image>,
+}

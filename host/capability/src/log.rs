@@ -1,0 +1,142 @@
+//! The `log` import, and a plugin's standard output and error.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::IntCounter;
+
+use crate::{Limits, Rate};
+use bulkhead_runtime::cluster::Key;
+use bulkhead_runtime::controller::{Run, Trigger};
+use bulkhead_telemetry::logging::{self, Level, PLUGIN_TARGET, indented, one_line};
+use bulkhead_telemetry::metrics::METRICS;
+
+/// Of a message, and of all its fields together.
+pub const LONGEST_TEXT: usize = 8192;
+/// The one field whose lines stay lines.
+const BACKTRACE: &str = "backtrace";
+
+/// One plugin's share of the log.
+pub struct PluginLog {
+    plugin: Arc<str>,
+    /// The host's, if none.
+    level: Option<Level>,
+    rate: Rate,
+    /// For the host's lines about the plugin, so that a flood of its own does not hide why it failed.
+    report_rate: Rate,
+    dropped: IntCounter,
+}
+
+impl PluginLog {
+    pub fn new(plugin: Arc<str>, level: Option<Level>, limits: &Limits) -> Arc<Self> {
+        let [rate, report_rate] = [(); 2].map(|()| Rate::new(limits.log_lines_per_second, Duration::from_secs(10)));
+        Arc::new(Self {
+            dropped: METRICS.dropped_lines.with_label_values(&[&plugin]),
+            plugin,
+            level,
+            rate,
+            report_rate,
+        })
+    }
+
+    /// The log of one reconcile or, with no run, of `describe`.
+    pub fn of(self: &Arc<Self>, run: Option<&Run>) -> Arc<RunLog> {
+        let about = |run: &Run| (run.controller.spec.name.clone(), run.key.clone(), run.trigger.clone(), run.id);
+        Arc::new(RunLog { plugin: self.clone(), run: run.map(about), last_error: Mutex::default() })
+    }
+}
+
+pub struct RunLog {
+    plugin: Arc<PluginLog>,
+    /// The controller, key, trigger and id.
+    run: Option<(String, Key, Trigger, u64)>,
+    last_error: Mutex<Option<String>>,
+}
+
+impl RunLog {
+    pub fn enabled(&self, level: Level) -> bool {
+        level <= self.plugin.level.unwrap_or_else(logging::level)
+    }
+
+    /// A line from the plugin.
+    pub fn write(&self, level: Level, message: &str, fields: &[(String, String)]) {
+        if level == Level::Error {
+            self.remember(message);
+        }
+        if self.admits(level, &self.plugin.rate) {
+            let backtrace = fields.iter().find(|(name, _)| name == BACKTRACE).map(|(_, frames)| frames.as_str());
+            let pairs = fields
+                .iter()
+                .filter(|(name, _)| name != BACKTRACE)
+                .take(64)
+                .map(|(name, value)| format!("{}={:?}", cut(name, 128), cut(value, LONGEST_TEXT)));
+            let fields = pairs.collect::<Vec<_>>().join(" ");
+            let fields = Some(cut(&fields, LONGEST_TEXT)).filter(|fields| !fields.is_empty());
+            self.emit(level, message, None, fields, backtrace);
+        }
+    }
+
+    /// A line from the host about this run. Returns whether it was kept.
+    pub fn report(&self, level: Level, message: &str, error: Option<&str>) -> bool {
+        let admitted = self.admits(level, &self.plugin.report_rate);
+        if admitted {
+            self.emit(level, message, error, None, None);
+        }
+        admitted
+    }
+
+    pub fn report_trap(&self, cause: &str, backtrace: &str) {
+        if self.admits(Level::Error, &self.plugin.report_rate) {
+            self.emit(Level::Error, "the plugin trapped", Some(cause), None, Some(backtrace));
+        }
+    }
+
+    /// Keeps a line as the likely cause, should the run go on to trap.
+    pub fn remember(&self, line: &str) {
+        *self.last_error.lock() = Some(cut(line, 1024).into());
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.last_error.lock().take()
+    }
+
+    fn admits(&self, level: Level, rate: &Rate) -> bool {
+        let wanted = self.enabled(level);
+        let admitted = wanted && rate.try_take();
+        if wanted && !admitted {
+            self.plugin.dropped.inc();
+        }
+        admitted
+    }
+
+    fn emit(&self, level: Level, message: &str, error: Option<&str>, fields: Option<&str>, backtrace: Option<&str>) {
+        let backtrace = backtrace.map(|frames| tracing::field::display(indented(cut(frames, LONGEST_TEXT))));
+        let run = self.run.as_ref();
+        let plugin = &*self.plugin.plugin;
+        let controller = run.map(|(controller, ..)| controller.as_str());
+        let key = run.map(|(_, key, ..)| key.to_string());
+        let trigger = run.map(|(_, _, trigger, _)| trigger.to_string());
+        let reconcile_id = run.map(|(.., id)| format!("{id:016x}"));
+        let error = error.map(|error| cut(error, LONGEST_TEXT));
+        let message = one_line(cut(message, LONGEST_TEXT));
+        let fields = fields.map(|it| tracing::field::display(format!("{{{}}}", one_line(it))));
+        macro_rules! line {
+            ($level:ident) => {
+                tracing::$level!(target: PLUGIN_TARGET, plugin, controller, key, trigger, reconcile_id, error, fields, backtrace, "{message}")
+            };
+        }
+        match level {
+            Level::Error => line!(error),
+            Level::Warn => line!(warn),
+            Level::Info => line!(info),
+            Level::Debug => line!(debug),
+            Level::Trace => line!(trace),
+        }
+    }
+}
+
+/// At most `bytes` of the text.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}

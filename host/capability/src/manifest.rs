@@ -1,0 +1,131 @@
+//! What a plugin declares in `describe`, and whether it makes sense.
+
+use std::collections::HashSet;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::metrics::{MetricSpec, PluginMetrics};
+use crate::{Grant, Limits, Rule};
+use bulkhead_runtime::controller::{ControllerSpec, WatchSpec};
+
+const MOST_CONTROLLERS: usize = 32;
+const MOST_FIXED_KEYS: usize = 1000;
+const MOST_METRICS: usize = 128;
+/// Verbs times resources times names and so on, over all rules.
+const MOST_ACTIONS: usize = 10_000;
+/// Of a verb, resource, name or registry. Each is repeated for every permission that it is part of.
+const LONGEST_WORD: usize = 512;
+
+/// As the plugin gave it, unchecked.
+#[derive(Debug, Default)]
+pub struct Manifest {
+    pub version: String,
+    pub description: String,
+    pub settings_schema: Option<Vec<u8>>,
+    pub crds: Vec<Vec<u8>>,
+    pub controllers: Vec<ControllerSpec>,
+    pub metrics: Vec<MetricSpec>,
+    pub rules: Vec<Rule>,
+    pub capabilities: Vec<(String, Vec<String>)>,
+}
+
+impl Manifest {
+    pub fn check(&self, limits: &Limits) -> Result<()> {
+        ensure!(
+            self.version.len() <= 128 && self.description.len() <= 4096,
+            "its version or its description is too long"
+        );
+        ensure!(
+            (1..=MOST_CONTROLLERS).contains(&self.controllers.len()),
+            "it must declare 1 to {MOST_CONTROLLERS} controllers"
+        );
+        distinct("controllers", self.controllers.iter().map(|controller| &controller.name))?;
+        for controller in &self.controllers {
+            check_controller(controller).with_context(|| format!("controller {:?}", controller.name))?;
+        }
+        let watches: usize =
+            self.controllers.iter().flat_map(|controller| &controller.watches).map(WatchSpec::count).sum();
+        ensure!(
+            watches <= limits.watches as usize,
+            "it has {watches} watches, and limits.watches is {}",
+            limits.watches
+        );
+        ensure!(self.metrics.len() <= MOST_METRICS, "it declares more than {MOST_METRICS} metrics");
+        PluginMetrics::new("check", &self.metrics)?;
+        self.settings_schema()?;
+        self.crds()?;
+        self.request().map(drop)
+    }
+
+    pub fn settings_schema(&self) -> Result<Option<Value>> {
+        self.settings_schema
+            .as_deref()
+            .map(serde_json::from_slice)
+            .transpose()
+            .context("its settings schema is not JSON")
+    }
+
+    pub fn crds(&self) -> Result<Vec<Value>> {
+        let parse = |json: &Vec<u8>| {
+            let crd: Value = serde_json::from_slice(json).context("one of its CRDs is not JSON")?;
+            let is_crd = crd["apiVersion"] == "apiextensions.k8s.io/v1" && crd["kind"] == "CustomResourceDefinition";
+            ensure!(
+                is_crd && crd["metadata"]["name"].is_string(),
+                "one of its CRDs is no named CustomResourceDefinition"
+            );
+            Ok(crd)
+        };
+        self.crds.iter().map(parse).collect()
+    }
+
+    /// All that it asks for, with rules that differ only in their verbs made one.
+    pub fn request(&self) -> Result<Grant> {
+        let scopes = || self.capabilities.iter().flat_map(|(_, scopes)| scopes);
+        let actions = self.rules.iter().map(Rule::size).fold(scopes().count(), usize::saturating_add);
+        ensure!(actions <= MOST_ACTIONS, "its rules spell out more than {MOST_ACTIONS} permissions");
+        let mut words = self.rules.iter().flat_map(Rule::lists).flatten().chain(scopes());
+        ensure!(words.all(|word| word.len() <= LONGEST_WORD), "a name in its rules has more than {LONGEST_WORD} bytes");
+        let mut request = Grant::default();
+        let scope = |rule: &Rule| Rule { verbs: Vec::new(), ..rule.clone() };
+        let mut rules: Vec<_> = self.rules.iter().map(|rule| (scope(rule), &rule.verbs)).collect();
+        rules.sort();
+        for same in rules.chunk_by(|one, other| one.0 == other.0) {
+            let mut rule =
+                Rule { verbs: same.iter().flat_map(|(_, verbs)| verbs.iter().cloned()).collect(), ..same[0].0.clone() };
+            rule.verbs.sort();
+            rule.verbs.dedup();
+            let lacking = rule.api_groups.is_empty() || rule.resources.is_empty() || rule.verbs.is_empty();
+            ensure!(!lacking, "the rule {rule} needs an API group, a resource and a verb");
+            request.rules.push(rule);
+        }
+        for (name, scopes) in &self.capabilities {
+            match name.as_str() {
+                "oci" if scopes.is_empty() => request.oci.push("*".into()),
+                "oci" => request.oci.extend(scopes.iter().cloned()),
+                "verbosity" => request.verbosity = true,
+                _ => bail!("it requests the capability {name:?}, and this host has only oci and verbosity"),
+            }
+        }
+        Ok(request)
+    }
+}
+
+fn check_controller(controller: &ControllerSpec) -> Result<()> {
+    let ControllerSpec { name, concurrency, keys, watches, .. } = controller;
+    let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    ensure!(plain && (1..=50).contains(&name.len()), "its name must be 1 to 50 lower-case letters, digits and hyphens");
+    ensure!((1..=1024).contains(concurrency), "its concurrency must be from 1 to 1024");
+    ensure!(keys.len() <= MOST_FIXED_KEYS, "it has more than {MOST_FIXED_KEYS} fixed keys");
+    ensure!(keys.iter().all(|key| key.is_reasonable() && !key.name().is_empty()), "a fixed key is empty or too long");
+    distinct("watches", watches.iter().map(|watch| &watch.name))?;
+    Ok(watches.iter().try_for_each(WatchSpec::check)?)
+}
+
+fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a String>) -> Result<()> {
+    let mut seen = HashSet::new();
+    match names.find(|name| !seen.insert(*name)) {
+        Some(name) => bail!("two {what} are named {name:?}"),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,224 @@
+//! The host calls of one reconcile: noted as they happen, and answered from the notes in a replay.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use parking_lot::Mutex;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use bulkhead_runtime::cluster::{Error, ErrorKind};
+
+/// One host call. It is part of the format of recordings, as are the names of each call's arguments.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub call: String,
+    pub arguments: Value,
+    /// None if the reconcile was ended before the answer came.
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Answer {
+    Reply(Value),
+    Error(Error),
+}
+
+impl Entry {
+    fn asking(call: &str, arguments: &impl Serialize) -> Self {
+        Self { call: call.into(), arguments: serde_json::to_value(arguments).unwrap_or_default(), answer: None }
+    }
+
+    /// Bodies are compared as JSON, since the order of their members may differ from run to run.
+    fn asks_the_same(&self, other: &Self) -> bool {
+        self.call == other.call && unfold(&self.arguments) == unfold(&other.arguments)
+    }
+}
+
+/// The value with each object that crossed the sandbox as text made part of it.
+pub fn unfold(value: &Value) -> Value {
+    match value {
+        Value::String(text) if text.starts_with(['{', '[']) => {
+            serde_json::from_str(text).unwrap_or_else(|_| value.clone())
+        }
+        Value::Array(items) => items.iter().map(unfold).collect(),
+        Value::Object(members) => members.iter().map(|(name, member)| (name.clone(), unfold(member))).collect(),
+        _ => value.clone(),
+    }
+}
+
+/// Bytes that a recording holds as base64.
+pub struct Blob(pub Vec<u8>);
+
+impl Serialize for Blob {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Blob {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        STANDARD.decode(String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// It outlives the session, which goes down with a guest that traps.
+#[derive(Clone)]
+pub struct CallLog(Arc<Mutex<RecordedCalls>>);
+
+pub struct RecordedCalls {
+    pub entries: Vec<Entry>,
+    pub holds_secret_data: bool,
+    /// The bytes that it may yet take. None once it has overflowed, and then it is empty.
+    pub room: Option<usize>,
+}
+
+impl CallLog {
+    pub fn new(bytes: usize) -> Self {
+        Self(Arc::new(Mutex::new(RecordedCalls { entries: Vec::new(), holds_secret_data: false, room: Some(bytes) })))
+    }
+
+    pub(crate) fn asked(&self, call: &str, arguments: &impl Serialize) {
+        let mut recorded = self.0.lock();
+        if recorded.room.is_some() {
+            let entry = Entry::asking(call, arguments);
+            let text = entry.arguments.to_string();
+            recorded.entries.push(entry);
+            recorded.account_for(&text);
+        }
+    }
+
+    pub(crate) fn answered(&self, reply: &Result<impl Serialize, Error>) {
+        let mut recorded = self.0.lock();
+        let Some(entry) = recorded.entries.last_mut() else { return };
+        let answer = match reply {
+            Ok(reply) => Answer::Reply(serde_json::to_value(reply).unwrap_or_default()),
+            Err(error) => Answer::Error(error.clone()),
+        };
+        let text = serde_json::to_string(entry.answer.insert(answer)).unwrap_or_default();
+        recorded.account_for(&text);
+    }
+
+    pub fn take(&self) -> RecordedCalls {
+        std::mem::replace(
+            &mut self.0.lock(),
+            RecordedCalls { entries: Vec::new(), holds_secret_data: false, room: None },
+        )
+    }
+}
+
+impl RecordedCalls {
+    fn account_for(&mut self, json: &str) {
+        // As a tree, even a small entry takes about this much.
+        self.room = self.room.and_then(|room| room.checked_sub(json.len() + 1024));
+        self.holds_secret_data |= may_hold_secret_data(json);
+        if self.room.is_none() {
+            self.entries = Vec::new();
+        }
+    }
+}
+
+/// Goes by words rather than structure, so it also finds a Secret inside another object, and errs towards yes.
+fn may_hold_secret_data(json: &str) -> bool {
+    let has = |word: &str| json.contains(&format!("\"{word}\"")) || json.contains(&format!("\"{word}\\\""));
+    let has_data = || {
+        has("data")
+            || has("stringData")
+            || ["\"/data", "\"/stringData", "last-applied-configuration"].iter().any(|it| json.contains(it))
+    };
+    (has("Secret") && has_data()) || has("TokenRequest")
+}
+
+/// Answers a plugin's calls from a recording, for as long as they are the recorded ones.
+#[derive(Clone)]
+pub struct Replay {
+    progress: Arc<Mutex<Progress>>,
+    /// The replay has nothing more to give.
+    pub ended: CancellationToken,
+}
+
+pub struct Progress {
+    pub entries: Vec<Entry>,
+    /// How many of them the plugin has made again.
+    pub repeated: usize,
+    /// What it did instead of the next one.
+    pub departure: Option<Entry>,
+}
+
+impl Replay {
+    pub fn new(entries: Vec<Entry>) -> Self {
+        Self {
+            progress: Arc::new(Mutex::new(Progress { entries, repeated: 0, departure: None })),
+            ended: CancellationToken::new(),
+        }
+    }
+
+    pub(crate) fn answer<T: DeserializeOwned>(&self, call: &str, arguments: &impl Serialize) -> Result<T, Error> {
+        let mut progress = self.progress.lock();
+        let asked = Entry::asking(call, arguments);
+        let answer =
+            match progress.entries.get(progress.repeated).filter(|recorded| recorded.asks_the_same(&asked)).cloned() {
+                _ if self.ended.is_cancelled() => None,
+                Some(recorded) => {
+                    progress.repeated += 1;
+                    recorded.answer
+                }
+                None => {
+                    progress.departure = Some(asked);
+                    None
+                }
+            };
+        match answer {
+            Some(Answer::Reply(reply)) => {
+                serde_json::from_value(reply).map_err(|_| Error::new(ErrorKind::Other, "the recorded reply is damaged"))
+            }
+            Some(Answer::Error(error)) => Err(error),
+            None => {
+                self.ended.cancel();
+                Err(Error::new(ErrorKind::Other, "the recording has no answer to this call"))
+            }
+        }
+    }
+
+    pub fn progress(&self) -> parking_lot::MutexGuard<'_, Progress> {
+        self.progress.lock()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn holds_secret_data(arguments: Value, reply: Value) -> bool {
+        let call_log = CallLog::new(1 << 20);
+        call_log.asked("call", &arguments);
+        call_log.answered(&Ok(reply.to_string()));
+        call_log.take().holds_secret_data
+    }
+
+    #[test]
+    fn secret_data_is_noticed_wherever_it_crosses() {
+        let secret = json!({"kind": "Secret", "data": {"k": "dg=="}});
+        let nothing = || json!({});
+        assert!(holds_secret_data(nothing(), secret.clone()));
+        assert!(holds_secret_data(nothing(), json!({"kind": "Work", "manifests": [secret]})));
+        assert!(holds_secret_data(json!({"kind": "Secret", "body": r#"{"stringData": {}}"#}), nothing()));
+        assert!(holds_secret_data(json!({"kind": "Secret", "body": r#"[{"path": "/data/k"}]"#}), nothing()));
+        assert!(!holds_secret_data(json!({"watch": "Secret"}), json!({"kind": "Secret", "metadata": {}})));
+        assert!(!holds_secret_data(nothing(), json!({"kind": "ConfigMap", "data": {"pullSecret": "name"}})));
+    }
+
+    #[test]
+    fn a_call_log_that_overflows_keeps_nothing() {
+        let call_log = CallLog::new(4096);
+        (0..100).for_each(|number| call_log.asked("call", &number));
+        let recorded = call_log.take();
+        assert!(recorded.room.is_none() && recorded.entries.is_empty());
+    }
+}

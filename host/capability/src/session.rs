@@ -1,0 +1,114 @@
+//! One call into a plugin, from the host's side. All that the plugin learns passes through here, which is what makes a
+//! reconcile possible to trace, record and replay.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::log::RunLog;
+use crate::recording::{CallLog, Replay};
+use crate::{Environment, Scope};
+use bulkhead_runtime::cluster::{Error, Key};
+use bulkhead_runtime::controller::{Run, Trigger};
+use bulkhead_telemetry::traces::Span;
+
+/// One use of an import, with its arguments.
+pub trait Call: Serialize + Send {
+    /// As the contract spells it.
+    const NAME: &'static str;
+    type Reply: Serialize + DeserializeOwned + Send;
+
+    fn perform(self, scope: &mut Scope) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
+}
+
+/// What a reconcile is for.
+#[derive(Clone, Debug)]
+pub struct ReconcileRequest {
+    pub controller: String,
+    pub key: Key,
+    pub trigger: Trigger,
+}
+
+impl ReconcileRequest {
+    pub fn of(run: &Run) -> Self {
+        Self { controller: run.controller.spec.name.clone(), key: run.key.clone(), trigger: run.trigger.clone() }
+    }
+}
+
+pub struct Session {
+    /// The plugin's settings, as JSON.
+    pub config: Arc<str>,
+    pub log: Arc<RunLog>,
+    /// None during `describe`.
+    pub request: Option<ReconcileRequest>,
+    mode: Mode,
+}
+
+enum Mode {
+    Describing,
+    Live { scope: Scope, span: Span, call_log: Option<CallLog> },
+    Replaying(Replay),
+}
+
+impl Session {
+    pub fn describing(config: Arc<str>, log: Arc<RunLog>) -> Self {
+        Self { config, log, request: None, mode: Mode::Describing }
+    }
+
+    /// Each call becomes a child of `span`, and goes into the call log if there is one.
+    pub fn reconciling(
+        config: Arc<str>,
+        log: Arc<RunLog>,
+        plugin: Arc<Environment>,
+        run: Run,
+        span: Span,
+        call_log: Option<CallLog>,
+    ) -> Self {
+        let request = Some(ReconcileRequest::of(&run));
+        let scope = Scope { plugin, run, log: log.clone(), images: Vec::new() };
+        Self { config, log, request, mode: Mode::Live { scope, span, call_log } }
+    }
+
+    pub fn replaying(config: Arc<str>, log: Arc<RunLog>, request: ReconcileRequest, replay: Replay) -> Self {
+        Self { config, log, request: Some(request), mode: Mode::Replaying(replay) }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.mode, Mode::Live { .. })
+    }
+
+    pub async fn call<C: Call>(&mut self, call: C) -> Result<C::Reply, Error> {
+        match &mut self.mode {
+            Mode::Describing => Err(Error::bad_request(format_args!("{} is not available during describe", C::NAME))),
+            Mode::Replaying(replay) => replay.answer(C::NAME, &call),
+            Mode::Live { scope, span, call_log } => {
+                let span = span.child(C::NAME);
+                call_log.iter().for_each(|call_log| call_log.asked(C::NAME, &call));
+                let reply = call.perform(scope).await;
+                call_log.iter().for_each(|call_log| call_log.answered(&reply));
+                span.end(reply.as_ref().err().map(|error| error.message.as_str()));
+                reply
+            }
+        }
+    }
+
+    /// Like `call`, for what is answered at once and during `describe` too.
+    pub(crate) fn call_sync<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        arguments: &impl Serialize,
+        call_sync: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        match &self.mode {
+            Mode::Replaying(replay) => replay.answer(name, arguments),
+            Mode::Live { call_log: Some(call_log), .. } => {
+                call_log.asked(name, arguments);
+                let reply = call_sync();
+                call_log.answered(&reply);
+                reply
+            }
+            Mode::Live { .. } | Mode::Describing => call_sync(),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The `client` import's writes.
+
+use serde::Serialize;
+
+use crate::client::Options;
+use crate::payload::{Payload, delete_options, json_patch};
+use crate::{Authorizer, Call, Method, Scope, preview};
+use bulkhead_runtime::cluster::{Error, Key, Object, Parts, Request, Resource, Target, Verb, Written};
+use bulkhead_runtime::controller::Intent;
+
+#[derive(Serialize)]
+pub struct Write {
+    pub method: Method,
+    pub options: Options,
+    /// None for a create, whose body has it.
+    pub key: Option<Key>,
+    /// Empty for a delete.
+    pub body: String,
+}
+
+/// A write as it will be sent.
+struct Prepared {
+    key: Key,
+    body: String,
+    /// The resource version that the object must have.
+    version: Option<String>,
+    /// With no UID to match, an apply creates an object that is missing, and for some kinds so does an update.
+    may_create: bool,
+}
+
+impl Call for Write {
+    const NAME: &'static str = "client.write";
+    /// The object; empty for a delete.
+    type Reply = String;
+
+    async fn perform(mut self, Scope { plugin, run, log, .. }: &mut Scope) -> Result<String, Error> {
+        let previewed = plugin.authorizer.dry_run && !self.options.dry_run;
+        self.options.dry_run |= previewed;
+        let method = self.method;
+        let options = &self.options;
+        let authorizer = &plugin.authorizer;
+        let resource = authorizer.resolve(&options.kind).await?;
+        let Prepared { key, body, version, may_create } = self.prepare(&resource)?;
+        let target = match (method, options.subresource.as_deref()) {
+            (Method::Create, None) => Target::collection_of(&resource, &key)?,
+            (_, subresource) => Target::object(&resource, &key, subresource)?,
+        };
+        let default_manager = || format!("bulkhead/{}/{}", authorizer.plugin, run.controller.spec.name);
+        let request = self.request(authorizer, &target, default_manager)?.body(method.content_type(), body);
+        if may_create {
+            authorizer.require(Verb::Create, &target, None)?;
+        }
+
+        if previewed {
+            // It will bring no echo, but the key is to run again when the object changes.
+            run.will_get(&resource, &key);
+        }
+        let pending = (!options.dry_run).then(|| run.will_write(&resource, &key, &plugin.controllers));
+        let reply = authorizer.send(request, &target).await?;
+        if previewed {
+            preview::show(method, options, authorizer, &target, &key, &reply, log).await;
+        }
+        let deleted = (method == Method::Delete).then_some(&key);
+        // One that cannot be read is then one with no name.
+        let parts = Parts::parse(&reply.body).unwrap_or_default();
+        if let Some(pending) = pending.filter(|_| options.addresses_object())
+            && let Some(written) = Written::from_reply(&reply.body, &parts, deleted)
+        {
+            let required = version.map_or(0, |version| Object::version_number(&version));
+            let intent = match method {
+                Method::Delete => Intent::Unknown,
+                _ if reply.code == 201 || (required != 0 && required != written.version) => Intent::Changed,
+                Method::JsonPatch => Intent::Operations(&self.body),
+                _ => Intent::Fields(&self.body),
+            };
+            pending.answered(&written, intent);
+        }
+        match method {
+            Method::Delete => Ok(String::new()),
+            _ if options.addresses_object() => options.present(&parts, &resource, false),
+            _ => Ok(reply.body),
+        }
+    }
+}
+
+impl Write {
+    fn prepare(&self, resource: &Resource) -> Result<Prepared, Error> {
+        let options = &self.options;
+        let mut version = self.options.resource_version.clone();
+        let mut key = resource.scoped(self.key.as_ref().unwrap_or(&Key::new(None, "")));
+        let mut uid = options.uid.clone();
+        let body = match self.method {
+            Method::Delete => delete_options(options),
+            Method::JsonPatch => json_patch(&self.body, options)?,
+            method => {
+                let payload = Payload::parse(&self.body)?;
+                if method == Method::Create {
+                    key = resource.scoped(&payload.key());
+                }
+                version = version.or_else(|| payload.precondition("resourceVersion"));
+                uid = uid.or_else(|| payload.precondition("uid"));
+                payload.complete(
+                    resource,
+                    &key,
+                    options,
+                    matches!(method, Method::Create | Method::Update | Method::Apply),
+                )?
+            }
+        };
+        let replaces = matches!(self.method, Method::Apply | Method::Update) && options.subresource.is_none();
+        Ok(Prepared { key, body, version, may_create: replaces && uid.is_none_or(|uid| uid.is_empty()) })
+    }
+
+    fn request(
+        &self,
+        authorizer: &Authorizer,
+        target: &Target<'_>,
+        default_manager: impl FnOnce() -> String,
+    ) -> Result<Request, Error> {
+        let method = self.method;
+        let options = &self.options;
+        let request =
+            authorizer.request(method.verb(), target, None)?.query_if("dryRun", options.dry_run.then_some("All"));
+        if method == Method::Delete {
+            return Ok(request);
+        }
+        let request = request.query("fieldManager", &options.field_manager.clone().unwrap_or_else(default_manager));
+        Ok(request.query_if("force", (method == Method::Apply && options.force).then_some("true")))
+    }
+}

@@ -1,0 +1,62 @@
+//! `bulkhead dev`: the host on a throwaway control plane.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use bulkhead_supervisor::CrdInstaller;
+
+use crate::print;
+use crate::run::{HostFlags, StopSignals, run_host};
+use bulkhead_control_plane::{Admin, ControlPlane, Options, read_manifests};
+use bulkhead_runtime::cluster::ConnectOptions;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file or folder of manifests to apply after the plugins' CRDs; may be given several times
+    #[arg(long, short = 'f', env = "BULKHEAD_APPLY", value_name = "PATH")]
+    apply: Vec<PathBuf>,
+
+    #[command(flatten)]
+    host: HostFlags,
+}
+
+pub async fn execute(mut args: Args) -> Result<()> {
+    let mut stop = StopSignals::new()?;
+    let mut plane = tokio::select! {
+        plane = prepare(&args) => plane?,
+        () = stop.next() => return Ok(()),
+    };
+    args.host.crd_installer = Some(crd_installer(plane.admin()?));
+    let cluster = ConnectOptions { kubeconfig: Some(plane.host_kubeconfig()), ..ConnectOptions::default() };
+    let kubeconfig = plane.admin_kubeconfig();
+    let ready = || print(&format!("export KUBECONFIG='{}'\n", kubeconfig.display().to_string().replace('\'', r"'\''")));
+    tokio::select! {
+        result = run_host(args.host, &cluster, None, &mut stop, ready) => result,
+        Err(error) = plane.supervise() => Err(error),
+    }
+}
+
+fn crd_installer(admin: Admin) -> CrdInstaller {
+    Box::new(move |crd| {
+        let admin = admin.clone();
+        Box::pin(async move { admin.apply(&crd).await.map(drop) })
+    })
+}
+
+async fn prepare(args: &Args) -> Result<ControlPlane> {
+    let manifests = read_manifests(&args.apply)?;
+    tracing::info!("starting a control plane and loading the plugins");
+    let (mut plane, plugins) =
+        tokio::try_join!(ControlPlane::start(Options::default()), args.host.load.load_all(&args.host.plugins))?;
+    let admin = plane.admin()?;
+    // The host reports the plugins that are refused.
+    for plugin in plugins.into_iter().flatten() {
+        for crd in plugin.manifest.crds()? {
+            admin.apply(&crd).await.with_context(|| format!("cannot install a CRD of plugin {}", plugin.name))?;
+        }
+    }
+    admin.apply_manifests(&manifests).await?;
+    // Last, since it looks for new kinds only twice a minute.
+    plane.start_garbage_collector().await?;
+    Ok(plane)
+}

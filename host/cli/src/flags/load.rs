@@ -1,0 +1,69 @@
+//! The flags of every command that loads plugins.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use futures::future::join_all;
+
+use bulkhead_oci::Images;
+use bulkhead_sandbox::Sandbox;
+use bulkhead_supervisor::{Loaded, Loader, Logins, Refusal, Sources, scan};
+
+use super::registry::RegistryFlags;
+
+#[derive(Clone, Default, clap::Args)]
+pub struct LoadFlags {
+    /// Where compiled plugins and images are kept [default: $XDG_CACHE_HOME/bulkhead, or ~/.cache/bulkhead]
+    #[arg(long, env = "BULKHEAD_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+
+    /// A folder from `bulkhead precompile`, which is looked in before the cache and never written
+    #[arg(long, env = "BULKHEAD_PRECOMPILED", value_name = "DIR")]
+    precompiled: Option<PathBuf>,
+
+    /// Refuse any plugin whose settings file has no `allow`
+    #[arg(long, env = "BULKHEAD_REQUIRE_GRANTS")]
+    require_grants: bool,
+
+    #[command(flatten)]
+    images: RegistryFlags,
+}
+
+/// All the flags of a command that only reads a folder.
+#[derive(clap::Args)]
+pub struct FolderFlags {
+    /// The folder of `.wasm` plugins and their settings files
+    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
+    pub plugins: PathBuf,
+
+    #[command(flatten)]
+    pub load: LoadFlags,
+}
+
+impl LoadFlags {
+    pub fn with_cache_dir(cache_dir: Option<PathBuf>) -> Self {
+        Self { cache_dir, ..Self::default() }
+    }
+
+    pub fn cache_dir(&self) -> Result<PathBuf> {
+        let standard = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+        let standard = standard.or_else(|| Some(std::env::home_dir()?.join(".cache"))).map(|it| it.join("bulkhead"));
+        self.cache_dir.clone().or(standard).context("there is no home folder for the cache: pass --cache-dir")
+    }
+
+    pub fn loader(&self) -> Result<Loader> {
+        let cache_dir = self.cache_dir()?;
+        let require_grants = self.require_grants;
+        let sandbox = Sandbox::new(cache_dir.join("compiled"))?.with_precompiled(self.precompiled.clone())?;
+        let sources =
+            Sources { images: Images::new(cache_dir, self.images.clone().into())?, logins: Logins::DockerConfig };
+        Ok(Loader { sandbox, sources, require_grants })
+    }
+
+    /// Loads each plugin of a folder, in order of name, with no cluster.
+    pub async fn load_all(&self, folder: &Path) -> Result<Vec<Result<Loaded, Refusal>>> {
+        let found = scan(folder)?;
+        let loader = self.loader()?;
+        Ok(join_all(found.values().map(|files| loader.load(files))).await)
+    }
+}

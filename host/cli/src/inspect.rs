@@ -1,0 +1,137 @@
+//! `bulkhead inspect`: what a plugin declares, before it is trusted with a cluster.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::flags::LoadFlags;
+use crate::{Output, print};
+use bulkhead_runtime::controller::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
+use bulkhead_supervisor::{Files, Loaded};
+use bulkhead_telemetry::logging::one_line;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The plugin: a file, or oci://REGISTRY/REPOSITORY:TAG
+    #[arg(value_name = "FILE.wasm")]
+    component: PathBuf,
+
+    /// Its settings file, on which its watches and permissions may depend [default: the one beside it]
+    #[arg(long, env = "BULKHEAD_SETTINGS", value_name = "FILE")]
+    settings: Option<PathBuf>,
+
+    /// For people, or for programs
+    #[arg(long, short, env = "BULKHEAD_OUTPUT", value_enum, default_value = "text")]
+    output: Output,
+
+    #[command(flatten)]
+    load: LoadFlags,
+}
+
+pub async fn execute(args: Args) -> Result<()> {
+    let loader = args.load.loader()?;
+    let settings = args.settings.as_deref();
+    let plugin = match args.component.to_str().filter(|it| it.contains("://")) {
+        Some(source) => loader.load_source(&source.parse()?, settings).await?,
+        None => loader.load(&Files::of_component(&args.component, settings)).await?,
+    };
+    print(&match args.output {
+        Output::Text => as_text(&plugin)?.iter().map(|line| format!("{}\n", one_line(line))).collect(),
+        Output::Json => format!("{:#}\n", as_json(&plugin)?),
+    })
+}
+
+fn as_json(plugin: &Loaded) -> Result<Value> {
+    let manifest = &plugin.manifest;
+    Ok(json!({
+        "name": plugin.name,
+        "version": manifest.version,
+        "description": manifest.description,
+        "digest": plugin.program.digest,
+        "controllers": manifest.controllers,
+        "requests": manifest.request()?,
+        "crds": crd_names(plugin)?,
+        "metrics": manifest.metrics,
+        "settings": manifest.settings_schema()?,
+    }))
+}
+
+fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
+    let manifest = &plugin.manifest;
+    let request = plugin.manifest.request()?;
+    let mut lines = vec![
+        format!("{} {}", plugin.name, manifest.version),
+        manifest.description.clone(),
+        plugin.program.digest.clone(),
+    ];
+    lines.retain(|line| !line.is_empty());
+    let mut section = |title: &str, body: Vec<String>| {
+        if !body.is_empty() {
+            lines.extend([String::new(), title.into()].into_iter().chain(body.iter().map(|line| format!("  {line}"))));
+        }
+    };
+    section("Controllers:", manifest.controllers.iter().flat_map(controller_lines).collect());
+
+    let mut allow = vec!["allow:".to_owned()];
+    allow.extend((!request.rules.is_empty()).then(|| "  rules:".into()));
+    allow.extend(request.rules.iter().map(|rule| format!("    - {rule}")));
+    allow.extend((!request.oci.is_empty()).then(|| format!("  oci: {:?}", request.oci)));
+    allow.extend(request.verbosity.then(|| "  verbosity: true".into()));
+    section("Permissions, as its settings file would allow them:", allow);
+
+    section("CRDs:", crd_names(plugin)?);
+    section("Metrics:", manifest.metrics.iter().map(|metric| format!("{}: {}", metric.name, metric.help)).collect());
+    section("Settings, under `config`:", setting_lines(&manifest.settings_schema()?.unwrap_or_default()));
+    Ok(lines)
+}
+
+fn crd_names(plugin: &Loaded) -> Result<Vec<String>> {
+    Ok(plugin.manifest.crds()?.iter().filter_map(|crd| crd["metadata"]["name"].as_str().map(Into::into)).collect())
+}
+
+fn controller_lines(controller: &ControllerSpec) -> Vec<String> {
+    let place = if controller.every_replica { ", on every replica" } else { "" };
+    let mut lines = vec![format!("{} ({} at once{place})", controller.name, controller.concurrency)];
+    lines.extend(controller.keys.iter().map(|key| format!("  key {key}")));
+    lines.extend(controller.watches.iter().map(|watch| format!("  watch {}: {}", watch.name, watch_summary(watch))));
+    lines
+}
+
+fn watch_summary(watch: &WatchSpec) -> String {
+    let mut parts = vec![watch.kind.to_string()];
+    parts.extend((!watch.namespaces.is_empty()).then(|| format!("in {}", watch.namespaces.join(", "))));
+    parts.extend([watch.labels.to_string(), watch.fields.to_string()].into_iter().filter(|it| !it.is_empty()));
+    parts.push(match &watch.shape {
+        ShapeSpec::Whole => "whole objects".into(),
+        ShapeSpec::Metadata => "metadata only".into(),
+        ShapeSpec::Fields(paths) => {
+            format!("only {}", paths.iter().map(|path| path_text(path)).collect::<Vec<_>>().join(", "))
+        }
+    });
+    parts.extend(watch.optional.then(|| "optional".into()));
+    parts.extend(watch.indexes.iter().map(|(name, path)| format!("index {name} on {}", path_text(path))));
+    parts.extend(watch.key_sources.iter().map(|source| match source {
+        KeySource::Object => "each is a key".into(),
+        KeySource::Owner { owner, .. } => format!("names its owning {}", owner.kind),
+        KeySource::Annotation(annotation) => format!("names the key in annotation {annotation}"),
+        KeySource::Label { label, .. } => format!("names the key in label {label}"),
+    }));
+    parts.join("; ")
+}
+
+/// As the SDK spells it: `metadata.labels[example.com/tier]`.
+fn path_text(path: &[String]) -> String {
+    let keys = path.iter().map(|key| if key.contains('.') { format!("[{key}]") } else { format!(".{key}") });
+    keys.collect::<String>().trim_start_matches('.').into()
+}
+
+fn setting_lines(schema: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (key, setting) in schema["properties"].as_object().into_iter().flatten() {
+        lines.push(setting.get("default").map_or(key.clone(), |default| format!("{key}: {default}")));
+        lines
+            .extend(setting["description"].as_str().into_iter().flat_map(str::lines).map(|line| format!("    {line}")));
+    }
+    lines
+}

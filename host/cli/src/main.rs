@@ -1,0 +1,124 @@
+//! The `bulkhead` command, one file for each subcommand.
+
+mod check;
+mod crds;
+mod dev;
+mod flags;
+mod heap;
+mod inspect;
+mod new;
+mod precompile;
+mod push;
+mod rbac;
+mod replay;
+mod run;
+mod status;
+mod test;
+mod wit;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use bulkhead_telemetry::logging;
+
+/// Runs Kubernetes controllers as sandboxed WebAssembly components.
+#[derive(Parser)]
+#[command(name = "bulkhead", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    log: flags::LogFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the plugins in a folder against a cluster
+    Run(run::Args),
+    /// Run the plugins in a folder against a throwaway control plane on this machine
+    Dev(dev::Args),
+    /// Show a plugin's controllers, watches, permissions and settings
+    Inspect(inspect::Args),
+    /// Print the CRDs of the plugins in a folder, ready for `kubectl apply -f -`
+    Crds(flags::FolderFlags),
+    /// Print the least RBAC that the host and the plugins in a folder need, ready for `kubectl apply -f -`
+    Rbac(rbac::Args),
+    /// Load the plugins in a folder with no cluster, and fail if any is refused
+    Check(flags::FolderFlags),
+    /// Publish a plugin to an OCI registry
+    Push(push::Args),
+    /// Compile plugins ahead, for any CPU of this architecture
+    Precompile(precompile::Args),
+    /// Create a project for a plugin, in Rust, Python or JavaScript
+    New(new::Args),
+    /// Run scenarios against a plugin, each on a throwaway control plane
+    Test(test::Args),
+    /// Write out the WIT contract, to build a plugin with any other toolchain
+    Wit(wit::Args),
+    /// Show what a running host is doing
+    Status(status::Args),
+    /// Run a recorded reconcile again, with no cluster
+    Replay(replay::Args),
+    /// The host's own child process
+    #[command(hide = true)]
+    CompileComponent { entry: PathBuf },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.log.init();
+    // Every HTTP client of the process takes its cryptography from here.
+    #[allow(deprecated, reason = "ring is the provider that the whole host is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match execute(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", logging::one_line(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    // This one thread serves watches, requests and probes. Guests have their own.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Run(args) => run::execute(args).await,
+            Command::Dev(args) => dev::execute(args).await,
+            Command::Inspect(args) => inspect::execute(args).await,
+            Command::Crds(args) => crds::execute(args).await,
+            Command::Rbac(args) => rbac::execute(args).await,
+            Command::Check(args) => check::execute(args).await,
+            Command::Push(args) => push::execute(args).await,
+            Command::Precompile(args) => precompile::execute(args).await,
+            Command::New(args) => new::execute(args),
+            Command::Test(args) => test::execute(args).await,
+            Command::Wit(args) => wit::execute(args),
+            Command::Status(args) => status::execute(args).await,
+            Command::Replay(args) => replay::execute(args).await,
+            Command::CompileComponent { entry } => bulkhead_sandbox::compile_standard_input(&entry),
+        }
+    });
+    runtime.shutdown_background();
+    result
+}
+
+/// Writes to standard output. A reader that has had enough, as `head` does, is no error.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,51 @@
+//! `bulkhead rbac`: the least that the host and each plugin must be allowed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::flags::LoadFlags;
+use crate::print;
+use bulkhead_capability::Rule;
+use bulkhead_runtime::cluster::Key;
+use bulkhead_supervisor::namespaced_name;
+use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of `.wasm` plugins and their settings files
+    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
+    plugins: PathBuf,
+
+    /// The account that the host runs as
+    #[arg(long, env = "BULKHEAD_SERVICE_ACCOUNT", value_name = "NAMESPACE/NAME")]
+    #[arg(default_value = "bulkhead/bulkhead", value_parser = namespaced_name)]
+    service_account: Key,
+
+    /// Add what a host with this flag needs
+    #[arg(long, env = "BULKHEAD_LEADER_ELECT")]
+    leader_elect: bool,
+
+    /// Where the Leases are [default: the account's namespace]
+    #[arg(long, env = "BULKHEAD_LEADER_ELECT_NAMESPACE", value_name = "NAMESPACE")]
+    leader_elect_namespace: Option<String>,
+
+    #[command(flatten)]
+    load: LoadFlags,
+}
+
+/// Prints nothing unless every plugin loads, since applying a part would take rights from a running one.
+pub async fn execute(args: Args) -> Result<()> {
+    let host = &args.service_account;
+    let leases = args.leader_elect_namespace.as_deref().or(host.namespace()).filter(|_| args.leader_elect);
+    let mut accounts = BTreeMap::<Key, Vec<Rule>>::from([(host.clone(), leases.map(lease_rule).into_iter().collect())]);
+    for plugin in args.load.load_all(&args.plugins).await? {
+        let needs = Needs::of(&plugin?)?;
+        for (account, rules) in [(host.clone(), needs.host)].into_iter().chain(needs.account) {
+            accounts.entry(account).or_default().extend(rules);
+        }
+    }
+    let all = accounts.into_iter().flat_map(|(account, rules)| objects(&account, &least(rules)));
+    print(&all.map(|object| format!("---\n{}", bulkhead_yaml::to_string(&object))).collect::<String>())
+}

@@ -1,0 +1,133 @@
+//! `bulkhead run`: the host itself.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, RecordFlags};
+use crate::heap;
+use bulkhead_leader::Elector;
+use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions};
+use bulkhead_supervisor::routes::{self, StatusProvider};
+use bulkhead_supervisor::{CrdInstaller, Logins, RecordOptions, Services, Supervisor, scan};
+use bulkhead_telemetry::traces::Exporter;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    host: HostFlags,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    #[command(flatten)]
+    election: ElectionFlags,
+}
+
+#[derive(clap::Args)]
+pub struct HostFlags {
+    /// The folder of `.wasm` plugins and their settings files; changes to it take effect as they happen
+    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
+    pub plugins: PathBuf,
+
+    /// Serve the status page, /healthz, /readyz and /metrics here, such as 127.0.0.1:8080 [default: nowhere]
+    #[arg(long, env = "BULKHEAD_LISTEN", value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+
+    /// How long running reconciles may go on after SIGTERM
+    #[arg(long, env = "BULKHEAD_SHUTDOWN_GRACE", value_name = "SECONDS", default_value_t = 20)]
+    shutdown_grace: u32,
+
+    #[arg(skip)]
+    pub crd_installer: Option<CrdInstaller>,
+
+    /// Store nothing in the cluster and take no Lease: print the plugins' writes as diffs instead
+    #[arg(long, env = "BULKHEAD_DRY_RUN")]
+    dry_run: bool,
+
+    #[command(flatten)]
+    pub load: LoadFlags,
+
+    #[command(flatten)]
+    recording: RecordFlags,
+}
+
+pub async fn execute(args: Args) -> Result<()> {
+    let mut stop = StopSignals::new()?;
+    let cluster = args.cluster.into();
+    let elector = if args.host.dry_run { None } else { args.election.start(&cluster).await? };
+    run_host(args.host, &cluster, elector, &mut stop, || Ok(())).await
+}
+
+/// Runs until a signal comes. `ready` is called once the host is.
+pub async fn run_host(
+    options: HostFlags,
+    cluster: &ConnectOptions,
+    elector: Option<Elector>,
+    stop: &mut StopSignals,
+    ready: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    scan(&options.plugins)?;
+    let recording = options.recording.options();
+    recording.iter().try_for_each(RecordOptions::prepare)?;
+    let _traces = Exporter::from_environment()?;
+    let cluster = Arc::new(Cluster::new(Client::new(cluster).await?));
+    let listener = match options.listen {
+        Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
+        None => None,
+    };
+    let mut loader = options.load.loader()?;
+    loader.sources.logins = Logins::PullSecrets(cluster.client.clone());
+    let images = loader.sources.images.clone();
+    let grace = Duration::from_secs(options.shutdown_grace.into());
+    let HostFlags { crd_installer, dry_run, .. } = options;
+    let services = Services { cluster, images, elector, crd_installer, dry_run, recording };
+    let supervisor = Supervisor::start(options.plugins, loader, services, grace)?;
+    if let Some(listener) = listener {
+        tracing::info!(address = %listener.local_addr()?, "serving the status page, probes and metrics");
+        tokio::spawn(routes::serve(listener, supervisor.clone()));
+    }
+
+    let announce = async {
+        while !supervisor.unready().is_empty() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        tracing::info!("ready");
+        ready()?;
+        heap::keep_trimming().await;
+        Ok(())
+    };
+    let result = tokio::select! {
+        () = supervisor.follow_folder() => Ok(()),
+        result = announce => result,
+        () = stop.next() => Ok(()),
+    };
+    tracing::info!("stopping");
+    tokio::select! {
+        () = supervisor.stop() => {}
+        () = stop.next() => tracing::warn!("stopping at once"),
+    }
+    result
+}
+
+/// SIGTERM and SIGINT, from the moment that this exists.
+pub struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub fn new() -> Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

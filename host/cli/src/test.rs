@@ -1,0 +1,82 @@
+//! `bulkhead test`: scenarios against a plugin.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use crate::flags::LoadFlags;
+use crate::print;
+use crate::run::StopSignals;
+use bulkhead_devkit::scenario::{Runner, Scenario, scenario_files};
+use bulkhead_supervisor::scan;
+
+/// Where a project's `make build` leaves its component.
+const PLUGIN_FOLDER: &str = "plugins";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Scenarios, or folders of them
+    #[arg(value_name = "FILE", default_value = "tests")]
+    scenarios: Vec<PathBuf>,
+
+    /// The plugin [default: the only one in ./plugins]
+    #[arg(long, env = "BULKHEAD_PLUGIN", value_name = "FILE.wasm")]
+    plugin: Option<PathBuf>,
+
+    /// How long a step waits for what it expects
+    #[arg(long, env = "BULKHEAD_STEP_TIMEOUT", value_name = "SECONDS", default_value_t = 30)]
+    step_timeout: u32,
+
+    /// Where compiled plugins are kept [default: $XDG_CACHE_HOME/bulkhead, or ~/.cache/bulkhead]
+    #[arg(long, env = "BULKHEAD_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+pub async fn execute(args: Args) -> Result<()> {
+    let mut scenarios = Vec::new();
+    for path in &args.scenarios {
+        for file in scenario_files(path)? {
+            scenarios.push(Scenario::read(&file)?);
+        }
+    }
+    let load = LoadFlags::with_cache_dir(args.cache_dir);
+    let runner = Runner {
+        component: args.plugin.map_or_else(only_plugin, Ok)?,
+        loader: load.loader()?,
+        cache_dir: load.cache_dir()?,
+        patience: Duration::from_secs(args.step_timeout.into()),
+    };
+    let mut stop = StopSignals::new()?;
+    tokio::select! {
+        result = run_all(&runner, &scenarios) => result,
+        () = stop.next() => bail!("interrupted"),
+    }
+}
+
+async fn run_all(runner: &Runner, scenarios: &[Scenario]) -> Result<()> {
+    let mut failed = 0;
+    for scenario in scenarios {
+        let began = Instant::now();
+        let file = scenario.path.display();
+        match runner.run(scenario).await.with_context(|| format!("cannot run {file}"))? {
+            Ok(()) => print(&format!("ok   {file} ({:.1?})\n", began.elapsed()))?,
+            Err(failure) => {
+                failed += 1;
+                print(&format!("FAIL {file}: {failure}\n"))?;
+            }
+        }
+    }
+    ensure!(failed == 0, "{failed} of {} scenarios failed", scenarios.len());
+    Ok(())
+}
+
+fn only_plugin() -> Result<PathBuf> {
+    let found = scan(Path::new(PLUGIN_FOLDER)).unwrap_or_default();
+    let components: Vec<_> = found.values().filter_map(|files| files.component().transpose()).collect::<Result<_>>()?;
+    match components[..] {
+        [only] => Ok(only.into()),
+        [] => bail!("there is no plugin in ./{PLUGIN_FOLDER}: run `make build`, or pass --plugin"),
+        _ => bail!("there are {} plugins in ./{PLUGIN_FOLDER}: choose one with --plugin", components.len()),
+    }
+}

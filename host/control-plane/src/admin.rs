@@ -1,0 +1,231 @@
+//! Sets a cluster up and looks at it as `kubectl` would, with objects as plain JSON.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use kube::core::{GroupVersion, GroupVersionKind};
+use kube::discovery::{ApiCapabilities, ApiResource, Scope, pinned_kind};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::Manifest;
+use crate::names::{describe, name, named, namespace, required};
+
+const CRD_DEADLINE: Duration = Duration::from_secs(90);
+const CRD: &str = "CustomResourceDefinition";
+
+type Served = (ApiResource, ApiCapabilities);
+
+/// A request that the API server turned down. Errors from [`Admin`] downcast to it.
+#[derive(Debug, thiserror::Error)]
+#[error("{message} ({status})")]
+pub struct Refusal {
+    pub status: http::StatusCode,
+    /// The server's explanation.
+    pub message: String,
+}
+
+/// Its calls take an object's `apiVersion`, `kind` and `metadata` for its address; see [`named`].
+#[derive(Clone)]
+pub struct Admin {
+    client: kube::Client,
+    served: Arc<Mutex<HashMap<GroupVersionKind, Served>>>,
+}
+
+impl Admin {
+    /// Acts as the client's user.
+    pub fn new(client: kube::Client) -> Self {
+        Self { client, served: Arc::default() }
+    }
+
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    /// Applies an object server-side, with force, and returns what is stored.
+    ///
+    /// A missing namespace is created, a `status` is applied too, and a CRD is served by the time this returns.
+    pub async fn apply(&self, object: &Value) -> Result<Value> {
+        self.apply_object(object).await.with_context(|| format!("cannot apply {}", describe(object)))
+    }
+
+    /// Applies CRDs and namespaces, and then the rest in their order.
+    pub async fn apply_manifests(&self, manifests: &[Manifest]) -> Result<()> {
+        let mut ordered: Vec<_> = manifests.iter().collect();
+        ordered.sort_by_key(|manifest| !matches!(manifest.object["kind"].as_str(), Some(CRD | "Namespace")));
+        for Manifest { file, object } in ordered {
+            self.apply(object).await.with_context(|| file.display().to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The stored object, if there is one. A kind that is not served is an error.
+    pub async fn get(&self, object: &Value) -> Result<Option<Value>> {
+        let found = self.api(object).await?.get_opt(name(object)?).await.map_err(refusal)?;
+        Ok(found.map(|found| json!(found)))
+    }
+
+    /// The objects of a kind in `metadata.namespace`, or in all namespaces, that have all of `metadata.labels`.
+    pub async fn list(&self, like: &Value) -> Result<Vec<Value>> {
+        let labels = like["metadata"]["labels"].as_object().into_iter().flatten();
+        let selector: Vec<_> = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();
+        let api = self.api_in(&self.resolve(like).await?, namespace(like));
+        let list = api.list(&ListParams::default().labels(&selector.join(","))).await.map_err(refusal)?;
+        let mut items: Vec<_> = list.items.iter().map(|item| json!(item)).collect();
+        // The server leaves these out of the items of built-in kinds.
+        for item in &mut items {
+            item["apiVersion"] = like["apiVersion"].clone();
+            item["kind"] = like["kind"].clone();
+        }
+        Ok(items)
+    }
+
+    /// Sends the object as a JSON merge patch to itself.
+    pub async fn patch(&self, patch: &Value) -> Result<Value> {
+        let sent = self.api(patch).await?.patch(name(patch)?, &strict(), &Patch::Merge(patch)).await;
+        stored(sent).with_context(|| format!("cannot patch {}", describe(patch)))
+    }
+
+    /// Sends the object as a JSON merge patch to its `status` subresource.
+    pub async fn patch_status(&self, patch: &Value) -> Result<Value> {
+        let sent = self.api(patch).await?.patch_status(name(patch)?, &strict(), &Patch::Merge(patch)).await;
+        stored(sent).with_context(|| format!("cannot patch the status of {}", describe(patch)))
+    }
+
+    /// Like [`Self::patch`], and sends a `status` to its subresource if the kind has one.
+    pub async fn patch_with_status(&self, patch: &Value) -> Result<Value> {
+        let stored = self.patch(patch).await?;
+        let has_both = patch.get("status").is_some() && self.has_status(patch).await?;
+        if has_both { self.patch_status(patch).await } else { Ok(stored) }
+    }
+
+    /// Asks for an object's deletion, without waiting for its finalizers. An absent object is an error.
+    pub async fn delete(&self, object: &Value) -> Result<()> {
+        let sent = self.api(object).await?.delete(name(object)?, &DeleteParams::default()).await;
+        if object["kind"] == CRD {
+            self.served.lock().clear();
+        }
+        sent.map(drop).map_err(refusal).with_context(|| format!("cannot delete {}", describe(object)))
+    }
+
+    /// The collection that an object belongs to. As with `kubectl`, no namespace means `default`.
+    pub async fn api(&self, object: &Value) -> Result<Api<DynamicObject>> {
+        Ok(self.api_in(&self.resolve(object).await?, Some(namespace(object).unwrap_or("default"))))
+    }
+
+    fn api_in(&self, (resource, capabilities): &Served, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace.filter(|_| capabilities.scope == Scope::Namespaced) {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        }
+    }
+
+    async fn apply_object(&self, object: &Value) -> Result<Value> {
+        let api = self.api(object).await?;
+        let name = name(object)?;
+        let forced = PatchParams::apply("bulkhead-dev").force().validation_strict();
+        let mut sent = api.patch(name, &forced, &Patch::Apply(object)).await;
+        if let Err(kube::Error::Api(status)) = &sent
+            && let Some(missing) = status.details.as_ref().filter(|it| status.code == 404 && it.kind == "namespaces")
+        {
+            self.create_namespace(&missing.name).await?;
+            sent = api.patch(name, &forced, &Patch::Apply(object)).await;
+        }
+        let applied = stored(sent)?;
+        let gives_status = object["status"].as_object().is_some_and(|status| !status.is_empty());
+        if object["kind"] == CRD {
+            self.wait_until_served(&applied).await?;
+        } else if gives_status && self.has_status(object).await? {
+            let mut status = named(required(object, "apiVersion")?, required(object, "kind")?, "", name);
+            status["status"] = object["status"].clone();
+            return stored(api.patch_status(name, &forced, &Patch::Apply(status)).await);
+        }
+        Ok(applied)
+    }
+
+    async fn create_namespace(&self, name: &str) -> Result<()> {
+        let namespace = named("v1", "Namespace", "", name);
+        match self.api(&namespace).await?.create(&PostParams::default(), &serde_json::from_value(namespace)?).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+            sent => stored(sent).map(drop),
+        }
+    }
+
+    async fn wait_until_served(&self, crd: &Value) -> Result<()> {
+        let deadline = Instant::now() + CRD_DEADLINE;
+        while !self.is_served(crd).await? {
+            ensure!(Instant::now() < deadline, "it is not served after {CRD_DEADLINE:?}");
+            sleep(Duration::from_millis(50)).await;
+        }
+        self.served.lock().clear();
+        Ok(())
+    }
+
+    async fn is_served(&self, crd: &Value) -> Result<bool> {
+        let live = self.get(crd).await?.context("it was deleted")?;
+        let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
+        if let Some(clash) = conditions.find(|it| it["type"] == "NamesAccepted" && it["status"] == "False") {
+            bail!("its names are not accepted: {}", clash["message"].as_str().unwrap_or_default());
+        }
+        let group = required(crd, "spec.group")?;
+        let kind = required(crd, "spec.names.kind")?;
+        for version in crd["spec"]["versions"].as_array().into_iter().flatten().filter(|it| it["served"] == true) {
+            let kind = GroupVersionKind::gvk(group, required(version, "name")?, kind);
+            let Some(served) = self.discover(&kind).await? else { return Ok(false) };
+            // Discovery can be ahead of the kind's storage.
+            if self.api_in(&served, None).list(&ListParams::default().limit(1)).await.is_err() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn has_status(&self, object: &Value) -> Result<bool> {
+        let (_, capabilities) = self.resolve(object).await?;
+        Ok(capabilities.subresources.iter().any(|(subresource, _)| subresource.plural == "status"))
+    }
+
+    async fn resolve(&self, object: &Value) -> Result<Served> {
+        let api_version = required(object, "apiVersion")?;
+        let kind = api_version.parse::<GroupVersion>()?.with_kind(required(object, "kind")?);
+        if let Some(known) = self.served.lock().get(&kind) {
+            return Ok(known.clone());
+        }
+        let served = self.discover(&kind).await?.with_context(|| {
+            format!("the API server has no kind {} in {api_version}; check the spelling, or install its CRD", kind.kind)
+        })?;
+        self.served.lock().insert(kind, served.clone());
+        Ok(served)
+    }
+
+    async fn discover(&self, kind: &GroupVersionKind) -> Result<Option<Served>> {
+        match pinned_kind(&self.client, kind).await {
+            Ok(served) => Ok(Some(served)),
+            Err(kube::Error::Discovery(_)) => Ok(None),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            Err(error) => Err(refusal(error)),
+        }
+    }
+}
+
+fn strict() -> PatchParams {
+    PatchParams::default().validation_strict()
+}
+
+fn stored(reply: kube::Result<DynamicObject>) -> Result<Value> {
+    Ok(json!(reply.map_err(refusal)?))
+}
+
+/// kube's own text repeats the whole `Status`.
+fn refusal(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => {
+            Refusal { status: status.code.try_into().unwrap_or_default(), message: status.message.trim().into() }.into()
+        }
+        other => other.into(),
+    }
+}

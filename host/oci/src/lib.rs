@@ -1,0 +1,70 @@
+//! Reads container images and plugins from OCI registries.
+//!
+//! A request goes down one path: [`Image`] asks `flatten` for an answer, which names the layer that it lacks; `pull`
+//! finds that in the `cache` or fetches it from a `repository`; `layer` unpacks it as it arrives.
+//!
+//! Every method may be awaited from any runtime. The work runs on the runtime that made [`Images`], and goes on if the
+//! caller stops waiting, so a pull that outlasts one reconcile is there for the next.
+
+mod cache;
+mod credentials;
+mod digest;
+mod error;
+mod flatten;
+mod image;
+mod index;
+mod layer;
+mod manifest;
+mod options;
+mod pull;
+mod reference;
+mod repository;
+mod sharing;
+mod transport;
+mod wasm;
+
+use std::{path::PathBuf, sync::Arc};
+
+pub use credentials::Credentials;
+pub use error::{Error, ErrorKind};
+pub use flatten::{Entry, EntryKind};
+pub use image::Image;
+pub use options::{Mirror, Options, parse_registry};
+pub use pull::TAG_LIFETIME;
+use pull::{Puller, Service};
+pub use reference::Reference;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The host's access to registries. Clones share connections, downloads and the cache.
+#[derive(Clone)]
+pub struct Images(Arc<Service>);
+
+impl Images {
+    /// Keeps its files in a folder of its own below `cache_dir`, which it creates on the first pull.
+    ///
+    /// Fails outside a tokio runtime, or if a CA file is unusable.
+    pub fn new(cache_dir: PathBuf, options: Options) -> anyhow::Result<Self> {
+        Ok(Self(Arc::new(Service::new(&cache_dir, options)?)))
+    }
+
+    /// Resolves the reference and reads the image's labels. Layers are fetched when a path needs them.
+    pub async fn open(&self, reference: &Reference, credentials: Credentials) -> Result<Image> {
+        Puller::new(&self.0, reference, &credentials).detach(Image::open).await
+    }
+
+    /// An artifact's reference, with the digest that it resolves to now.
+    pub async fn pin_wasm(&self, reference: &Reference, credentials: Credentials) -> Result<Reference> {
+        Puller::new(&self.0, reference, &credentials).detach(wasm::pin).await
+    }
+
+    /// Fetches the WebAssembly layer of an artifact, refusing one of more than `max_bytes`.
+    pub async fn pull_wasm(&self, reference: &Reference, credentials: Credentials, max_bytes: u64) -> Result<Vec<u8>> {
+        Puller::new(&self.0, reference, &credentials).detach(|puller| wasm::pull(puller, max_bytes)).await
+    }
+
+    /// Publishes a component and returns its manifest's digest, which is the same for the same bytes and name.
+    pub async fn push_wasm(&self, reference: &Reference, credentials: Credentials, bytes: Vec<u8>) -> Result<String> {
+        Puller::new(&self.0, reference, &credentials).detach(|puller| wasm::push(puller, bytes)).await
+    }
+}

@@ -1,0 +1,168 @@
+//! Finds a kind's plural and scope. Each API group version is asked on its own, so a broken one affects no other.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+use tokio::time::Instant;
+
+use super::{Client, Error, ErrorKind, Key, Kind, Request, Resource, Target, Verb};
+
+pub struct Discovery {
+    client: Client,
+    versions: Mutex<HashMap<String, Arc<GroupVersion>>>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct GroupVersion {
+    listing: Mutex<Listing>,
+    /// Held while asking the server, so that those who miss together ask once.
+    asking: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Listing {
+    asked: Option<Instant>,
+    resources: Vec<Arc<Resource>>,
+    /// As `plural/name`.
+    subresources: Vec<String>,
+}
+
+impl Listing {
+    fn find(&self, kind: &Kind) -> Option<Arc<Resource>> {
+        self.resources.iter().find(|resource| resource.kind == *kind).cloned()
+    }
+}
+
+impl Discovery {
+    pub(super) fn new(client: Client) -> Self {
+        Self { client, versions: Mutex::default(), changed: Notify::new() }
+    }
+
+    /// What is known of the kind without asking the server.
+    pub fn known(&self, kind: &Kind) -> Option<Arc<Resource>> {
+        self.versions.lock().get(&kind.api_version)?.listing.lock().find(kind)
+    }
+
+    /// How the kind is served, if it is. That it is not is believed for no longer than `patience`.
+    pub async fn resolve(&self, kind: &Kind, patience: Duration) -> Result<Option<Arc<Resource>>, Error> {
+        if let Some(resource) = self.known(kind) {
+            return Ok(Some(resource));
+        }
+        kind.check()?;
+        Ok(self.refresh(&kind.api_version, patience).await?.listing.lock().find(kind))
+    }
+
+    /// The server has denied knowing the kind, so the next `resolve` asks again.
+    pub fn forget(&self, kind: &Kind) {
+        if let Some(version) = self.versions.lock().get(&kind.api_version) {
+            let mut listing = version.listing.lock();
+            listing.resources.retain(|resource| resource.kind != *kind);
+            listing.asked = None;
+        }
+    }
+
+    /// Completes when anyone has learnt of a new kind.
+    pub fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
+    }
+
+    pub async fn has_subresource(&self, resource: &Resource, subresource: &str) -> Result<bool, Error> {
+        let version = self.refresh(&resource.kind.api_version, Duration::from_secs(1)).await?;
+        Ok(version.listing.lock().subresources.contains(&format!("{}/{subresource}", resource.plural)))
+    }
+
+    /// For a resource that is no longer served: whether its objects still exist, and only this version was withdrawn.
+    pub async fn still_stored(&self, resource: &Resource) -> Result<bool, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Version {
+            group_version: String,
+        }
+        #[derive(Default, Deserialize)]
+        struct Group {
+            versions: Vec<Version>,
+        }
+
+        let crds = Resource::crds();
+        let name = Key::new(None, &resource.to_string());
+        match self.client.send(Request::new(Verb::Get, &Target::object(&crds, &name, None)?)?.metadata_only(true)).await
+        {
+            Ok(_) => return Ok(true),
+            Err(error) if error.kind == ErrorKind::NotFound => return Ok(false),
+            // Without the right to read CRDs, another version that serves the kind is the only sign.
+            Err(error) if error.code == 403 => {}
+            Err(error) => return Err(error),
+        }
+        let group: Group = self.ask(Request::get(format!("/apis/{}", resource.kind.group()))).await?;
+        for version in group.versions {
+            let listing = self.refresh(&version.group_version, Duration::ZERO).await?;
+            if listing.listing.lock().resources.iter().any(|other| other.same_objects(resource)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn refresh(&self, api_version: &str, patience: Duration) -> Result<Arc<GroupVersion>, Error> {
+        let request = Request::discovery(api_version)?;
+        let wanted = Instant::now();
+        let version = {
+            let mut versions = self.versions.lock();
+            // Plugins may ask for any name, so versions that serve nothing are not kept.
+            versions.retain(|_, it| Arc::strong_count(it) > 1 || !it.listing.lock().resources.is_empty());
+            versions.entry(api_version.into()).or_default().clone()
+        };
+        let _asking = version.asking.lock().await;
+        if version.listing.lock().asked.is_none_or(|asked| asked + patience < wanted) {
+            let asked = Instant::now();
+            let fresh = self.ask::<ResourceList>(request).await?.into_listing(api_version, asked);
+            let mut listing = version.listing.lock();
+            if fresh.resources.iter().any(|resource| !listing.resources.contains(resource)) {
+                self.changed.notify_waiters();
+            }
+            *listing = fresh;
+        }
+        Ok(version.clone())
+    }
+
+    /// A path that is not served has nothing in it. Any other failure says nothing of what exists.
+    async fn ask<T: Default + serde::de::DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
+        match self.client.send(request).await {
+            Ok(reply) => serde_json::from_str(&reply.body).map_err(|_| Error::unreadable("a discovery document")),
+            Err(error) if error.code == 404 => Ok(T::default()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct ResourceList {
+    resources: Option<Vec<Served>>,
+}
+
+#[derive(Deserialize)]
+struct Served {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl ResourceList {
+    fn into_listing(self, api_version: &str, asked: Instant) -> Listing {
+        let mut listing = Listing { asked: Some(asked), ..Listing::default() };
+        for Served { name, kind, namespaced } in self.resources.into_iter().flatten() {
+            if name.contains('/') {
+                listing.subresources.push(name);
+            } else {
+                listing.resources.push(Arc::new(Resource::new(api_version, &kind, &name, namespaced)));
+            }
+        }
+        listing
+    }
+}

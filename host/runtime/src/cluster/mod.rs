@@ -1,0 +1,52 @@
+//! The Kubernetes side of the host: the client, discovery, and the shared caches with the watches that fill them.
+//!
+//! Nothing here knows of WebAssembly or of plugins.
+
+mod backoff;
+mod caches;
+mod client;
+mod discovery;
+mod error;
+mod index;
+pub mod json;
+mod leases;
+mod names;
+mod object;
+mod own_writes;
+mod packed;
+mod parts;
+mod request;
+mod selector;
+mod shape;
+mod snapshot;
+mod store;
+mod watcher;
+
+pub use backoff::Backoff;
+pub use caches::Caches;
+pub use client::{Caller, Client, ConnectOptions, Reply};
+pub use discovery::Discovery;
+pub use error::{Error, ErrorKind};
+pub use leases::Leases;
+pub use names::{Key, Kind, Resource};
+pub use object::Object;
+pub use own_writes::Written;
+pub use parts::Parts;
+pub use request::{Request, Target, Verb};
+pub use selector::{FieldRequirement, FieldSelector, LabelSelector, LabelTest, Labels};
+pub use shape::{Content, FieldPath, FieldTree, Shape};
+pub use store::{CacheSpec, Cause, Change, Health, Selection, Store, Subscriber, Subscription};
+pub use watcher::Page;
+
+/// One connection to a cluster, shared by all plugins.
+pub struct Cluster {
+    pub client: Client,
+    pub discovery: Discovery,
+    pub caches: Caches,
+}
+
+impl Cluster {
+    pub fn new(client: Client) -> Self {
+        Self { discovery: Discovery::new(client.clone()), caches: Caches::new(client.clone()), client }
+    }
+}

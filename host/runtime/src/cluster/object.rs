@@ -1,0 +1,213 @@
+//! An object as a cache holds it.
+
+use std::borrow::Cow;
+
+use super::json::{self, Members, ObjectWriter};
+use super::packed::Packed;
+use super::{Content, FieldPath, Kind, Labels, Parts, Shape};
+
+/// kubectl keeps a copy of the whole object here, a Secret's data included.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Compact JSON, cut to a [`Shape`].
+///
+/// Metadata is apart from the rest because routing an event needs nothing else. `apiVersion` and `kind` are the same
+/// for a whole cache, and are not kept.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Object {
+    /// The resource version, or 0 if the server's is no number. Only then is it also in `metadata`.
+    version: u64,
+    metadata: Box<str>,
+    content: Packed,
+}
+
+impl Object {
+    pub fn cut(parts: &Parts<'_>, shape: &Shape) -> Self {
+        let version = parts.version();
+        let content = cut_content(&parts.content, shape);
+        let metadata = cut_metadata(&parts.metadata, shape, version).as_str().into();
+        Self { version, metadata, content: Packed::Plain(content.as_str().into()) }
+    }
+
+    #[cfg(test)]
+    pub fn parse(json: &str, shape: &Shape) -> Result<(super::Key, Self), super::Error> {
+        let parts = Parts::parse(json)?;
+        Ok((parts.key()?, Self::cut(&parts, shape)))
+    }
+
+    /// The same object in less memory, and a little slower to read.
+    pub(super) fn compress(self) -> Self {
+        Self { content: self.content.compress(), ..self }
+    }
+
+    /// Resource versions can be compared where they are numbers, as they are in any server backed by etcd.
+    pub fn version_number(version: &str) -> u64 {
+        version.parse().ok().filter(|_| !version.starts_with(['0', '+'])).unwrap_or(0)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn metadata(&self) -> Members<'_> {
+        Members::of(&self.metadata)
+    }
+
+    pub fn uid(&self) -> Cow<'_, str> {
+        self.metadata().text("uid").unwrap_or_default()
+    }
+
+    pub fn owner_references(&self) -> impl Iterator<Item = Members<'_>> {
+        // Each controller that owns the kind asks this of every object, and most have none.
+        let references = self.metadata.contains("ownerReferences").then(|| self.metadata().get("ownerReferences"));
+        references.flatten().and_then(json::items).into_iter().flatten().map(Members::of)
+    }
+
+    pub fn labels(&self) -> Labels<'_> {
+        Labels::of(&self.metadata())
+    }
+
+    /// Whether the two differ in no more than their resource version.
+    pub fn same_fields(&self, other: &Self) -> bool {
+        self.metadata == other.metadata && self.content == other.content
+    }
+
+    /// The strings, numbers and booleans at a path.
+    pub fn values(&self, path: &FieldPath) -> Vec<String> {
+        let (json, path) = match path.split_first() {
+            Some((first, rest)) if first == "metadata" => (Cow::from(&*self.metadata), rest),
+            _ => (self.content.text(), &path[..]),
+        };
+        let mut values = Vec::new();
+        json::visit(&json, path, &mut |found| values.extend(json::scalar(found).map(Cow::into_owned)));
+        values
+    }
+
+    /// The bytes that it takes in memory.
+    pub fn stored_size(&self) -> usize {
+        self.metadata.len() + self.content.stored_size()
+    }
+
+    /// The object as a plugin sees it.
+    pub fn to_json(&self, kind: &Kind) -> String {
+        let mut metadata = ObjectWriter::with_capacity(self.metadata.len() + 48);
+        metadata.splice(&self.metadata);
+        if self.version != 0 {
+            metadata.member("resourceVersion", &format!("\"{}\"", self.version));
+        }
+        let content = self.content.text();
+        let mut object = ObjectWriter::with_capacity(self.metadata.len() + content.len() + 192);
+        object.member("apiVersion", &json::quote(&kind.api_version));
+        object.member("kind", &json::quote(&kind.kind));
+        object.member("metadata", &metadata.finish());
+        object.splice(&content);
+        object.finish()
+    }
+}
+
+fn cut_metadata(metadata: &Members<'_>, shape: &Shape, version: u64) -> String {
+    let mut kept = ObjectWriter::with_capacity(512);
+    for (field, value) in metadata.iter() {
+        let value = match field {
+            "managedFields" if !shape.managed_fields => continue,
+            "resourceVersion" if version != 0 => continue,
+            "annotations" if shape.content != Content::Whole => without_last_applied(value),
+            _ => value.into(),
+        };
+        match &shape.content {
+            Content::Fields(tree) if !matches!(field, "managedFields" | "resourceVersion") => {
+                let value = tree.child("metadata").and_then(|metadata| metadata.child(field)?.project(&value));
+                value.iter().for_each(|value| kept.member(field, value));
+            }
+            _ => kept.member(field, &value),
+        }
+    }
+    kept.finish()
+}
+
+fn without_last_applied(annotations: &str) -> Cow<'_, str> {
+    if !annotations.contains("last-applied-configuration") {
+        return annotations.into();
+    }
+    let mut kept = ObjectWriter::with_capacity(annotations.len());
+    let all = Members::of(annotations);
+    all.iter().filter(|(name, _)| *name != LAST_APPLIED).for_each(|(name, value)| kept.member(name, value));
+    kept.finish().into()
+}
+
+fn cut_content(content: &Members<'_>, shape: &Shape) -> String {
+    let mut kept = ObjectWriter::with_capacity(512);
+    match &shape.content {
+        Content::Metadata => {}
+        Content::Whole => content.iter().for_each(|(field, value)| kept.member(field, value)),
+        Content::Fields(tree) => content
+            .iter()
+            .filter_map(|(field, value)| Some((field, tree.child(field)?.project(value)?)))
+            .for_each(|(field, value)| kept.member(field, &value)),
+    }
+    if kept.is_empty() { String::new() } else { kept.finish() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::cluster::FieldTree;
+
+    fn sample() -> Value {
+        json!({
+            "metadata": {
+                "name": "a", "namespace": "n", "uid": "u", "resourceVersion": "7", "managedFields": [{}],
+                "annotations": {LAST_APPLIED: "hunter2", "x.y/z": "1"},
+            },
+            "spec": {"items": [{"kind": "Secret", "data": "hunter2"}, {"data": "hunter2"}], "other": 1},
+        })
+    }
+
+    fn cut(object: &Value, content: Content) -> Object {
+        Object::parse(&object.to_string(), &Shape { content, managed_fields: false }).unwrap().1
+    }
+
+    fn seen(content: Content) -> Value {
+        serde_json::from_str(&cut(&sample(), content).to_json(&Kind::new("v1", "Thing"))).unwrap()
+    }
+
+    fn fields(paths: &[&[&str]]) -> Content {
+        Content::Fields(FieldTree::new(paths.iter().map(|path| path.iter().map(|key| (*key).into()).collect())))
+    }
+
+    #[test]
+    fn a_whole_object_gains_its_kind_and_loses_only_managed_fields() {
+        let mut wanted = sample();
+        wanted["metadata"].as_object_mut().unwrap().remove("managedFields");
+        (wanted["apiVersion"], wanted["kind"]) = (json!("v1"), json!("Thing"));
+        assert_eq!(seen(Content::Whole), wanted);
+    }
+
+    #[test]
+    fn smaller_shapes_hold_no_copy_of_the_data() {
+        for content in [Content::Metadata, fields(&[&["metadata"]]), fields(&[&["metadata", "annotations"]])] {
+            let object = seen(content);
+            assert_eq!(object["metadata"]["annotations"], json!({"x.y/z": "1"}));
+            assert!(!object.to_string().contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn named_fields_go_through_lists_and_come_with_the_identity() {
+        let object = seen(fields(&[&["spec", "items", "kind"], &["status", "absent"]]));
+        assert_eq!(object["metadata"], json!({"name": "a", "namespace": "n", "uid": "u", "resourceVersion": "7"}));
+        assert_eq!((&object["spec"], object.get("status")), (&json!({"items": [{"kind": "Secret"}, {}]}), None));
+    }
+
+    #[test]
+    fn a_change_outside_the_named_fields_is_none() {
+        let mut changed = sample();
+        let shape = || fields(&[&["spec", "items"], &["spec", "items", "kind"]]);
+        (changed["spec"]["other"], changed["metadata"]["resourceVersion"]) = (json!(2), json!("8"));
+        assert!(cut(&sample(), shape()).same_fields(&cut(&changed, shape())));
+        changed["spec"]["items"][1]["data"] = json!("new");
+        assert!(!cut(&sample(), shape()).same_fields(&cut(&changed, shape())));
+    }
+}

@@ -1,0 +1,96 @@
+//! How much of each object a cache keeps.
+
+use std::collections::BTreeMap;
+
+use super::json::{self, Members, ObjectWriter};
+
+/// The keys that lead to a field.
+pub type FieldPath = Vec<String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub content: Content,
+    pub managed_fields: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Content {
+    #[default]
+    Whole,
+    Metadata,
+    Fields(FieldTree),
+}
+
+impl Shape {
+    /// Whether the server need only send metadata.
+    pub fn is_metadata_only(&self) -> bool {
+        match &self.content {
+            Content::Whole => false,
+            Content::Metadata => true,
+            Content::Fields(tree) => tree.0.keys().all(|field| field == "metadata"),
+        }
+    }
+
+    /// Whether objects of this shape have the field, if the server's have.
+    pub fn keeps(&self, path: &[impl AsRef<str>]) -> bool {
+        match &self.content {
+            Content::Whole => true,
+            Content::Metadata => path.first().is_some_and(|field| field.as_ref() == "metadata"),
+            Content::Fields(tree) => tree.keeps(path),
+        }
+    }
+}
+
+/// A set of fields. One with no children stands for all that is below it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FieldTree(BTreeMap<String, FieldTree>);
+
+impl FieldTree {
+    /// These fields and an object's identity.
+    pub fn new(paths: impl IntoIterator<Item = FieldPath>) -> Self {
+        let mut tree = Self(BTreeMap::new());
+        let identity = ["name", "namespace", "uid"].map(|field| vec!["metadata".to_owned(), field.to_owned()]);
+        identity.into_iter().chain(paths).for_each(|path| tree.insert(&path));
+        tree
+    }
+
+    fn insert(&mut self, path: &[String]) {
+        let Some((field, rest)) = path.split_first() else { return self.0.clear() };
+        if !self.0.get(field).is_some_and(Self::is_leaf) {
+            self.0.entry(field.clone()).or_insert(Self(BTreeMap::new())).insert(rest);
+        }
+    }
+
+    fn is_leaf(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn child(&self, field: &str) -> Option<&Self> {
+        if self.is_leaf() { Some(self) } else { self.0.get(field) }
+    }
+
+    fn keeps(&self, path: &[impl AsRef<str>]) -> bool {
+        path.iter().try_fold(self, |tree, field| tree.child(field.as_ref())).is_some_and(Self::is_leaf)
+    }
+
+    /// The part of `json` that the tree names, if there is any. A list keeps its length.
+    pub(super) fn project(&self, json: &str) -> Option<String> {
+        if self.is_leaf() {
+            return Some(json.into());
+        }
+        let Some(items) = json::items(json) else { return self.project_object(json) };
+        let items: Vec<_> = items.map(|item| self.project_object(item).unwrap_or_else(|| "{}".into())).collect();
+        Some(format!("[{}]", items.join(",")))
+    }
+
+    fn project_object(&self, json: &str) -> Option<String> {
+        let members = Members::of(json);
+        let mut kept = ObjectWriter::with_capacity(64);
+        for (field, below) in &self.0 {
+            if let Some(value) = members.get(field).and_then(|value| below.project(value)) {
+                kept.member(field, &value);
+            }
+        }
+        (!kept.is_empty()).then(|| kept.finish())
+    }
+}

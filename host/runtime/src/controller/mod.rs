@@ -1,0 +1,180 @@
+//! Decides which key runs when: watches become triggers, triggers fill a queue, and workers drain it.
+//!
+//! Nothing here knows how a key is reconciled; that is a [`Reconciler`]'s business.
+
+mod dependencies;
+mod dispatch;
+mod echo;
+mod history;
+mod keys;
+#[cfg(test)]
+mod model;
+mod queue;
+mod run;
+mod schedule;
+mod spec;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::Duration;
+
+pub use dispatch::Reconciler;
+pub use echo::Intent;
+use parking_lot::{Mutex, RwLock};
+pub use queue::{Outcome, Trigger};
+pub use run::{PendingWrite, Query, Run};
+pub use spec::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+pub use watch::Access;
+
+use self::history::History;
+use self::schedule::Schedule;
+use self::watch::{Condition, Watch};
+use crate::cluster::{Cluster, Error, ErrorKind, Key, Store};
+use bulkhead_telemetry::status::ControllerStatus;
+
+/// How long a watch added at run time outlives the last key that depends on it.
+const UNUSED_WATCH_LIFETIME: Duration = Duration::from_secs(600);
+
+/// One controller's watches and queue. Its watches run until it is dropped; its keys only during [`work`](Self::work).
+pub struct Controller {
+    /// The plugin. All its controllers see each other's writes.
+    pub owner: Arc<str>,
+    pub spec: ControllerSpec,
+    schedule: Arc<Schedule>,
+    history: Mutex<History>,
+    watches: RwLock<BTreeMap<String, Supervised>>,
+    watches_started: AtomicU32,
+    catching_up: AtomicBool,
+    cluster: Arc<Cluster>,
+    access: Arc<dyn Access>,
+}
+
+struct Supervised {
+    watch: Arc<Watch>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// Whether a controller's keys can run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Readiness {
+    /// A watch is being filled.
+    Starting,
+    /// A watch cannot be filled, for this reason.
+    Waiting(Error),
+    Ready,
+}
+
+impl Controller {
+    pub fn start(owner: Arc<str>, spec: ControllerSpec, cluster: Arc<Cluster>, access: Arc<dyn Access>) -> Arc<Self> {
+        let schedule = Arc::new(Schedule::new(&format!("{owner}/{}", spec.name), &spec.keys));
+        let controller = Self {
+            owner,
+            spec,
+            schedule,
+            history: Mutex::default(),
+            watches: RwLock::default(),
+            watches_started: AtomicU32::new(0),
+            catching_up: AtomicBool::new(false),
+            cluster,
+            access,
+        };
+        let watches = controller.spec.watches.iter().map(|spec| (spec.name.clone(), controller.supervise(spec, true)));
+        let watches = watches.collect();
+        *controller.watches.write() = watches;
+        Arc::new(controller)
+    }
+
+    fn supervise(&self, spec: &WatchSpec, declared: bool) -> Supervised {
+        let id = self.watches_started.fetch_add(1, Ordering::Relaxed);
+        let watch = Arc::new(Watch::new(id, spec.clone(), declared, self.schedule.clone()));
+        let task = self.cluster.client.runtime().spawn(watch.clone().run(self.cluster.clone(), self.access.clone()));
+        Supervised { watch, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        let mut readiness = Readiness::Ready;
+        for Supervised { watch, .. } in self.watches.read().values().filter(|it| it.watch.declared) {
+            match watch.condition() {
+                Condition::Starting => return Readiness::Starting,
+                Condition::Waiting(reason) => readiness = Readiness::Waiting(reason),
+                Condition::Absent | Condition::Filled(_) => {}
+            }
+        }
+        readiness
+    }
+
+    pub fn status(&self) -> ControllerStatus {
+        let waiting = match self.readiness() {
+            Readiness::Starting => Some("its caches are being filled".into()),
+            Readiness::Waiting(reason) => Some(reason.message),
+            Readiness::Ready => {
+                self.catching_up.load(Ordering::Relaxed).then(|| "its caches are catching up after a handover".into())
+            }
+        };
+        let (queued, running) = self.schedule.queued_and_running();
+        let history = self.history.lock();
+        ControllerStatus {
+            name: self.spec.name.clone(),
+            waiting,
+            queued: queued as u64,
+            running: running as u64,
+            reconciles: history.reconciles,
+            errors: history.errors,
+            activity: history.activity(),
+        }
+    }
+
+    pub fn watch_count(&self) -> usize {
+        self.watches.read().values().map(|it| it.watch.spec.count()).sum()
+    }
+
+    pub fn has_watch(&self, name: &str) -> bool {
+        self.watches.read().contains_key(name)
+    }
+
+    /// The caches that its filled watches read from.
+    pub fn stores(&self) -> Vec<Arc<Store>> {
+        self.watches.read().values().flat_map(|it| it.watch.stores().to_vec()).collect()
+    }
+
+    /// Completes when its caches show all that the server had at `since`. Call it only while no one is at `work`.
+    pub async fn catch_up(&self, since: Instant) {
+        self.catching_up.store(true, Ordering::Relaxed);
+        self.schedule.metrics.ready.set(0);
+        while self.readiness() != Readiness::Ready {
+            self.schedule.changed.notified().await;
+        }
+        futures::future::join_all(self.stores().iter().map(|store| store.catch_up(since))).await;
+    }
+
+    /// Queues a key, unless the queue holds `most` keys already.
+    pub fn enqueue(&self, key: &Key, most: usize) -> Result<(), Error> {
+        self.schedule.enqueue(key, most).then_some(()).ok_or_else(|| {
+            Error::new(
+                ErrorKind::LimitExceeded,
+                format_args!("the queue already holds {most} keys (limits.queuedKeys)"),
+            )
+        })
+    }
+
+    fn watch(&self, name: &str) -> Result<Arc<Watch>, Error> {
+        let watches = self.watches.read();
+        watches.get(name).map(|it| it.watch.clone()).ok_or_else(|| {
+            let known: Vec<_> = watches.keys().collect();
+            Error::bad_request(format_args!("controller {} has no watch {name:?}, only {known:?}", self.spec.name))
+        })
+    }
+
+    fn add_watch(&self, spec: &WatchSpec) -> Arc<Watch> {
+        let mut watches = self.watches.write();
+        watches.entry(spec.name.clone()).or_insert_with(|| self.supervise(spec, false)).watch.clone()
+    }
+
+    fn end_unused_watches(&self) {
+        self.watches.write().retain(|_, it| it.watch.declared || it.watch.unused_for() < UNUSED_WATCH_LIFETIME);
+    }
+}

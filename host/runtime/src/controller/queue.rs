@@ -1,0 +1,343 @@
+//! The work queue: a state machine that is told the time, and so runs as well on a virtual clock.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::Key;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
+/// A later time might not fit in an `Instant`.
+const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// Why a key runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trigger {
+    Start,
+    /// With no object, the watch of this kind was filled, emptied or lost.
+    Change {
+        kind: Arc<str>,
+        object: Option<Key>,
+    },
+    Requeue,
+    Retry,
+    Enqueue,
+}
+
+impl Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Start => f.write_str("start"),
+            Self::Change { kind, object: Some(object) } => write!(f, "{kind} {object}"),
+            Self::Change { kind, object: None } => write!(f, "{kind} watch"),
+            Self::Requeue => f.write_str("requeue"),
+            Self::Retry => f.write_str("retry"),
+            Self::Enqueue => f.write_str("enqueue"),
+        }
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    RequeueAfter(Duration),
+    Retry { message: String, max_delay: Option<Duration> },
+    Terminal(String),
+}
+
+impl Outcome {
+    pub fn retry(message: impl Display) -> Self {
+        Self::Retry { message: message.to_string(), max_delay: None }
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Done | Self::RequeueAfter(_) => None,
+            Self::Retry { message, .. } | Self::Terminal(message) => Some(message),
+        }
+    }
+}
+
+/// Classes of waiting keys, most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    Change,
+    Timer,
+    Backlog,
+}
+
+/// Whose turn it is, if it has a key: changes get most, and no priority starves.
+const TURNS: [Priority; 6] =
+    [Priority::Change, Priority::Change, Priority::Timer, Priority::Change, Priority::Change, Priority::Backlog];
+
+enum Phase {
+    Waiting {
+        priority: Priority,
+        trigger: Trigger,
+        since: Instant,
+    },
+    /// `again` is the first trigger since the run began.
+    Running {
+        again: Option<Trigger>,
+    },
+    Sleeping {
+        until: Instant,
+    },
+    /// After a terminal error, only a trigger runs the key.
+    GivenUp,
+}
+
+struct Slot {
+    phase: Phase,
+    failures: u32,
+}
+
+/// A key that is to run now.
+pub(super) struct Job {
+    pub key: Key,
+    pub trigger: Trigger,
+    pub waited: Duration,
+}
+
+/// A key with nothing ahead of it and no failure behind it takes no room here.
+#[derive(Default)]
+pub(super) struct Queue {
+    slots: HashMap<Key, Slot>,
+    /// A key that moves up leaves its old entry behind, to be skipped.
+    by_priority: [VecDeque<Key>; 3],
+    timers: BTreeSet<(Instant, Key)>,
+    waiting: usize,
+    turn: usize,
+}
+
+impl Queue {
+    /// Runs the key as soon as its priority allows, whatever timer it had. Returns whether that is one run more.
+    pub fn add(&mut self, key: &Key, priority: Priority, trigger: Trigger, now: Instant) -> bool {
+        let slot = self.slots.entry(key.clone()).or_insert(Slot { phase: Phase::GivenUp, failures: 0 });
+        match &mut slot.phase {
+            Phase::Running { again: Some(_) } => return false,
+            Phase::Running { again } => {
+                *again = Some(trigger);
+                return true;
+            }
+            Phase::Waiting { priority: current, trigger: first, .. } => {
+                if priority < *current {
+                    (*current, *first) = (priority, trigger);
+                    self.by_priority[priority as usize].push_back(key.clone());
+                }
+                return false;
+            }
+            Phase::Sleeping { until } => drop(self.timers.remove(&(*until, key.clone()))),
+            Phase::GivenUp => {}
+        }
+        slot.phase = Phase::Waiting { priority, trigger, since: now };
+        self.by_priority[priority as usize].push_back(key.clone());
+        self.waiting += 1;
+        true
+    }
+
+    /// Moves the keys whose time has come into the queue, and returns how many.
+    pub fn fire_timers(&mut self, now: Instant) -> u64 {
+        let mut fired = 0;
+        while let Some((due, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
+            let failed = self.slots.get(&key).is_some_and(|slot| slot.failures > 0);
+            self.add(&key, Priority::Timer, if failed { Trigger::Retry } else { Trigger::Requeue }, due);
+            fired += 1;
+        }
+        fired
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    /// Takes the next key, which counts as running until `finish`.
+    pub fn next(&mut self, now: Instant) -> Option<Job> {
+        (0..TURNS.len()).find_map(|_| {
+            self.turn = (self.turn + 1) % TURNS.len();
+            self.take_from(TURNS[self.turn], now)
+        })
+    }
+
+    fn take_from(&mut self, from: Priority, now: Instant) -> Option<Job> {
+        while let Some(key) = self.by_priority[from as usize].pop_front() {
+            if let Some(slot) = self.slots.get_mut(&key)
+                && let Phase::Waiting { priority, trigger, since } = &slot.phase
+                && *priority == from
+            {
+                let job = Job { key, trigger: trigger.clone(), waited: now.saturating_duration_since(*since) };
+                slot.phase = Phase::Running { again: None };
+                self.waiting -= 1;
+                return Some(job);
+            }
+        }
+        None
+    }
+
+    /// Ends a run, and returns the delay until the next one if one is due.
+    pub fn finish(&mut self, key: &Key, outcome: &Outcome, now: Instant) -> Option<Duration> {
+        let slot = self.slots.get_mut(key)?;
+        let Phase::Running { again } = std::mem::replace(&mut slot.phase, Phase::GivenUp) else { return None };
+        let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(slot.failures)).min(LONGEST_BACKOFF);
+        slot.failures = if outcome.error().is_some() { slot.failures.saturating_add(1) } else { 0 };
+        if let Some(trigger) = again {
+            self.add(key, Priority::Change, trigger, now);
+            return Some(Duration::ZERO);
+        }
+        let delay = match outcome {
+            Outcome::Done => {
+                self.forget(key);
+                return None;
+            }
+            Outcome::Terminal(_) => return None,
+            Outcome::RequeueAfter(delay) => LONGEST_DELAY.min(*delay),
+            Outcome::Retry { max_delay, .. } => backoff.min(max_delay.unwrap_or(backoff)).max(FIRST_BACKOFF),
+        };
+        slot.phase = Phase::Sleeping { until: now + delay };
+        self.timers.insert((now + delay, key.clone()));
+        Some(delay)
+    }
+
+    /// Drops the failures of a key that has no run ahead.
+    pub fn forget(&mut self, key: &Key) {
+        self.slots.remove(key);
+        if self.slots.is_empty() {
+            // The room that a backlog took is given back.
+            self.slots.shrink_to(32);
+            self.by_priority.iter_mut().for_each(|priority| {
+                priority.clear();
+                priority.shrink_to(32);
+            });
+        }
+    }
+
+    /// How many keys wait for a worker.
+    pub fn depth(&self) -> usize {
+        self.waiting
+    }
+
+    /// How many keys are waiting, running, sleeping or have failed.
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.slots.contains_key(key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    fn key(number: usize) -> Key {
+        Key::new(None, &number.to_string())
+    }
+
+    fn run(queue: &mut Queue, outcome: &Outcome, now: Instant) -> (Key, Option<Duration>) {
+        queue.fire_timers(now);
+        let job = queue.next(now).expect("a key is due");
+        let delay = queue.finish(&job.key, outcome, now);
+        (job.key, delay)
+    }
+
+    #[test]
+    fn any_number_of_triggers_during_a_run_queue_one_more() {
+        let mut queue = Queue::default();
+        let now = Instant::now();
+        queue.add(&key(0), Priority::Change, Trigger::Start, now);
+        queue.next(now).unwrap();
+        assert_eq!((0..1000).filter(|_| queue.add(&key(0), Priority::Change, Trigger::Enqueue, now)).count(), 1);
+        assert!(queue.next(now).is_none());
+        queue.finish(&key(0), &Outcome::Done, now);
+        assert_eq!(run(&mut queue, &Outcome::Done, now), (key(0), None));
+        assert_eq!(queue.len(), 0);
+    }
+
+    #[test]
+    fn backoff_doubles_to_its_cap_and_only_success_resets_it() {
+        let mut queue = Queue::default();
+        let mut now = Instant::now();
+        let failure = Outcome::retry("no");
+        queue.add(&key(0), Priority::Change, Trigger::Start, now);
+        for attempt in 0..40 {
+            let delay = run(&mut queue, &failure, now).1.unwrap();
+            assert_eq!(delay, (FIRST_BACKOFF * (1 << attempt.min(20))).min(LONGEST_BACKOFF));
+            now += delay;
+        }
+        let capped = Outcome::Retry { message: String::new(), max_delay: Some(Duration::from_secs(3)) };
+        assert_eq!(run(&mut queue, &capped, now).1, Some(Duration::from_secs(3)));
+        for (outcome, delay) in [(Outcome::Terminal(String::new()), None), (failure.clone(), Some(LONGEST_BACKOFF))] {
+            queue.add(&key(0), Priority::Change, Trigger::Enqueue, now);
+            assert_eq!(run(&mut queue, &outcome, now).1, delay);
+        }
+        queue.add(&key(0), Priority::Change, Trigger::Enqueue, now);
+        run(&mut queue, &Outcome::RequeueAfter(Duration::ZERO), now);
+        assert_eq!(run(&mut queue, &failure, now).1, Some(FIRST_BACKOFF));
+    }
+
+    #[test]
+    fn an_edit_overtakes_the_backlog_which_still_drains_beside_constant_work() {
+        let mut queue = Queue::default();
+        let now = Instant::now();
+        (0..5000).for_each(|number| _ = queue.add(&key(number), Priority::Backlog, Trigger::Start, now));
+        queue.add(&key(4999), Priority::Change, Trigger::Enqueue, now);
+        assert!((0..2).any(|_| run(&mut queue, &Outcome::Done, now).0 == key(4999)));
+
+        let mut ran = HashSet::new();
+        for _ in 0..5000 * TURNS.len() {
+            queue.add(&key(9000), Priority::Change, Trigger::Enqueue, now);
+            queue.add(&key(9001), Priority::Timer, Trigger::Requeue, now);
+            ran.insert(run(&mut queue, &Outcome::Done, now).0);
+        }
+        assert!((1..4999).chain([9000, 9001]).all(|number| ran.contains(&key(number))));
+    }
+
+    #[test]
+    fn at_random_no_key_runs_twice_at_once_early_or_never() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut queue = Queue::default();
+            let mut now = Instant::now();
+            // When each key may next run, and the keys that are running.
+            let mut due = HashMap::<Key, Instant>::new();
+            let mut running = Vec::<Key>::new();
+            for step in 0..600 {
+                let draining = step >= 400;
+                now += Duration::from_millis(if draining { 2_000_000 } else { random.u64(0..20) });
+                queue.fire_timers(now);
+                if !draining && random.bool() {
+                    let key = key(random.usize(0..8));
+                    let priority = TURNS[random.usize(0..TURNS.len())];
+                    queue.add(&key, priority, Trigger::Enqueue, now);
+                    due.insert(key, now);
+                }
+                if let Some(job) = queue.next(now) {
+                    assert!(!running.contains(&job.key), "seed {seed}");
+                    assert!(due.remove(&job.key).is_some_and(|due| due <= now), "seed {seed}");
+                    running.push(job.key);
+                }
+                if !running.is_empty() && (draining || random.bool()) {
+                    let key = running.swap_remove(random.usize(0..running.len()));
+                    let outcome = match if draining { 0 } else { random.u8(0..4) } {
+                        0 => Outcome::Done,
+                        1 => Outcome::RequeueAfter(Duration::from_millis(random.u64(0..200))),
+                        2 => Outcome::retry(""),
+                        _ => Outcome::Terminal(String::new()),
+                    };
+                    if let Some(delay) = queue.finish(&key, &outcome, now) {
+                        due.entry(key).or_insert(now + delay);
+                    }
+                }
+            }
+            assert!(due.is_empty() && queue.depth() == 0 && queue.next_timer().is_none(), "seed {seed}");
+        }
+    }
+}

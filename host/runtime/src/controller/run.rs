@@ -1,0 +1,290 @@
+//! One run of one key: reads from the caches, and notes what it reads and writes so that a change runs it again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::dependencies::Dependency;
+use super::echo::EventId;
+use super::watch::{Condition, Watch};
+use super::{Controller, Intent, KeySource, Trigger, WatchSpec};
+use crate::cluster::{Content, Error, ErrorKind, Key, LabelSelector, Object, Resource, Selection, Store, Written};
+
+/// How long a cached read waits to see its plugin's own writes.
+const OWN_WRITES_PATIENCE: Duration = Duration::from_secs(10);
+/// After so many of a cached list, other plugins get the thread.
+const OBJECTS_PER_TURN: usize = 128;
+
+pub struct Run {
+    pub controller: Arc<Controller>,
+    pub key: Key,
+    pub trigger: Trigger,
+    /// Follows the run through the log.
+    pub id: u64,
+    /// The run must end now, and do nothing more.
+    pub cancelled: CancellationToken,
+    /// The resources that it has read live, and so may know more of than a cache shows.
+    read_live: Vec<Resource>,
+}
+
+/// Which of a watch's objects to read.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Query {
+    pub watch: String,
+    pub namespace: Option<String>,
+    pub labels: LabelSelector,
+    /// An index's name and a value.
+    pub index: Option<(String, String)>,
+}
+
+/// Cached reads.
+impl Run {
+    pub(super) fn new(controller: Arc<Controller>, key: Key, trigger: Trigger, cancelled: CancellationToken) -> Self {
+        Self { controller, key, trigger, id: fastrand::u64(..), cancelled, read_live: Vec::new() }
+    }
+
+    pub async fn get(&self, name: &str, key: &Key) -> Result<Option<String>, Error> {
+        let watch = self.controller.watch(name)?;
+        let stores = self.stores_of(&watch)?;
+        let Some(resource) = stores.first().map(|store| &store.spec.resource) else { return Ok(None) };
+        let key = resource.scoped(key);
+        if resource.namespaced && key.namespace().is_none() {
+            return Err(Error::bad_request(format_args!("{} {:?} needs a namespace", watch.kind, key.name())));
+        }
+        let Some(store) = stores.iter().find(|store| store.spec.covers(key.namespace())) else { return Ok(None) };
+        self.patiently(&watch, store.shows_writes_to(&self.controller.owner, &key)).await?;
+        Ok(store.get(&key, || self.depend_on_object(&watch, &key)).map(|object| object.to_json(&watch.spec.kind)))
+    }
+
+    /// Fails rather than return more than `most_bytes`.
+    pub async fn list(&self, query: &Query, most_bytes: usize) -> Result<Vec<String>, Error> {
+        let watch = self.controller.watch(&query.watch)?;
+        let index = query.index.as_ref().map(|(name, value)| {
+            let position = watch.spec.indexes.iter().position(|(declared, _)| declared == name);
+            let missing = || Error::bad_request(format_args!("watch {:?} has no index {name:?}", query.watch));
+            position.map(|position| (position, value.as_str())).ok_or_else(missing)
+        });
+        let index = index.transpose()?;
+        let mut found = Vec::new();
+        let mut bytes = 0;
+        query.labels.check()?;
+        for store in self.stores_of(&watch)?.iter() {
+            let namespace = query.namespace.as_deref().filter(|_| store.spec.resource.namespaced);
+            if let Some(label) =
+                query.labels.labels().find(|label| !store.spec.shape.keeps(&["metadata", "labels", label]))
+            {
+                return Err(Error::bad_request(format_args!(
+                    "watch {:?} does not keep the label {label}",
+                    query.watch
+                )));
+            }
+            if !store.spec.covers(namespace) {
+                continue;
+            }
+            self.patiently(&watch, store.shows_writes_in(&self.controller.owner, namespace)).await?;
+            let dependency = match index {
+                Some((index, value)) => Dependency::index(watch.id, index, value),
+                None => Dependency::objects(watch.id, namespace, &query.labels),
+            };
+            let selection =
+                Selection { namespace, index: index.map(|(index, value)| (&watch.spec.indexes[index].1, value)) };
+            for (count, (_, object)) in (1..).zip(store.select(selection, || self.depend(dependency))) {
+                if count % OBJECTS_PER_TURN == 0 {
+                    tokio::task::yield_now().await;
+                }
+                if query.labels.is_empty() || query.labels.matches(&object.labels()) {
+                    let json = object.to_json(&watch.spec.kind);
+                    bytes += json.len();
+                    if bytes > most_bytes {
+                        let message =
+                            format!("the objects are over {most_bytes} bytes (limits.replyBytes): narrow the query");
+                        return Err(Error::new(ErrorKind::LimitExceeded, message));
+                    }
+                    found.push(json);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Starts a watch, or keeps it alive, and says whether it is filled. The key runs again when that changes.
+    pub fn add_watch(&self, spec: &WatchSpec) -> Result<bool, Error> {
+        let watch = self.controller.add_watch(spec);
+        if watch.spec != *spec {
+            return Err(Error::bad_request(format_args!("another watch is already named {:?}", spec.name)));
+        }
+        watch.touch();
+        self.depend(Dependency::condition(watch.id));
+        match watch.condition() {
+            Condition::Waiting(reason) if matches!(reason.kind, ErrorKind::NotGranted | ErrorKind::Forbidden) => {
+                Err(reason)
+            }
+            condition => Ok(matches!(condition, Condition::Filled(_))),
+        }
+    }
+
+    fn stores_of(&self, watch: &Watch) -> Result<Arc<[Arc<Store>]>, Error> {
+        let unfilled = match watch.condition() {
+            Condition::Filled(stores) => return Ok(stores),
+            Condition::Absent => Ok(Arc::default()),
+            Condition::Waiting(reason) if matches!(reason.kind, ErrorKind::NotGranted | ErrorKind::Forbidden) => {
+                Err(reason)
+            }
+            Condition::Waiting(reason) => Err(Error { kind: ErrorKind::NotSynced, ..reason }),
+            Condition::Starting => {
+                Err(Error::new(ErrorKind::NotSynced, format_args!("watch {:?} is not filled yet", watch.spec.name)))
+            }
+        };
+        self.depend(Dependency::condition(watch.id));
+        unfilled
+    }
+
+    async fn patiently(&self, watch: &Watch, caught_up: impl Future<Output = ()>) -> Result<(), Error> {
+        let mut caught_up = std::pin::pin!(caught_up);
+        // There is seldom anything to wait for, and then no timer is needed.
+        if futures::poll!(&mut caught_up).is_ready() {
+            return Ok(());
+        }
+        tokio::time::timeout(OWN_WRITES_PATIENCE, caught_up).await.map_err(|_| {
+            let message =
+                format!("watch {:?} has not shown the plugin's own writes in {OWN_WRITES_PATIENCE:?}", watch.spec.name);
+            Error::new(ErrorKind::NotSynced, message)
+        })
+    }
+
+    fn depend(&self, dependency: Dependency) {
+        self.controller.schedule.depend(&self.key, dependency);
+    }
+
+    fn depend_on_object(&self, watch: &Watch, key: &Key) {
+        let wakes_anyway = *key == self.key && watch.spec.key_sources.contains(&KeySource::Object);
+        if !wakes_anyway {
+            self.depend(Dependency::object(watch.id, key));
+        }
+    }
+}
+
+/// Live requests. Each is noted before it is sent, so that no change after the server's answer is missed.
+impl Run {
+    pub fn will_get(&mut self, resource: &Resource, key: &Key) {
+        self.watching(resource, key.namespace()).iter().for_each(|(watch, _)| self.depend_on_object(watch, key));
+        self.note_live_read(resource);
+    }
+
+    pub fn will_list(&mut self, resource: &Resource, namespace: Option<&str>, labels: &LabelSelector) {
+        for (watch, store) in self.watching(resource, namespace) {
+            let kept = labels.labels().all(|label| store.spec.shape.keeps(&["metadata", "labels", label]));
+            let any = LabelSelector::default();
+            self.depend(Dependency::objects(watch.id, namespace, if kept { labels } else { &any }));
+        }
+        self.note_live_read(resource);
+    }
+
+    /// `key` has an empty name if the server is to make one up. `siblings` are the plugin's controllers, this one too.
+    pub fn will_write(&self, resource: &Resource, key: &Key, siblings: &[Arc<Controller>]) -> PendingWrite<'_> {
+        self.controller.schedule.begin_write(&self.key);
+        let mut caches = Vec::new();
+        for controller in siblings {
+            for (watch, store) in watching(controller, resource, key.namespace()) {
+                let watch = Arc::ptr_eq(controller, &self.controller).then_some(watch);
+                let before = store.get(key, || watch.iter().for_each(|watch| self.depend_on_object(watch, key)));
+                caches.push(Affected { watch, store, before });
+            }
+        }
+        PendingWrite { run: self, named: !key.name().is_empty(), caches, echoes: Vec::new() }
+    }
+
+    fn watching(&self, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Watch>, Arc<Store>)> {
+        for watch in self.controller.watches.read().values().map(|it| &it.watch) {
+            let is_kind =
+                watch.spec.kind.kind == resource.kind.kind && watch.spec.kind.group() == resource.kind.group();
+            if is_kind && watch.stores().is_empty() {
+                self.depend(Dependency::condition(watch.id));
+            }
+        }
+        watching(&self.controller, resource, namespace)
+    }
+
+    fn note_live_read(&mut self, resource: &Resource) {
+        if !self.read_live.contains(resource) {
+            self.read_live.push(resource.clone());
+        }
+    }
+}
+
+fn watching(controller: &Controller, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Watch>, Arc<Store>)> {
+    let mut found = Vec::new();
+    for watch in controller
+        .watches
+        .read()
+        .values()
+        .map(|it| &it.watch)
+        .filter(|watch| watch.spec.kind.kind == resource.kind.kind)
+    {
+        let stores = watch.stores();
+        let covering = stores.iter().filter(|it| it.spec.resource.same_objects(resource) && it.spec.covers(namespace));
+        found.extend(covering.map(|store| (watch.clone(), store.clone())));
+    }
+    found
+}
+
+/// A cache that a write may show up in.
+struct Affected {
+    /// If it is the writing controller's.
+    watch: Option<Arc<Watch>>,
+    store: Arc<Store>,
+    before: Option<Arc<Object>>,
+}
+
+/// A write under way. If it is dropped unanswered, every event wakes the key.
+pub struct PendingWrite<'a> {
+    run: &'a Run,
+    named: bool,
+    caches: Vec<Affected>,
+    echoes: Vec<EventId>,
+}
+
+impl PendingWrite<'_> {
+    /// The write went through.
+    pub fn answered(mut self, written: &Written<'_>, intent: Intent<'_>) {
+        let run = self.run;
+        for Affected { watch, store, before } in &self.caches {
+            store.expect(&run.controller.owner, written);
+            let Some(watch) = watch else { continue };
+            let selected = written.object.filter(|(object, parts)| store.spec.selects(object, parts));
+            let after = || selected.map(|(_, parts)| Object::cut(parts, &store.spec.shape));
+            if !self.named || before.is_none() {
+                // The name may be known only now, and a relist shows no trace of a new object that is gone again.
+                let held = store.get(&written.key, || run.depend_on_object(watch, &written.key));
+                if store.version() > written.version && held.as_deref() != after().as_ref() {
+                    let trigger = Trigger::Change { kind: watch.kind.clone(), object: Some(written.key.clone()) };
+                    run.controller.schedule.wake(&run.key, trigger);
+                }
+            }
+            let is_echo = match (intent, before) {
+                (_, Some(before)) if before.version() >= written.version => false,
+                (Intent::Changed, _) => true,
+                (_, Some(before)) => {
+                    // What a smaller shape leaves out cannot be compared, but the key may have read it live.
+                    let resource = &store.spec.resource;
+                    let sees_all = store.spec.shape.content == Content::Whole
+                        || !run.read_live.iter().any(|read| read.same_objects(resource));
+                    let json = |object: &Object| object.to_json(&resource.kind);
+                    sees_all && after().is_some_and(|after| intent.explains(&json(before), &json(&after)))
+                }
+                (_, None) => false,
+            };
+            if is_echo && selected.is_some() {
+                self.echoes.extend(EventId::new(watch.id, &written.uid, written.version));
+            }
+        }
+    }
+}
+
+impl Drop for PendingWrite<'_> {
+    fn drop(&mut self) {
+        self.run.controller.schedule.end_write(&self.run.key, std::mem::take(&mut self.echoes));
+    }
+}

@@ -1,0 +1,254 @@
+//! One watch of one controller: finds its kind, checks that it may be read, and subscribes to the shared caches.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, select_all};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::dependencies::WatchId;
+use super::keys::KeyMapper;
+use super::schedule::{Listener, Schedule};
+use super::{KeySource, WatchSpec};
+use crate::cluster::{Backoff, CacheSpec, Cluster, Error, ErrorKind, Health, Kind, Resource, Store, Subscription};
+
+/// How often a kind that is not served is looked for, and a refused access is asked for again.
+const POLL: Duration = Duration::from_secs(4);
+/// How often an access that was allowed is checked again, unless watches are renewed more often.
+const REVIEW: Duration = Duration::from_secs(60);
+
+/// Says whether a controller may read a cache.
+pub trait Access: Send + Sync {
+    /// A refusal is `NotGranted` or `Forbidden`; any other error means that the answer is not known.
+    fn review<'a>(&'a self, source: &'a CacheSpec) -> BoxFuture<'a, Result<(), Error>>;
+}
+
+#[derive(Clone)]
+pub enum Condition {
+    /// Its first list is under way.
+    Starting,
+    /// It cannot be read, for this reason.
+    Waiting(Error),
+    /// It is optional and its kind is not served, so it is empty.
+    Absent,
+    /// One cache for each of its namespaces, in order.
+    Filled(Arc<[Arc<Store>]>),
+}
+
+impl Condition {
+    fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Filled(one), Self::Filled(other)) => one.iter().map(Arc::as_ptr).eq(other.iter().map(Arc::as_ptr)),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
+pub(super) struct Watch {
+    pub id: WatchId,
+    pub spec: WatchSpec,
+    pub kind: Arc<str>,
+    /// By `describe`, as opposed to at run time. Only such a watch holds up its controller.
+    pub declared: bool,
+    condition: Mutex<Condition>,
+    last_used: Mutex<Instant>,
+    schedule: Arc<Schedule>,
+}
+
+/// A watch as discovery resolves it.
+#[derive(PartialEq)]
+struct Plan {
+    resource: Arc<Resource>,
+    mapper: KeyMapper,
+}
+
+struct Attachment {
+    plan: Plan,
+    subscriptions: Vec<Subscription>,
+}
+
+impl Watch {
+    pub fn new(id: WatchId, spec: WatchSpec, declared: bool, schedule: Arc<Schedule>) -> Self {
+        let condition = Mutex::new(Condition::Starting);
+        let last_used = Mutex::new(Instant::now());
+        Self { id, kind: spec.kind.kind.as_str().into(), spec, declared, condition, last_used, schedule }
+    }
+
+    pub fn condition(&self) -> Condition {
+        self.condition.lock().clone()
+    }
+
+    /// None unless it is filled.
+    pub fn stores(&self) -> Arc<[Arc<Store>]> {
+        if let Condition::Filled(stores) = self.condition() { stores } else { Arc::default() }
+    }
+
+    pub fn touch(&self) {
+        *self.last_used.lock() = Instant::now();
+    }
+
+    pub fn unused_for(&self) -> Duration {
+        if self.schedule.has_dependents(self.id) {
+            self.touch();
+        }
+        self.last_used.lock().elapsed()
+    }
+
+    pub fn set(&self, condition: Condition) {
+        let before = std::mem::replace(&mut *self.condition.lock(), condition.clone());
+        if before.is_like(&condition) {
+            return;
+        }
+        if let Condition::Waiting(reason) = &condition {
+            let controller = self.schedule.metrics.label.as_str();
+            tracing::warn!(controller, watch = self.spec.name, reason = reason.message, "waiting for a watch");
+        }
+        self.schedule.watch_changed(self.id, &self.kind);
+    }
+
+    pub fn listener(&self, mapper: KeyMapper) -> Arc<Listener> {
+        let schedule = self.schedule.clone();
+        let kind = self.kind.clone();
+        let indexes = self.spec.index_paths().collect();
+        Arc::new(Listener { schedule, watch: self.id, kind, mapper, indexes })
+    }
+
+    /// Never returns.
+    pub async fn run(self: Arc<Self>, cluster: Arc<Cluster>, access: Arc<dyn Access>) {
+        let mut attachment = None::<Attachment>;
+        let mut last_served = None;
+        let mut backoff = Backoff::default();
+        loop {
+            let discovered = cluster.discovery.changed();
+            let mut review_after = REVIEW.min(cluster.client.watch_timeout());
+            match self.plan(&cluster, &*access, &mut last_served).await {
+                Ok(Some(plan)) => {
+                    if attachment.as_ref().is_none_or(|it| it.plan != plan || it.has_ended()) {
+                        // The new caches wake keys as they fill, and those must not read the old ones.
+                        if attachment.is_some() {
+                            self.set(Condition::Starting);
+                        }
+                        attachment = Some(self.attach(plan, &cluster));
+                    }
+                }
+                Ok(None) => {
+                    self.set(Condition::Absent);
+                    attachment = None;
+                }
+                // With the server out of reach, what was allowed a minute ago is the best that is known.
+                Err(error) if !is_refusal(&error) && attachment.as_ref().is_some_and(|it| !it.has_ended()) => {
+                    review_after = POLL;
+                }
+                Err(error) => {
+                    let delay = if is_refusal(&error) { POLL } else { backoff.next(error.retry_after) };
+                    let may_be_discovered = error.kind == ErrorKind::KindNotServed;
+                    self.set(Condition::Waiting(error));
+                    attachment = None;
+                    if !may_be_discovered {
+                        sleep(delay).await;
+                        continue;
+                    }
+                }
+            }
+            let Some(attached) = &attachment else {
+                _ = tokio::time::timeout(POLL, discovered).await;
+                continue;
+            };
+            if attached.plan.mapper.sources != self.spec.key_sources {
+                review_after = POLL;
+            }
+            if tokio::time::timeout(review_after, self.follow(attached)).await.is_ok() {
+                cluster.discovery.forget(&self.spec.kind);
+                // Discovery may go on naming a kind that cannot be listed, and the host's readiness waits for a reason.
+                if matches!(self.condition(), Condition::Starting) {
+                    let message = format!("the API server knows {}, but does not list it", self.spec.kind);
+                    self.set(Condition::Waiting(Error::new(ErrorKind::KindNotServed, message)));
+                    attachment = None;
+                }
+                sleep(backoff.next(None).min(POLL)).await;
+            } else {
+                backoff.reset();
+            }
+        }
+    }
+
+    /// None for an optional watch whose kind is not served.
+    async fn plan(
+        &self,
+        cluster: &Cluster,
+        access: &dyn Access,
+        last_served: &mut Option<Arc<Resource>>,
+    ) -> Result<Option<Plan>, Error> {
+        let Some(resource) = cluster.discovery.resolve(&self.spec.kind, POLL / 4).await? else {
+            if let Some(resource) = last_served
+                && cluster.discovery.still_stored(resource).await?
+            {
+                let message = format!("{} is no longer served, though {resource} still exist", self.spec.kind);
+                return Err(Error::new(ErrorKind::KindNotServed, message));
+            }
+            *last_served = None;
+            return if self.spec.optional { Ok(None) } else { Err(not_served(&self.spec.kind)) };
+        };
+        *last_served = Some(resource.clone());
+
+        let mut mapper = KeyMapper::default();
+        for source in &self.spec.key_sources {
+            if let KeySource::Owner { owner, .. } = source {
+                // Until an owner's kind is served its scope is unknown, and there are no such owners to run.
+                let Some(served) = cluster.discovery.resolve(owner, POLL / 4).await? else { continue };
+                mapper.cluster_scoped.extend((!served.namespaced).then(|| owner.clone()));
+            }
+            mapper.sources.push(source.clone());
+        }
+        for source in self.spec.cache_specs(&resource) {
+            access.review(&source).await?;
+        }
+        Ok(Some(Plan { resource, mapper }))
+    }
+
+    fn attach(&self, plan: Plan, cluster: &Cluster) -> Attachment {
+        let subscribe = |source| {
+            cluster.caches.subscribe(source, self.listener(plan.mapper.clone()), self.spec.index_paths().collect())
+        };
+        Attachment { subscriptions: self.spec.cache_specs(&plan.resource).into_iter().map(subscribe).collect(), plan }
+    }
+
+    /// Keeps the condition in step with the caches, until one of them ends.
+    async fn follow(&self, attachment: &Attachment) {
+        let stores: Arc<[_]> = attachment.subscriptions.iter().map(|it| it.store.clone()).collect();
+        let mut receivers: Vec<_> = stores.iter().map(|store| store.health()).collect();
+        loop {
+            let healths: Vec<Health> = receivers.iter_mut().map(|it| it.borrow_and_update().clone()).collect();
+            if healths.iter().any(|health| health.ended) {
+                return;
+            }
+            // A filled cache serves on through an outage, but not once the host has lost the right to it.
+            let blocking =
+                |health: &Health| health.problem.clone().filter(|it| health.listed.is_none() || it.code == 403);
+            if let Some(problem) = healths.iter().find_map(blocking) {
+                self.set(Condition::Waiting(Error {
+                    message: format!("cannot watch {}: {problem}", self.spec.kind),
+                    ..problem
+                }));
+            } else if healths.iter().all(|health| health.listed.is_some()) {
+                self.set(Condition::Filled(stores.clone()));
+            }
+            _ = select_all(receivers.iter_mut().map(|receiver| Box::pin(receiver.changed()))).await;
+        }
+    }
+}
+
+impl Attachment {
+    fn has_ended(&self) -> bool {
+        self.subscriptions.iter().any(|it| it.store.health().borrow().ended)
+    }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::NotGranted | ErrorKind::KindNotServed) || error.code == 403
+}
+
+fn not_served(kind: &Kind) -> Error {
+    Error::new(ErrorKind::KindNotServed, format_args!("the API server does not serve {kind}: is its CRD installed?"))
+}

@@ -1,0 +1,209 @@
+//! The imports that reach the cluster.
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use crate::bindings::wit::types::{self, Json, Key};
+use crate::bindings::wit::{cache, client, events};
+use crate::convert::{field_selector, label_selector};
+use crate::handles::{Cluster, Query, Request, Watch};
+use crate::state::{Answer, State};
+use bulkhead_capability::client::{ListPage, Options};
+use bulkhead_capability::events::Emit;
+use bulkhead_capability::write::Write;
+use bulkhead_capability::{self as capability, Method, cache::AddWatch};
+use bulkhead_runtime::cluster::Error;
+use bulkhead_runtime::controller;
+
+impl types::Host for State {}
+
+impl types::HostCluster for State {
+    fn name(&mut self, _: Resource<Cluster>) -> Result<String> {
+        Ok("default".into())
+    }
+
+    fn drop(&mut self, cluster: Resource<Cluster>) -> Result<()> {
+        self.handles.release(cluster)
+    }
+}
+
+impl cache::Host for State {
+    async fn get(&mut self, _: Resource<Cluster>, watch: String, key: Key) -> Answer<Option<Json>> {
+        Ok(self.call(capability::cache::Get { watch, key: key.into() }).await?.map(|found| found.map(Into::into)))
+    }
+
+    async fn add_watch(&mut self, _: Resource<Cluster>, watch: Resource<Watch>) -> Answer<bool> {
+        let watch = self.handles.release(watch)?;
+        self.call(AddWatch(watch)).await
+    }
+}
+
+impl cache::HostQuery for State {
+    fn new(&mut self, _: Resource<Cluster>, watch: String) -> Result<Resource<Query>> {
+        self.handles.hold(watch.len(), controller::Query { watch, ..Default::default() })
+    }
+
+    fn set_namespace(&mut self, query: Resource<Query>, namespace: String) -> Result<()> {
+        self.handles.set(&query, namespace, |query, namespace| query.namespace = Some(namespace))
+    }
+
+    fn set_labels(&mut self, query: Resource<Query>, selector: types::LabelSelector) -> Result<()> {
+        self.handles.set(&query, selector, |query, selector| query.labels = label_selector(selector))
+    }
+
+    fn set_index(&mut self, query: Resource<Query>, index: String, value: String) -> Result<()> {
+        self.handles.set(&query, (index, value), |query, index| query.index = Some(index))
+    }
+
+    async fn fetch(&mut self, query: Resource<Query>) -> Answer<Vec<Json>> {
+        let query = self.handles.get(&query)?.clone();
+        Ok(self.call(query).await?.map(as_bytes))
+    }
+
+    fn drop(&mut self, query: Resource<Query>) -> Result<()> {
+        self.handles.release(query).map(drop)
+    }
+}
+
+impl client::Host for State {}
+
+impl client::HostRequest for State {
+    fn new(&mut self, _: Resource<Cluster>, kind: types::Kind) -> Result<Resource<Request>> {
+        self.handles.hold(kind.api_version.len() + kind.kind.len(), Options::new(kind.into()))
+    }
+
+    fn set_subresource(&mut self, request: Resource<Request>, name: String) -> Result<()> {
+        self.handles.set(&request, name, |options, name| options.subresource = Some(name))
+    }
+
+    fn keep_managed_fields(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.managed_fields = true)
+    }
+
+    fn set_metadata_only(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.metadata_only = true)
+    }
+
+    fn set_namespace(&mut self, request: Resource<Request>, namespace: String) -> Result<()> {
+        self.handles.set(&request, namespace, |options, namespace| options.namespace = Some(namespace))
+    }
+
+    fn set_labels(&mut self, request: Resource<Request>, selector: types::LabelSelector) -> Result<()> {
+        self.handles.set(&request, selector, |options, selector| options.labels = label_selector(selector))
+    }
+
+    fn set_fields(&mut self, request: Resource<Request>, selector: types::FieldSelector) -> Result<()> {
+        self.handles.set(&request, selector, |options, selector| options.fields = field_selector(selector))
+    }
+
+    fn set_page_size(&mut self, request: Resource<Request>, objects: u32) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.page_size = objects)
+    }
+
+    fn require_uid(&mut self, request: Resource<Request>, uid: String) -> Result<()> {
+        self.handles.set(&request, uid, |options, uid| options.uid = Some(uid))
+    }
+
+    fn require_resource_version(&mut self, request: Resource<Request>, version: String) -> Result<()> {
+        self.handles.set(&request, version, |options, version| options.resource_version = Some(version))
+    }
+
+    fn set_field_manager(&mut self, request: Resource<Request>, name: String) -> Result<()> {
+        self.handles.set(&request, name, |options, name| options.field_manager = Some(name))
+    }
+
+    fn set_dry_run(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.dry_run = true)
+    }
+
+    fn set_force(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.force = true)
+    }
+
+    fn set_propagation(&mut self, request: Resource<Request>, policy: client::Propagation) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.propagation = policy.into())
+    }
+
+    async fn get(&mut self, request: Resource<Request>, key: Key) -> Answer<Option<Json>> {
+        let options = self.handles.get(&request)?.clone();
+        Ok(self.call(capability::client::Get { options, key: key.into() }).await?.map(|found| found.map(Into::into)))
+    }
+
+    async fn list_page(&mut self, request: Resource<Request>, token: Option<String>) -> Answer<client::Page> {
+        let options = self.handles.get(&request)?.clone();
+        Ok(self
+            .call(ListPage { options, token })
+            .await?
+            .map(|page| client::Page { items: as_bytes(page.items), next: page.next }))
+    }
+
+    async fn create(&mut self, request: Resource<Request>, object: Json) -> Answer<Json> {
+        self.write(&request, Method::Create, None, object).await
+    }
+
+    async fn update(&mut self, request: Resource<Request>, key: Key, object: Json) -> Answer<Json> {
+        self.write(&request, Method::Update, Some(key), object).await
+    }
+
+    async fn patch(
+        &mut self,
+        request: Resource<Request>,
+        key: Key,
+        type_: client::PatchType,
+        patch: Json,
+    ) -> Answer<Json> {
+        let method = match type_ {
+            client::PatchType::Merge => Method::MergePatch,
+            client::PatchType::Json => Method::JsonPatch,
+            client::PatchType::Strategic => Method::StrategicPatch,
+        };
+        self.write(&request, method, Some(key), patch).await
+    }
+
+    async fn apply(&mut self, request: Resource<Request>, key: Key, object: Json) -> Answer<Json> {
+        self.write(&request, Method::Apply, Some(key), object).await
+    }
+
+    async fn delete(&mut self, request: Resource<Request>, key: Key) -> Answer<()> {
+        Ok(self.write(&request, Method::Delete, Some(key), Json::new()).await?.map(drop))
+    }
+
+    fn drop(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.release(request).map(drop)
+    }
+}
+
+impl State {
+    async fn write(
+        &mut self,
+        request: &Resource<Request>,
+        method: Method,
+        key: Option<Key>,
+        body: Json,
+    ) -> Answer<Json> {
+        let Ok(body) = String::from_utf8(body) else {
+            return Ok(Err(Error::bad_request("the body is not UTF-8").into()));
+        };
+        let options = self.handles.get(request)?.clone();
+        Ok(self.call(Write { method, options, key: key.map(Into::into), body }).await?.map(Into::into))
+    }
+}
+
+impl events::Host for State {
+    async fn emit(
+        &mut self,
+        _: Resource<Cluster>,
+        subject: events::Subject,
+        severity: events::Severity,
+        reason: String,
+        message: String,
+    ) -> Answer<()> {
+        let events::Subject { kind, key, uid } = subject;
+        let warning = severity == events::Severity::Warning;
+        self.call(Emit { kind: kind.into(), key: key.into(), uid, warning, reason, message }).await
+    }
+}
+
+fn as_bytes(objects: Vec<String>) -> Vec<Json> {
+    objects.into_iter().map(Into::into).collect()
+}

@@ -1,0 +1,167 @@
+//! Where guests run, and for how long.
+//!
+//! A call starts in the fast lane. If it outruns its first time slice, or its plugin has lately been using much CPU, it
+//! goes on in the slow lane, whose threads the kernel gives a lower priority. So a brief reconcile never queues behind
+//! a long one, and neither lane is the one that serves watches and probes.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bulkhead_telemetry::metrics::METRICS;
+use bulkhead_telemetry::usage::Usage;
+use futures::future::BoxFuture;
+use prometheus::IntCounter;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
+use wasmtime::Engine;
+
+use crate::throttle::Throttle;
+use crate::ticker::Ticker;
+use crate::turn;
+use bulkhead_capability::Limits;
+
+const FIRST_SLICE: Duration = Duration::from_millis(5);
+const MOST_THREADS: usize = 8;
+/// At which a thread gets a tenth of a contended core.
+const SLOW_NICENESS: i32 = 10;
+
+/// Why a call was ended from outside.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Interruption {
+    Cpu,
+    Timeout,
+    Cancelled,
+}
+
+/// One plugin's use of the CPU.
+pub struct Meter {
+    usage: Arc<Usage>,
+    throttle: Throttle,
+    throttled: IntCounter,
+}
+
+impl Meter {
+    pub fn new(usage: Arc<Usage>) -> Self {
+        let throttled = METRICS.throttled.with_label_values(&[usage.plugin()]);
+        Self { usage, throttle: Throttle::new(Instant::now()), throttled }
+    }
+
+    /// Whether a call may start in the fast lane.
+    fn admit(&self) -> bool {
+        let admitted = self.throttle.available(Instant::now()) >= FIRST_SLICE;
+        if !admitted {
+            self.throttled.inc();
+        }
+        admitted
+    }
+
+    fn charge(&self, used: Duration) {
+        self.usage.add_cpu(used);
+        self.throttle.spend(used, Instant::now());
+    }
+}
+
+pub struct Lanes {
+    /// One thread each: passing brief work between threads costs more than the work.
+    fast: Vec<Handle>,
+    slow: Handle,
+    ticker: Arc<Ticker>,
+    _stop: DropGuard,
+}
+
+impl Lanes {
+    pub fn new(engine: &Engine) -> std::io::Result<Self> {
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let stop = CancellationToken::new();
+        // A thread owns each runtime: the lanes' last user may be a task, which must not wait for one to end.
+        let run = |name: &str, runtime: Runtime| {
+            let handle = runtime.handle().clone();
+            let stopped = stop.clone().cancelled_owned();
+            thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(stopped)).map(|_| handle)
+        };
+        let mut fast = Builder::new_current_thread();
+        // An event wakes its controller from another thread, and by default would wait for 31 of a neighbour's tasks.
+        fast.enable_all().global_queue_interval(2);
+        let fast = (0..threads).map(|_| run("fast-guests", fast.build()?));
+        let mut slow = Builder::new_multi_thread();
+        slow.worker_threads(threads).thread_name("slow-guests").enable_time().on_thread_start(give_way);
+        Ok(Self {
+            fast: fast.collect::<Result<_, _>>()?,
+            slow: run("slow-lane", slow.build()?)?,
+            ticker: Arc::new(Ticker::start(engine.clone())?),
+            _stop: stop.drop_guard(),
+        })
+    }
+
+    pub fn fast(&self) -> &[Handle] {
+        &self.fast
+    }
+
+    /// Runs `call` within the limits. It has been dropped by the time that this returns.
+    ///
+    /// With `urgent`, the caller is in the fast lane and the call may start there.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        call: BoxFuture<'static, T>,
+        meter: &Arc<Meter>,
+        limits: &Limits,
+        cancelled: &CancellationToken,
+        urgent: bool,
+    ) -> Result<T, Interruption> {
+        let mut call = Metered {
+            call,
+            used: Duration::ZERO,
+            deadline: Instant::now() + limits.timeout(),
+            meter: meter.clone(),
+            ticker: self.ticker.clone(),
+            cancelled: cancelled.clone(),
+        };
+        if urgent && meter.admit() {
+            match call.until(FIRST_SLICE).await {
+                Err(Interruption::Cpu) => {}
+                ended => return ended,
+            }
+        }
+        let cpu = limits.cpu();
+        AbortOnDropHandle::new(self.slow.spawn(async move { call.until(cpu).await }))
+            .await
+            .unwrap_or(Err(Interruption::Cancelled))
+    }
+}
+
+struct Metered<T> {
+    call: BoxFuture<'static, T>,
+    used: Duration,
+    deadline: Instant,
+    meter: Arc<Meter>,
+    ticker: Arc<Ticker>,
+    cancelled: CancellationToken,
+}
+
+impl<T> Metered<T> {
+    /// A guest yields at each tick, which is when its limits are looked at.
+    async fn until(&mut self, most_cpu: Duration) -> Result<T, Interruption> {
+        let call = poll_fn(|context| {
+            let (poll, used) = turn::take(|| self.ticker.during(|| self.call.as_mut().poll(context)));
+            self.used += used;
+            self.meter.charge(used);
+            if poll.is_pending() && self.used > most_cpu { Poll::Ready(Err(Interruption::Cpu)) } else { poll.map(Ok) }
+        });
+        tokio::select! {
+            biased;
+            () = self.cancelled.cancelled() => Err(Interruption::Cancelled),
+            ended = call => ended,
+            () = tokio::time::sleep_until(self.deadline.into()) => Err(Interruption::Timeout),
+        }
+    }
+}
+
+/// Lowers this thread's priority. Elsewhere than on Linux that would lower the whole process's.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(SLOW_NICENESS);
+}

@@ -1,0 +1,139 @@
+//! Runs plugins as WebAssembly components, within their limits. This is the only user of wasmtime.
+
+mod backtrace;
+mod bindings;
+mod compile;
+mod convert;
+mod footprint;
+mod guest;
+mod handles;
+mod imports;
+mod lanes;
+mod memory;
+mod output;
+mod state;
+mod throttle;
+mod ticker;
+mod turn;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+pub use compile::{compile_standard_input, precompile};
+pub use guest::Guest;
+use sha2::{Digest, Sha256};
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Config, Engine};
+
+use self::bindings::{Plugin, PluginPre};
+use self::compile::CompileCache;
+use self::lanes::Lanes;
+use self::state::State;
+
+/// A component in any language fits several times over.
+pub const LARGEST_COMPONENT: u64 = 128 << 20;
+
+const EXPORT: &str = "bulkhead:controller/reconciler@";
+const CONTRACT_VERSION: &str = "0.1";
+
+pub struct Sandbox {
+    linker: Linker<State>,
+    cache: CompileCache,
+    lanes: Arc<Lanes>,
+}
+
+/// A compiled and linked plugin.
+#[derive(Clone)]
+pub struct Program {
+    /// Of the component's bytes, as `sha256:…`.
+    pub digest: String,
+    linked: PluginPre<State>,
+    most_instances: usize,
+    lanes: Arc<Lanes>,
+}
+
+fn engine() -> Result<Engine> {
+    Ok(Engine::new(&config())?)
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).wasm_memory64(false);
+    // A panic alone takes a dozen frames to reach its trap.
+    config.wasm_backtrace_max_frames(std::num::NonZeroUsize::new(40));
+    if !has_ample_address_space() {
+        // Each memory then reserves little more than it uses, and pays for that with bounds checks.
+        config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+    }
+    config
+}
+
+/// Whether a thousand memories could reserve 4 GiB each. They cannot under `ulimit -v`, nor on some arm64 kernels.
+#[allow(unsafe_code)]
+fn has_ample_address_space() -> bool {
+    const AMPLE: usize = 4 << 40;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: The kernel chooses a free range, which nothing touches and which is given back at once.
+    unsafe {
+        let range = libc::mmap(std::ptr::null_mut(), AMPLE, libc::PROT_NONE, flags, -1, 0);
+        range != libc::MAP_FAILED && libc::munmap(range, AMPLE) == 0
+    }
+}
+
+impl Sandbox {
+    /// Compiled code is kept in `cache_dir`, which no one else may be able to write.
+    pub fn new(cache_dir: PathBuf) -> Result<Self> {
+        let engine = engine()?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        Ok(Self { linker, lanes: Arc::new(Lanes::new(&engine)?), cache: CompileCache::new(engine, cache_dir)? })
+    }
+
+    /// Takes code from a folder that [`precompile`] has filled, before the cache.
+    pub fn with_precompiled(self, folder: Option<PathBuf>) -> Result<Self> {
+        Ok(Self { cache: self.cache.with_precompiled(folder)?, ..self })
+    }
+
+    /// Where reconciles are to start, one for each thread: never on the runtime that serves watches and probes.
+    pub fn runtimes(&self) -> &[tokio::runtime::Handle] {
+        self.lanes.fast()
+    }
+
+    /// Compiles a component, unless that has been done before, and links it.
+    pub async fn load(&self, bytes: Vec<u8>) -> Result<Program> {
+        check_header(&bytes)?;
+        let examine = || (hex::encode(Sha256::digest(&bytes)), footprint::most_instances(&bytes), bytes);
+        let (digest, most_instances, bytes) = tokio::task::spawn_blocking(examine).await?;
+        let component = self.cache.get(&digest, bytes).await?;
+        check_contract(&component)?;
+        let linked = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
+        let linked = PluginPre::new(linked.context("it imports something that this host does not offer")?);
+        let linked = linked.map_err(anyhow::Error::from).context("its exports do not match the contract")?;
+        Ok(Program { digest: format!("sha256:{digest}"), linked, most_instances, lanes: self.lanes.clone() })
+    }
+}
+
+fn check_header(bytes: &[u8]) -> Result<()> {
+    ensure!(bytes.len() as u64 <= LARGEST_COMPONENT, "it is larger than {} MiB", LARGEST_COMPONENT >> 20);
+    match bytes {
+        [] => bail!("the file is empty"),
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(()),
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
+            bail!("it is a core module, not a component: build it for wasm32-wasip2, or link it with wasm-component-ld")
+        }
+        _ => bail!("it is not a WebAssembly component"),
+    }
+}
+
+fn check_contract(component: &Component) -> Result<()> {
+    let engine = component.engine();
+    let type_ = component.component_type();
+    let version = type_.exports(engine).find_map(|(name, _)| name.strip_prefix(EXPORT));
+    let version =
+        version.ok_or_else(|| anyhow!("it is not a Bulkhead plugin: it does not export {EXPORT}{CONTRACT_VERSION}"))?;
+    let compatible = version.strip_prefix(CONTRACT_VERSION).is_some_and(|patch| patch.starts_with('.'));
+    ensure!(compatible, "it was built for version {version} of the contract, and this host has {CONTRACT_VERSION}");
+    Ok(())
+}

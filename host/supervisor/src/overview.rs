@@ -1,0 +1,58 @@
+//! What the status page says of the plugins and the caches.
+
+use crate::Refusal;
+use crate::running::Running;
+use bulkhead_leader::Elector;
+use bulkhead_runtime::cluster::{Caches, Content};
+use bulkhead_telemetry::status::{CacheStatus, PluginStatus};
+
+pub(crate) fn plugin(
+    name: &str,
+    running: Option<&Running>,
+    refusal: Option<&Refusal>,
+    elector: Option<&Elector>,
+) -> PluginStatus {
+    let state = if refusal.is_some() { "refused" } else { "loading" }.into();
+    let unloaded =
+        PluginStatus { name: name.into(), state, refusal: refusal.map(ToString::to_string), ..PluginStatus::default() };
+    let Some(Running { version, digest, settings, environment, usage, .. }) = running else { return unloaded };
+    let lease_holder = elector.and_then(|elector| elector.holder(name));
+    let state = match elector {
+        _ if settings.paused => "paused",
+        _ if environment.authorizer.dry_run => "dry run",
+        Some(_) if !environment.authorizer.writes.is_open() => "standby",
+        _ => "running",
+    };
+    let grant = &environment.authorizer.grant;
+    let capabilities =
+        grant.oci.iter().map(|registry| format!("oci: {registry}")).chain(grant.verbosity.then(|| "verbosity".into()));
+    PluginStatus {
+        state: state.into(),
+        version: version.clone(),
+        digest: digest.clone(),
+        lease_holder,
+        service_account: settings.service_account.clone(),
+        grant: grant.rules.iter().map(ToString::to_string).chain(capabilities).collect(),
+        cpu_seconds: usage.cpu().as_secs_f64(),
+        memory_bytes: usage.memory_bytes(),
+        requests: usage.requests(),
+        controllers: environment.controllers.iter().map(|controller| controller.status()).collect(),
+        ..unloaded
+    }
+}
+
+pub(crate) fn caches(caches: &Caches) -> Vec<CacheStatus> {
+    let describe = |store: std::sync::Arc<bulkhead_runtime::cluster::Store>| {
+        let shape = match store.spec.shape.content {
+            Content::Whole => "whole",
+            Content::Metadata => "metadata",
+            Content::Fields(_) => "named fields",
+        };
+        let (objects, bytes) = store.size();
+        let problem = store.health().borrow().problem.as_ref().map(ToString::to_string);
+        CacheStatus { watch: store.spec.to_string(), shape: shape.into(), objects, bytes, problem }
+    };
+    let mut all: Vec<_> = caches.all().into_iter().map(describe).collect();
+    all.sort_by(|one, other| (&one.watch, &one.shape).cmp(&(&other.watch, &other.shape)));
+    all
+}

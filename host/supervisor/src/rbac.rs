@@ -1,0 +1,169 @@
+//! The least RBAC that the host and its plugins need.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::Loaded;
+use bulkhead_capability::{Grant, Rule};
+use bulkhead_runtime::cluster::Key;
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+const ANY: &str = "*";
+
+/// What running one plugin takes.
+pub struct Needs {
+    /// Of the host's own account.
+    pub host: Vec<Rule>,
+    /// The plugin's `serviceAccount`, and what that must be allowed.
+    pub account: Option<(Key, Vec<Rule>)>,
+}
+
+impl Needs {
+    pub fn of(plugin: &Loaded) -> Result<Self> {
+        let granted = &plugin.grant.rules;
+        let account = plugin.settings.account()?;
+        let watches: Vec<_> = granted.iter().filter_map(watch_part).collect();
+        let mut host = Vec::from_iter(reading_crds(&watches, &plugin.manifest.crds()?));
+        host.extend(plugin.settings.pull_secret()?.map(|secret| on_object("get", "secrets", &secret)));
+        match &account {
+            None => host.extend(granted.iter().cloned()),
+            Some(account) => {
+                host.extend(watches.into_iter().chain([on_object("impersonate", "serviceaccounts", account)]));
+            }
+        }
+        Ok(Self { host: least(host), account: account.map(|account| (account, least(granted.clone()))) })
+    }
+}
+
+/// What replicas need to share plugins through Leases in a namespace.
+pub fn lease_rule(namespace: &str) -> Rule {
+    let leases = rule("coordination.k8s.io", "leases", &["create", "delete", "get", "list", "update"]);
+    Rule { namespaces: vec![namespace.into()], ..leases }
+}
+
+fn rule(group: &str, resource: &str, verbs: &[&str]) -> Rule {
+    let verbs = verbs.iter().map(|verb| (*verb).into()).collect();
+    Rule { api_groups: vec![group.into()], resources: vec![resource.into()], verbs, ..Rule::default() }
+}
+
+fn on_object(verb: &str, resource: &str, key: &Key) -> Rule {
+    let namespaces = key.namespace().into_iter().map(Into::into).collect();
+    Rule { resource_names: vec![key.name().into()], namespaces, ..rule("", resource, &[verb]) }
+}
+
+/// Watches are the host's own requests, whichever account the plugin has.
+fn watch_part(rule: &Rule) -> Option<Rule> {
+    let resources: Vec<_> = rule.resources.iter().filter(|it| !it.contains('/')).cloned().collect();
+    let watches = !resources.is_empty() && rule.verbs.iter().any(|verb| verb == "watch" || verb == ANY);
+    watches.then(|| Rule { resources, verbs: vec!["list".into(), "watch".into()], ..rule.clone() })
+}
+
+/// The host compares a plugin's own CRDs with those installed, and reads a watched kind's when that is no longer served.
+fn reading_crds(watches: &[Rule], own: &[Value]) -> Option<Rule> {
+    let mut names: BTreeSet<_> =
+        own.iter().filter_map(|crd| crd["metadata"]["name"].as_str().map(Into::into)).collect();
+    for watch in watches {
+        // A CRD's group has a dot.
+        for group in watch.api_groups.iter().filter(|group| group.contains('.') || *group == ANY) {
+            names.extend(watch.resources.iter().map(|resource| format!("{resource}.{group}")));
+        }
+    }
+    let any = rule("apiextensions.k8s.io", "customresourcedefinitions", &["get"]);
+    if names.iter().any(|name| name.contains(ANY)) {
+        return Some(any);
+    }
+    (!names.is_empty()).then(|| Rule { resource_names: names.into_iter().collect(), ..any })
+}
+
+/// The same permissions in order, with nothing said twice.
+pub fn least(rules: Vec<Rule>) -> Vec<Rule> {
+    let mut all = Grant { rules: merged(rules), ..Grant::default() };
+    for position in 0..all.rules.len() {
+        let verbs = std::mem::take(&mut all.rules[position].verbs);
+        for verb in verbs {
+            let alone = Rule { verbs: vec![verb.clone()], ..all.rules[position].clone() };
+            if (Grant { rules: vec![alone], ..Grant::default() }).within(&all).is_err() {
+                all.rules[position].verbs.push(verb);
+            }
+        }
+    }
+    all.rules.into_iter().filter(|rule| !rule.verbs.is_empty()).collect()
+}
+
+/// Makes one of the rules that differ only in their verbs.
+pub(crate) fn merged(rules: Vec<Rule>) -> Vec<Rule> {
+    let mut verbs = BTreeMap::<Rule, BTreeSet<String>>::new();
+    for mut rule in rules {
+        let own = std::mem::take(&mut rule.verbs);
+        verbs.entry(rule).or_default().extend(own);
+    }
+    verbs.into_iter().map(|(scope, verbs)| Rule { verbs: verbs.into_iter().collect(), ..scope }).collect()
+}
+
+/// The ServiceAccount, and the roles and bindings that give it these rules.
+pub fn objects(account: &Key, rules: &[Rule]) -> Vec<Value> {
+    let mut by_namespace = BTreeMap::<Option<&str>, Vec<Rule>>::new();
+    for rule in rules {
+        let namespaces = rule.namespaces.iter().map(|it| Some(it.as_str()));
+        for namespace in namespaces.chain(rule.namespaces.is_empty().then_some(None)) {
+            by_namespace.entry(namespace).or_default().push(Rule { namespaces: Vec::new(), ..rule.clone() });
+        }
+    }
+    let home = account.namespace().unwrap_or_default();
+    let name = account.name();
+    let api_version = format!("{GROUP}/v1");
+    let role = format!("bulkhead:{home}:{name}");
+    let mut objects =
+        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": home, "name": name}})];
+    for (namespace, rules) in by_namespace {
+        let (kind, metadata) = match namespace {
+            None => ("ClusterRole", json!({"name": role})),
+            Some(namespace) => ("Role", json!({"namespace": namespace, "name": role})),
+        };
+        objects.push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules}));
+        objects.push(json!({
+            "apiVersion": api_version,
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": GROUP, "kind": kind, "name": role},
+            "subjects": [{"kind": "ServiceAccount", "namespace": home, "name": name}],
+        }));
+    }
+    objects
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verb_that_a_wider_rule_gives_is_left_out() {
+        let narrow = |verb| on_object(verb, "secrets", &Key::new(Some("a"), "b"));
+        let wide = rule("*", "*", &["get"]);
+        assert_eq!(least(vec![narrow("get"), narrow("update"), wide.clone()]), [narrow("update"), wide]);
+    }
+
+    #[test]
+    fn of_two_rules_that_say_the_same_one_stays() {
+        let both =
+            |resources: [&str; 2]| Rule { resources: resources.map(Into::into).into(), ..rule("", "", &["get"]) };
+        assert_eq!(least(vec![both(["pods", "secrets"]), both(["secrets", "pods"])]).len(), 1);
+    }
+
+    #[test]
+    fn the_host_gets_only_the_reading_part_of_a_watched_kind() {
+        assert_eq!(watch_part(&rule("", "pods", &["*"])), Some(rule("", "pods", &["list", "watch"])));
+        assert_eq!(watch_part(&rule("", "pods", &["get", "list"])), None);
+        assert_eq!(watch_part(&rule("", "pods/status", &["*"])), None);
+    }
+
+    #[test]
+    fn crds_are_read_by_name_unless_any_kind_may_be_watched() {
+        let names = |group, resource| reading_crds(&[rule(group, resource, &[])], &[]).map(|it| it.resource_names);
+        assert_eq!(names("example.com", "things"), Some(vec!["things.example.com".into()]));
+        assert_eq!(names("example.com", "*"), Some(Vec::new()));
+        assert_eq!(names("apps", "*"), None);
+    }
+}

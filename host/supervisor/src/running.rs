@@ -1,0 +1,160 @@
+//! One version of one plugin, joined to the cluster.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::load::config_json;
+use crate::preflight::Preflight;
+use crate::recording::{FailureRecorder, RecordOptions, Recorded};
+use crate::{Loaded, Refusal, Settings};
+use bulkhead_capability::events::EventRecorder;
+use bulkhead_capability::log::PluginLog;
+use bulkhead_capability::metrics::PluginMetrics;
+use bulkhead_capability::{Authorizer, Environment, ReconcileRequest, Session};
+use bulkhead_leader::{Elector, WriteGate};
+use bulkhead_oci::Images;
+use bulkhead_runtime::cluster::{Caller, Client, Cluster};
+use bulkhead_runtime::controller::{Controller, Outcome, Reconciler, Run};
+use bulkhead_sandbox::Guest;
+use bulkhead_telemetry::logging::Level;
+use bulkhead_telemetry::traces::Span;
+use bulkhead_telemetry::usage::Usage;
+
+/// Applies a CRD, and completes once it is served.
+pub type CrdInstaller = Box<dyn Fn(serde_json::Value) -> BoxFuture<'static, anyhow::Result<()>> + Send + Sync>;
+
+/// What all plugins share.
+pub struct Services {
+    pub cluster: Arc<Cluster>,
+    pub images: Images,
+    /// None if this is the only replica.
+    pub elector: Option<Elector>,
+    /// Only on a throwaway control plane. Elsewhere, CRDs are the operator's to install.
+    pub crd_installer: Option<CrdInstaller>,
+    /// For every plugin, whatever its settings say.
+    pub dry_run: bool,
+    pub recording: Option<RecordOptions>,
+}
+
+impl Services {
+    /// Comes before a version's first run, whose writes an older schema would prune.
+    pub(crate) async fn install_crds(&self, loaded: Result<Loaded, Refusal>) -> Result<Loaded, Refusal> {
+        let Some(install) = &self.crd_installer else { return loaded };
+        let loaded = loaded?;
+        let refuse = |error| Refusal { cause: format!("{error:#}"), required: loaded.settings.required };
+        for crd in loaded.manifest.crds().map_err(refuse)? {
+            install(crd).await.map_err(refuse)?;
+        }
+        Ok(loaded)
+    }
+}
+
+/// Its watches run for as long as it lives; its keys only while the [`Manager`](crate::manager::Manager) runs them.
+pub struct Running {
+    pub version: String,
+    pub digest: String,
+    pub settings: Settings,
+    pub environment: Arc<Environment>,
+    pub guest: Guest,
+    pub usage: Arc<Usage>,
+    config: Arc<str>,
+    log: Arc<PluginLog>,
+    _preflight: AbortOnDropHandle<()>,
+    recorder: Option<FailureRecorder>,
+}
+
+impl Running {
+    pub fn start(
+        loaded: Loaded,
+        services: &Services,
+        client: Client,
+        writes: Arc<WriteGate>,
+        usage: Arc<Usage>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let preflight = Preflight::new(&loaded, services.elector.as_ref())?.run(services.cluster.client.clone());
+        let Loaded { name, settings, manifest, grant, program } = loaded;
+        let limits = settings.limits;
+        let cluster = &services.cluster;
+        // The account would gain the kubeconfig's groups.
+        anyhow::ensure!(
+            settings.service_account.is_none() || !cluster.client.impersonates(),
+            "serviceAccount cannot be used with a kubeconfig that impersonates: remove its `as` and `as-groups`"
+        );
+        let caller = Caller::new(&name, settings.user()?.as_deref())?;
+        let authorizer = Authorizer::new(usage.clone(), grant, caller, &limits, cluster.clone(), client, writes);
+        let authorizer =
+            Arc::new(if settings.dry_run || services.dry_run { authorizer.in_dry_run() } else { authorizer });
+        let plugin = name.to_string();
+        let digest = program.digest.clone();
+        let config = settings.config.clone();
+        let recorded = Recorded { plugin, digest, config, limits };
+        let recorder = services.recording.clone().map(|options| FailureRecorder::new(options, recorded));
+        let start = |spec| Controller::start(name.clone(), spec, cluster.clone(), authorizer.clone());
+        let environment = Environment {
+            metrics: PluginMetrics::new(&name, &manifest.metrics)?,
+            controllers: manifest.controllers.into_iter().map(start).collect(),
+            events: EventRecorder::new(&limits),
+            images: services.images.clone(),
+            authorizer,
+            limits,
+        };
+        Ok(Arc::new(Self {
+            version: manifest.version,
+            digest: program.digest.clone(),
+            environment: Arc::new(environment),
+            config: config_json(&settings),
+            log: PluginLog::new(name.clone(), settings.log_level, &limits),
+            guest: Guest::new(usage.clone(), program, limits),
+            usage,
+            settings,
+            _preflight: AbortOnDropHandle::new(cluster.client.runtime().spawn(preflight)),
+            recorder,
+        }))
+    }
+
+    /// Whether it competes with other replicas for its Lease, if there is an election.
+    pub fn needs_lease(&self) -> bool {
+        !self.settings.paused && !self.environment.authorizer.dry_run
+    }
+}
+
+impl Reconciler for Running {
+    fn reconcile(&self, run: Run) -> BoxFuture<'_, Outcome> {
+        Box::pin(async move {
+            let log = self.log.of(Some(&run));
+            let cancelled = run.cancelled.clone();
+            let span = Span::root("reconcile", || span_attributes(&run));
+            let recording =
+                self.recorder.as_ref().map(|recorder| (recorder, recorder.call_log(), ReconcileRequest::of(&run)));
+            let config = self.config.clone();
+            let call_log = recording.as_ref().map(|(_, call_log, _)| call_log.clone());
+            let session =
+                Session::reconciling(config, log.clone(), self.environment.clone(), run, span.clone(), call_log);
+            let outcome = self.guest.reconcile(session, &cancelled).await;
+
+            span.end(outcome.error());
+            let (level, message) = match &outcome {
+                Outcome::Done | Outcome::RequeueAfter(_) => (Level::Debug, "reconciled"),
+                Outcome::Retry { .. } => (Level::Warn, "reconcile failed"),
+                Outcome::Terminal(_) => (Level::Error, "reconcile failed, and waits for a change"),
+            };
+            log.report(level, message, outcome.error());
+            if let Some((recorder, call_log, request)) = recording.filter(|_| !cancelled.is_cancelled()) {
+                recorder.save(request, call_log.take(), &outcome, &log).await;
+            }
+            outcome
+        })
+    }
+}
+
+fn span_attributes(run: &Run) -> [(&'static str, String); 5] {
+    [
+        ("bulkhead.plugin", run.controller.owner.to_string()),
+        ("bulkhead.controller", run.controller.spec.name.clone()),
+        ("bulkhead.key", run.key.to_string()),
+        ("bulkhead.trigger", run.trigger.to_string()),
+        ("bulkhead.reconcile_id", format!("{:016x}", run.id)),
+    ]
+}

@@ -1,0 +1,169 @@
+//! A plugin's settings file.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::Source;
+use crate::spelling::unknown_key;
+use bulkhead_capability::{Grant, Limits};
+use bulkhead_runtime::cluster::Key;
+use bulkhead_sandbox::LARGEST_COMPONENT;
+use bulkhead_telemetry::logging::Level;
+
+/// As much as a ConfigMap holds.
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    /// Where the component is, if not beside this file.
+    #[schemars(with = "Option<String>")]
+    pub source: Option<Source>,
+    /// The Secret, as `namespace/name`, with the login for the source's registry.
+    pub pull_secret: Option<String>,
+    /// The plugin's own settings.
+    pub config: Map<String, Value>,
+    /// The most that it may request. Without this, it gets what it requests.
+    pub allow: Option<Grant>,
+    pub limits: Limits,
+    /// The account, as `namespace/name`, that its requests impersonate.
+    pub service_account: Option<String>,
+    /// The host is not ready while the plugin is refused.
+    pub required: bool,
+    /// Its watches run, and its controllers do not.
+    pub paused: bool,
+    /// The server stores none of its writes, which are shown as diffs instead.
+    pub dry_run: bool,
+    /// Its own log level, in place of the host's.
+    pub log_level: Option<Level>,
+}
+
+impl Settings {
+    /// The file's one document, unchecked.
+    pub fn read(path: &Path) -> Result<Value> {
+        let text = String::from_utf8(read_file(path, LARGEST_FILE)?).context("it is not UTF-8: save it as that")?;
+        match &mut bulkhead_yaml::documents(&text)?[..] {
+            [] => Ok(Value::Object(Map::new())),
+            [only] => Ok(only.take()),
+            several => bail!("it holds {} YAML documents: make them one", several.len()),
+        }
+    }
+
+    pub fn from_document(mut document: Value) -> Result<Self> {
+        let Value::Object(keys) = &mut document else {
+            bail!("it must be a mapping, with keys such as config and limits")
+        };
+        // A key whose lines are all commented out has no value. For `allow` that must not mean no bounds.
+        if let Some(allow @ Value::Null) = keys.get_mut("allow") {
+            *allow = Value::Object(Map::new());
+        }
+        if let Some(mistake) = unknown_key(schemars::schema_for!(Self).as_value(), &document, "") {
+            bail!("{mistake} (the plugin's own settings go under \"config\")");
+        }
+        if let Value::Object(keys) = &mut document {
+            keys.retain(|_, value| !value.is_null());
+        }
+        let settings: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| anyhow!("{}: {}", error.path(), error.inner()))?;
+        settings.account()?;
+        let is_pulled = matches!(settings.source, Some(Source::Registry(_)));
+        ensure!(settings.pull_secret()?.is_none() || is_pulled, "pullSecret: it serves only a `source: oci://…`");
+        Ok(settings)
+    }
+
+    pub fn account(&self) -> Result<Option<Key>> {
+        self.service_account.as_deref().map(namespaced_name).transpose().context("serviceAccount")
+    }
+
+    /// The user name of its service account.
+    pub fn user(&self) -> Result<Option<String>> {
+        let user = |it: Key| format!("system:serviceaccount:{}:{}", it.namespace().unwrap_or_default(), it.name());
+        Ok(self.account()?.map(user))
+    }
+
+    pub fn pull_secret(&self) -> Result<Option<Key>> {
+        self.pull_secret.as_deref().map(namespaced_name).transpose().context("pullSecret")
+    }
+}
+
+pub fn namespaced_name(text: &str) -> Result<Key> {
+    let is_plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-./".contains(c));
+    let key = Key::parse(text).filter(|key| is_plain && key.namespace().is_some());
+    key.ok_or_else(|| anyhow!("{text:?} is not of the form namespace/name"))
+}
+
+/// On a thread that may block, so that a slow disk holds up no watch. An error names the file.
+pub(crate) async fn read<T: Send + 'static>(path: &Path, read: fn(&Path) -> Result<T>) -> Result<T> {
+    let owned = path.to_owned();
+    tokio::task::spawn_blocking(move || read(&owned)).await?.with_context(|| path.display().to_string())
+}
+
+pub async fn read_component(path: &Path) -> Result<Vec<u8>> {
+    read(path, |path| read_file(path, LARGEST_COMPONENT)).await
+}
+
+/// Refuses what is not a plain file, since opening a pipe would wait for ever.
+pub(crate) fn read_file(path: &Path, largest: u64) -> Result<Vec<u8>> {
+    let metadata = std::fs::metadata(path)?;
+    ensure!(metadata.is_file(), "it is not a file");
+    ensure!(metadata.len() <= largest, "it is larger than {} MiB", largest >> 20);
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    std::fs::File::open(path)?.take(largest).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use bytesize::ByteSize;
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Settings> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, text)?;
+        Settings::from_document(Settings::read(file.path())?)
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let clean = parse("config: {a: 1}\nlimits: {memory: 64Mi}").unwrap();
+        assert_eq!(clean.limits.memory, ByteSize::mib(64));
+        assert_eq!(
+            parse("\u{feff}# note\r\n---\r\nconfig:\r\n  a: 1\r\nlimits:\r\n  memory: 64Mi\r\n---\r\n").unwrap(),
+            clean
+        );
+        for empty in ["", "# nothing\n", "config:\n  # a: 1\nlimits:\n"] {
+            assert_eq!(parse(empty).unwrap(), Settings::default());
+        }
+    }
+
+    #[test]
+    fn an_allow_with_nothing_under_it_allows_nothing() {
+        assert_eq!(parse("allow:\n").unwrap().allow, Some(Grant::default()));
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_remedy() {
+        for (text, message) in [
+            ("limits: {memroy: 1Gi}", r#"unknown key "limits.memroy": did you mean "memory"?"#),
+            ("allow: {rules: [{verb: [get]}]}", r#"unknown key "allow.rules[0].verb": did you mean "verbs"?"#),
+            ("allow: {rules: [{namespaces: []}]}", "allow.rules[0].namespaces: it is empty"),
+            ("limits: {cpuSeconds: 0}", "limits.cpuSeconds: invalid value"),
+            ("serviceAccount: mine", "not of the form namespace/name"),
+            ("source: example.com/a:1", "source: write oci://"),
+            ("source: file://a.wasm", "source: write oci://"),
+            ("source: oci://example.com/A", "is not an image reference"),
+            ("{source: 'oci://example.com/a', pullSecret: mine}", "pullSecret: \"mine\" is not of the form"),
+            ("pullSecret: a/b", "pullSecret: it serves only"),
+            ("paused: true\n---\npaused: false", "2 YAML documents"),
+        ] {
+            let error = format!("{:#}", parse(text).unwrap_err());
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}

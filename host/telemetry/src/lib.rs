@@ -1,0 +1,9 @@
+//! What the host shows of itself: logs, metrics, traces and its status.
+
+pub mod logging;
+pub mod metrics;
+pub mod page;
+pub mod report;
+pub mod status;
+pub mod traces;
+pub mod usage;

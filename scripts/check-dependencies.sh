@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Checks the dependencies' licences and sources, and their security advisories where the database can be reached.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cargo-deny check --hide-inclusion-graph bans licenses sources
+if timeout 60 cargo-deny fetch db 2>/dev/null; then
+    cargo-deny check --disable-fetch advisories
+else
+    echo "The advisory database is out of reach, so advisories are not checked."
+fi

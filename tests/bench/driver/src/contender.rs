@@ -1,0 +1,228 @@
+//! The programs that are compared, and what their processes use.
+
+use std::borrow::Cow;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bulkhead_control_plane::{Port, Process, Scratch};
+use procfs::process::Process as Proc;
+use rustix::process::Signal;
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::sleep;
+use wasm_encoder::{ComponentSection, CustomSection};
+
+use crate::stage::{PATIENCE, Stage, sum_of_series};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Contender {
+    Bulkhead,
+    ControllerRuntime,
+    /// With a process for each controller.
+    ControllerRuntimeApart,
+    Kube,
+    KubeApart,
+}
+
+impl Contender {
+    pub const IN_ONE_PROCESS: [Self; 3] = [Self::Bulkhead, Self::ControllerRuntime, Self::Kube];
+    pub const ALL: [Self; 5] =
+        [Self::Bulkhead, Self::ControllerRuntime, Self::ControllerRuntimeApart, Self::Kube, Self::KubeApart];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Bulkhead => "Bulkhead",
+            Self::ControllerRuntime => "controller-runtime",
+            Self::ControllerRuntimeApart => "controller-runtime, five processes",
+            Self::Kube => "kube-rs",
+            Self::KubeApart => "kube-rs, five processes",
+        }
+    }
+}
+
+/// What `make bench` has built.
+pub struct Programs {
+    host: PathBuf,
+    plugin: Vec<u8>,
+    compile_cache: PathBuf,
+    controller_runtime: PathBuf,
+    /// With types for a hundred controllers, whose code the other workloads are not to be charged.
+    controller_runtime_hundred: PathBuf,
+    kube: PathBuf,
+}
+
+impl Programs {
+    pub fn in_target(target: &Path, host: PathBuf) -> Result<Self> {
+        let plugin = target.join("wasm32-unknown-unknown/plugin/bench_plugin.wasm");
+        Ok(Self {
+            host,
+            plugin: fs::read(&plugin).with_context(|| format!("cannot read {}: run `make bench`", plugin.display()))?,
+            compile_cache: target.join("peers/compile-cache"),
+            controller_runtime: target.join("peers/controller-runtime"),
+            controller_runtime_hundred: target.join("peers/controller-runtime-hundred"),
+            kube: target.join("peers/release/kube-peer"),
+        })
+    }
+
+    /// Fills a folder with a plugin for each controller, and the compile cache with their code.
+    fn install(&self, controllers: &[String], folder: &Scratch) -> Result<()> {
+        for controller in controllers {
+            // With bytes of its own, each is compiled and mapped on its own, as unrelated plugins are.
+            let mut component = self.plugin.clone();
+            CustomSection { name: Cow::from(controller), data: Cow::default() }.append_to_component(&mut component);
+            folder.write(&format!("{controller}.wasm"), component)?;
+            let settings = json!({"config": {"controller": controller}, "limits": {"requestsPerSecond": 1_000_000}});
+            folder.write(&format!("{controller}.yaml"), settings.to_string())?;
+        }
+        let checked = self.host("check", folder).output()?;
+        ensure!(checked.status.success(), "the plugins are refused: {}", String::from_utf8_lossy(&checked.stderr));
+        Ok(())
+    }
+
+    fn host(&self, verb: &str, folder: &Scratch) -> Command {
+        let mut command = Command::new(&self.host);
+        command.env_clear().arg(verb).arg("--plugins").arg(folder.path()).arg("--cache-dir").arg(&self.compile_cache);
+        command
+    }
+
+    fn command(&self, contender: Contender, controllers: &[String], folder: &Scratch, address: &str) -> Command {
+        let mut command = match contender {
+            Contender::Bulkhead => {
+                let mut command = self.host("run", folder);
+                command.args(["--listen", address]);
+                return command;
+            }
+            Contender::ControllerRuntime if controllers.len() > 10 => Command::new(&self.controller_runtime_hundred),
+            Contender::ControllerRuntime | Contender::ControllerRuntimeApart => Command::new(&self.controller_runtime),
+            Contender::Kube | Contender::KubeApart => Command::new(&self.kube),
+        };
+        command.env_clear().arg(address).args(controllers);
+        command
+    }
+}
+
+/// Summed over a contender's processes. Memory is in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub resident: f64,
+    /// The part of `resident` that no file backs.
+    pub anonymous: f64,
+    pub peak: f64,
+    pub cpu: Duration,
+}
+
+/// A contender's processes. Dropping it kills them.
+pub struct Running {
+    pub contender: Contender,
+    pub ready_after: Duration,
+    processes: Vec<(Process, Port)>,
+    http: reqwest::Client,
+    _folder: Scratch,
+}
+
+impl Running {
+    /// Returns once all caches are filled.
+    pub async fn start(
+        contender: Contender,
+        controllers: &[String],
+        programs: &Programs,
+        stage: &Stage,
+    ) -> Result<Self> {
+        let folder = Scratch::new("bench")?;
+        if contender == Contender::Bulkhead {
+            programs.install(controllers, &folder)?;
+        }
+        let apart = matches!(contender, Contender::ControllerRuntimeApart | Contender::KubeApart);
+        let http = bulkhead_test_support::http_client();
+        let began = Instant::now();
+        let spawn = |controllers: &[String]| {
+            let port = Port::reserve()?;
+            let mut command = programs.command(contender, controllers, &folder, &port.address().to_string());
+            command.env("KUBECONFIG", stage.plane.host_kubeconfig());
+            anyhow::Ok((Process::spawn(command, &folder.path().join("log"))?, port))
+        };
+        let mut processes: Vec<_> =
+            controllers.chunks(if apart { 1 } else { usize::MAX }).map(spawn).collect::<Result<_>>()?;
+        for (process, port) in &mut processes {
+            let url = format!("http://{}/readyz", port.address());
+            while !http.get(&url).send().await.is_ok_and(|reply| reply.status().is_success()) {
+                process.ensure_running()?;
+                ensure!(began.elapsed() < PATIENCE, "{} is not ready", contender.label());
+                sleep(Duration::from_millis(10)).await;
+            }
+        }
+        Ok(Self { contender, ready_after: began.elapsed(), processes, http, _folder: folder })
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        let mut usage = Usage::default();
+        for (process, _) in &self.processes {
+            let process = Proc::new(process.id().try_into()?)?;
+            let stat = process.stat()?;
+            let status = process.status()?;
+            ensure!(
+                stat.cminflt == 0,
+                "{} has run a child process, which would not be counted",
+                self.contender.label()
+            );
+            let bytes = |kib: Option<u64>| kib.map(|kib| kib as f64 * 1024.0).context("the process has ended");
+            usage.resident += bytes(status.vmrss)?;
+            usage.anonymous += bytes(status.rssanon)?;
+            usage.peak += bytes(status.vmhwm)?;
+            usage.cpu += Duration::from_secs(stat.utime + stat.stime) / u32::try_from(procfs::ticks_per_second())?;
+        }
+        Ok(usage)
+    }
+
+    /// CPU time comes in ticks of 10 ms, and an idle process gets one now and then.
+    pub fn has_worked(&self, before: &Usage, after: &Usage) -> bool {
+        after.cpu > before.cpu + Duration::from_millis(10 * self.processes.len() as u64)
+    }
+
+    /// Waits until it has stopped working and `check` passes. Asking anyone sooner would cost them CPU.
+    pub async fn finish(&self, check: impl AsyncFn() -> Result<()>) -> Result<Usage> {
+        let began = Instant::now();
+        let mut busy = (Instant::now(), self.usage()?);
+        loop {
+            sleep(Duration::from_millis(100)).await;
+            let usage = self.usage()?;
+            if self.has_worked(&busy.1, &usage) {
+                busy = (Instant::now(), usage);
+            } else if busy.0.elapsed() > Duration::from_secs(1) {
+                match check().await {
+                    Ok(()) => return Ok(usage),
+                    Err(_) if began.elapsed() < PATIENCE => busy.0 = Instant::now(),
+                    Err(error) => return Err(error.context(format!("{} left a wrong state", self.contender.label()))),
+                }
+            }
+            ensure!(began.elapsed() < 2 * PATIENCE, "{} never stops working", self.contender.label());
+        }
+    }
+
+    /// The sum of a metric's series.
+    pub async fn metric(&self, name: &str) -> Result<f64> {
+        let mut sum = 0.0;
+        for (_, port) in &self.processes {
+            let text = self.http.get(format!("http://{}/metrics", port.address())).send().await?.text().await?;
+            sum += sum_of_series(&text, name, |_| true)?;
+        }
+        Ok(sum)
+    }
+
+    pub async fn reconciles(&self) -> Result<f64> {
+        self.metric("controller_runtime_reconcile_total").await
+    }
+
+    pub async fn check_has_run(&self, keys: usize) -> Result<()> {
+        ensure!(self.reconciles().await? >= keys as f64, "some keys have not run");
+        Ok(())
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.processes.iter_mut().try_for_each(|(process, _)| process.signal(signal))
+    }
+}

@@ -1,0 +1,278 @@
+//! A proxy on loopback that records requests and spoils chosen ones.
+//!
+//! ```ignore
+//! let proxy = Proxy::start(&cluster).await;
+//! host.through(&proxy).start().await;
+//! let lost = proxy.inject_times(1, |request| request.is("create", "secrets"), Fault::DropReply);
+//! lost.expect_hits(1).await;
+//! ```
+
+mod fault;
+mod relay;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use axum::body::Body;
+pub use fault::{Answer, Fault, Injection};
+use futures::channel::mpsc;
+use futures::{SinkExt, StreamExt};
+use http::Response;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use relay::{Piece, Slot, relay};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Cluster, Registry, Request, Requests, eventually};
+
+/// Speaks plain HTTP to its clients and passes their credentials on. It runs on the test's own runtime, so a test that
+/// blocks its thread stalls it.
+pub struct Proxy {
+    address: SocketAddr,
+    state: Arc<Mutex<State>>,
+    _server: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct State {
+    requests: Vec<Request>,
+    injections: Vec<Arc<Injection>>,
+    watches: Vec<Watch>,
+}
+
+/// A watch that the server has accepted.
+struct Watch {
+    request: Request,
+    slot: Slot,
+    /// Ends the watch, after a last piece if there is one.
+    end: oneshot::Sender<Option<Piece>>,
+}
+
+impl State {
+    fn open_watches(&mut self) -> &mut Vec<Watch> {
+        self.watches.retain(|watch| !watch.end.is_closed());
+        &mut self.watches
+    }
+}
+
+impl Proxy {
+    /// Starts a proxy in front of the API server.
+    pub async fn start(cluster: &Cluster) -> Self {
+        Self::to(cluster.plane().client_config().expect("the API server's address")).await
+    }
+
+    /// Starts a proxy in front of a registry.
+    pub async fn to_registry(registry: &Registry) -> Self {
+        let mut config = kube::Config::new(format!("http://{}", registry.address()).parse().expect("a URL"));
+        config.root_cert = Some(Vec::new());
+        config.default_retry = false;
+        Self::to(config).await
+    }
+
+    async fn to(upstream: kube::Config) -> Self {
+        let upstream = upstream.try_into().expect("a client");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.expect("a port");
+        let address = listener.local_addr().expect("an address");
+        let state = Arc::default();
+        let server = tokio::spawn(serve(listener, upstream, Arc::clone(&state)));
+        Self { address, state, _server: AbortOnDropHandle::new(server) }
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Where it listens, as a URL.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// All requests so far, also those that it did not forward.
+    pub fn requests(&self) -> Requests {
+        Requests(self.state.lock().requests.clone())
+    }
+
+    /// Strikes each request that `picks` chooses until the fault is cleared. Of several faults, the oldest strikes.
+    pub fn inject(&self, picks: impl Fn(&Request) -> bool + Send + Sync + 'static, fault: Fault) -> Arc<Injection> {
+        self.inject_times(usize::MAX, picks, fault)
+    }
+
+    /// Like [`Self::inject`], for only so many requests.
+    pub fn inject_times(
+        &self,
+        times: usize,
+        picks: impl Fn(&Request) -> bool + Send + Sync + 'static,
+        fault: Fault,
+    ) -> Arc<Injection> {
+        let injection = Injection::new(times, picks, fault);
+        let mut state = self.state.lock();
+        state.injections.push(Arc::clone(&injection));
+        if injection.fault.reaches_open_watches() {
+            for watch in state.open_watches() {
+                let mut slot = watch.slot.lock();
+                if slot.as_ref().is_none_or(|older| older.cleared.is_cancelled()) && injection.strikes(&watch.request) {
+                    *slot = Some(Arc::clone(&injection));
+                }
+            }
+        }
+        injection
+    }
+
+    /// The watches that are open now.
+    pub fn open_watches(&self) -> Requests {
+        Requests(self.state.lock().open_watches().iter().map(|watch| watch.request.clone()).collect())
+    }
+
+    /// Waits until a resource is being watched. A host can be ready a moment before that.
+    #[track_caller]
+    pub fn expect_watch(&self, resource: &str) -> impl Future<Output = ()> {
+        eventually("a watch is open", async move || {
+            ensure!(self.open_watches().count("watch", resource) > 0, "none is for {resource}");
+            Ok(())
+        })
+    }
+
+    /// Breaks the connections of chosen watches, and counts them. Events that a fault holds back are lost.
+    pub fn cut_watches(&self, picks: impl Fn(&Request) -> bool) -> usize {
+        self.end_watches(picks, || Some(Err(io::Error::other("cut by the test"))))
+    }
+
+    /// Ends chosen watches as the server does at their timeout, and counts them.
+    pub fn close_watches(&self, picks: impl Fn(&Request) -> bool) -> usize {
+        self.end_watches(picks, || None)
+    }
+
+    /// Ends chosen watches with the event that says that their resource version is too old, and counts them.
+    pub fn expire_watches(&self, picks: impl Fn(&Request) -> bool) -> usize {
+        let event = json!({"type": "ERROR", "object": fault::status(410, "Expired", "too old resource version")});
+        self.end_watches(picks, || Some(Ok(format!("{event}\n").into())))
+    }
+
+    fn end_watches(&self, picks: impl Fn(&Request) -> bool, last: impl Fn() -> Option<Piece>) -> usize {
+        let mut state = self.state.lock();
+        let chosen = state.open_watches().extract_if(.., |watch| picks(&watch.request));
+        chosen.filter_map(|watch| watch.end.send(last()).ok()).count()
+    }
+}
+
+async fn serve(listener: TcpListener, upstream: kube::Client, state: Arc<Mutex<State>>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let (socket, _) = listener.accept().await.expect("a connection");
+        let _ = socket.set_nodelay(true);
+        let upstream = upstream.clone();
+        let state = Arc::clone(&state);
+        let service = service_fn(move |request| exchange(request, upstream.clone(), Arc::clone(&state)));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+/// Handles one request. An error closes its connection with no answer.
+async fn exchange(
+    request: http::Request<Incoming>,
+    upstream: kube::Client,
+    state: Arc<Mutex<State>>,
+) -> Result<Response<Body>> {
+    let (head, body) = request.into_parts();
+    let request = Request::from_http(&head, body.collect().await?.to_bytes());
+    let (position, injection) = {
+        let mut state = state.lock();
+        state.requests.push(request.clone());
+        (state.requests.len() - 1, state.injections.iter().find(|injection| injection.strikes(&request)).cloned())
+    };
+    let answer = match injection.as_deref() {
+        Some(Injection { fault: Fault::Answer(answer), .. }) => whole(answer.clone()),
+        Some(Injection { fault: Fault::Disconnect, .. }) => bail!("disconnected by the test"),
+        Some(Injection { fault: Fault::DropReply, .. }) => {
+            forward(head, &request, &upstream).await?;
+            bail!("dropped by the test")
+        }
+        Some(Injection { fault: Fault::Rewrite(change), .. }) => {
+            let (head, body) = forward(head, &request, &upstream).await?.into_parts();
+            let mut answer = Answer { status: head.status, headers: head.headers, body: body.collect_bytes().await? };
+            answer.headers.remove(CONTENT_LENGTH);
+            change(&mut answer);
+            whole(answer)
+        }
+        other => {
+            if let Some(Injection { fault: Fault::Stall, cleared, .. }) = other {
+                cleared.cancelled().await;
+            }
+            let answer = forward(head, &request, &upstream).await?;
+            streamed(answer, request, injection.clone(), &mut state.lock())
+        }
+    };
+    state.lock().requests[position].status = Some(answer.status().as_u16());
+    Ok(answer)
+}
+
+async fn forward(
+    mut head: http::request::Parts,
+    request: &Request,
+    upstream: &kube::Client,
+) -> Result<Response<kube::client::Body>> {
+    // Without compression, faults can read the answer.
+    for header in [HOST, TRANSFER_ENCODING, ACCEPT_ENCODING] {
+        head.headers.remove(header);
+    }
+    let mut answer = upstream.send(http::Request::from_parts(head, request.body.clone().into())).await?;
+    answer.headers_mut().remove(TRANSFER_ENCODING);
+    Ok(answer)
+}
+
+fn whole(Answer { status, headers, body }: Answer) -> Response<Body> {
+    let mut answer = Response::new(body.into());
+    (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
+    answer
+}
+
+fn streamed(
+    answer: Response<kube::client::Body>,
+    request: Request,
+    injection: Option<Arc<Injection>>,
+    state: &mut State,
+) -> Response<Body> {
+    let (head, body) = answer.into_parts();
+    let is_watch = request.verb == "watch" && head.status.is_success();
+    let (end, ended) = oneshot::channel();
+    let slot = Slot::default();
+    *slot.lock() = injection.filter(|injection| is_watch || !matches!(injection.fault, Fault::RewriteEvents(_)));
+    if is_watch {
+        // A fault may have come while the server was accepting the watch.
+        let mut late = state.injections.iter().filter(|injection| injection.fault.reaches_open_watches());
+        let mut fault = slot.lock();
+        *fault = fault.take().or_else(|| late.find(|injection| injection.strikes(&request)).cloned());
+        state.watches.push(Watch { request, slot: Arc::clone(&slot), end });
+    }
+
+    let (mut out, pieces) = mpsc::channel(0);
+    let client_left = CancellationToken::new();
+    let client = client_left.clone().drop_guard();
+    tokio::spawn(client_left.run_until_cancelled_owned(async move {
+        let last = tokio::select! {
+            biased;
+            Ok(last) = ended => last,
+            () = relay(body, is_watch, slot, &mut out) => None,
+        };
+        if let Some(piece) = last {
+            let _ = out.send(piece).await;
+        }
+    }));
+    // The server drops this stream, and the guard in it, when its client leaves.
+    let pieces = pieces.inspect(move |_| _ = &client);
+    Response::from_parts(head, Body::from_stream(pieces))
+}
