@@ -111,6 +111,7 @@ impl Error {
             409 => ErrorKind::Conflict,
             410 => ErrorKind::Expired,
             413 | 422 => ErrorKind::Invalid,
+            500 if is_unfit_apply(&status.message) => ErrorKind::Invalid,
             500.. if info.writes => ErrorKind::OutcomeUnknown,
             429 | 500.. => ErrorKind::Unavailable,
             _ => ErrorKind::Other,
@@ -128,6 +129,14 @@ impl Error {
         let details = json.filter(|json| !may_quote_secret && json.len() <= Self::LONGEST_DETAILS).map(Into::into);
         Self { code, reason: status.reason, details, retry_after, ..Self::new(kind, message) }
     }
+}
+
+/// The server answers 500, with no reason, to an apply whose body does not fit its kind. It has then stored nothing.
+fn is_unfit_apply(message: &str) -> bool {
+    let breaks_schema = message.starts_with("failed to create typed patch object");
+    let has_bad_value = message.starts_with("failed to convert new object")
+        && message.contains("unable to convert unstructured object");
+    breaks_schema || has_bad_value
 }
 
 #[cfg(test)]
@@ -148,6 +157,16 @@ mod tests {
     fn a_server_error_leaves_a_write_in_doubt() {
         assert_eq!(Error::from_status(Some(504), None, "<html>", WRITE).kind, ErrorKind::OutcomeUnknown);
         assert_eq!(Error::from_status(Some(504), None, "<html>", RequestInfo::default()).kind, ErrorKind::Unavailable);
+    }
+
+    #[test]
+    fn an_apply_that_does_not_fit_its_kind_is_invalid() {
+        let kind = |message| Error::from_status(Some(500), None, &format!(r#"{{"message":"{message}"}}"#), WRITE).kind;
+        let wrong_type = "failed to create typed patch object (n/a; /v1, Kind=ConfigMap): .data.a: expected string";
+        let bad_value = "failed to convert new object (n/a) to proper version: unable to convert unstructured object";
+        assert_eq!(kind(wrong_type), ErrorKind::Invalid);
+        assert_eq!(kind(bad_value), ErrorKind::Invalid);
+        assert_eq!(kind("etcdserver: request timed out"), ErrorKind::OutcomeUnknown);
     }
 
     #[test]
