@@ -9,6 +9,7 @@ use crate::json::{decode, encode};
 use crate::selector::field_is;
 use crate::wit::client::{PatchType, Propagation, Request};
 use crate::wit::types::FieldRequirement;
+use crate::wit::watches::Shape;
 use crate::{ApiError, Context, ErrorKind, Key, Kind, ObjectMeta, Selector};
 
 /// Requests for one kind, whose objects are read as `T`. Set options first; they hold for every call that follows.
@@ -44,13 +45,23 @@ struct Options {
 
 impl<T> Clone for Api<'_, T> {
     fn clone(&self) -> Self {
-        Self { cx: self.cx, kind: self.kind.clone(), options: self.options.clone(), objects: PhantomData }
+        self.reading()
     }
 }
 
 impl<'a, T> Api<'a, T> {
     pub(crate) fn new(cx: &'a Context, kind: Kind) -> Self {
         Self { cx, kind, options: Options::default(), objects: PhantomData }
+    }
+
+    /// The same requests, with their objects read as another type.
+    pub(crate) fn reading<U>(&self) -> Api<'a, U> {
+        Api { cx: self.cx, kind: self.kind.clone(), options: self.options.clone(), objects: PhantomData }
+    }
+
+    /// Other subresources, such as `scale`, have kinds of their own.
+    pub(crate) fn addresses_object(&self) -> bool {
+        matches!(self.options.subresource.as_deref(), None | Some("status"))
     }
 
     fn with(mut self, set: impl FnOnce(&mut Options)) -> Self {
@@ -141,7 +152,8 @@ impl<'a, T> Api<'a, T> {
     }
 
     fn request(&self) -> Request {
-        let (request, options) = (Request::new(&self.cx.cluster, &self.kind.to_wit()), &self.options);
+        let request = Request::new(&self.cx.cluster, &self.kind.to_wit());
+        let options = &self.options;
         options.subresource.iter().for_each(|name| request.set_subresource(name));
         options.namespace.iter().for_each(|namespace| request.set_namespace(namespace));
         options.labels.iter().for_each(|selector| request.set_labels(&selector.0));
@@ -169,7 +181,7 @@ impl<'a, T> Api<'a, T> {
 impl<T: DeserializeOwned> Api<'_, T> {
     /// The object of this name, from the API server.
     pub fn get(&self, key: &Key) -> Result<Option<T>, ApiError> {
-        self.request().get(&key.to_wit())?.map(|json| decode(&json)).transpose()
+        self.request().get(&key.to_wit())?.map(|json| self.receive(key, json)).transpose()
     }
 
     /// All selected objects, as of one moment. If any page fails, so does the list.
@@ -192,28 +204,38 @@ impl<T: DeserializeOwned> Api<'_, T> {
 
     /// Replaces the whole object. Fields that `object` lacks are lost, so its type must have them all.
     pub fn update(&self, key: &Key, object: &impl Serialize) -> Result<T, ApiError> {
-        decode(&self.request().update(&key.to_wit(), &encode(object)?)?)
+        self.receive(key, self.request().update(&key.to_wit(), &encode(object)?)?)
     }
 
     /// Sends a JSON merge patch, in which `null` removes a field.
     pub fn merge_patch(&self, key: &Key, patch: &impl Serialize) -> Result<T, ApiError> {
-        decode(&self.request().patch(&key.to_wit(), PatchType::Merge, &encode(patch)?)?)
+        self.receive(key, self.request().patch(&key.to_wit(), PatchType::Merge, &encode(patch)?)?)
     }
 
     /// Sends a JSON patch: a list of operations.
     pub fn json_patch(&self, key: &Key, operations: &impl Serialize) -> Result<T, ApiError> {
-        decode(&self.request().patch(&key.to_wit(), PatchType::Json, &encode(operations)?)?)
+        self.receive(key, self.request().patch(&key.to_wit(), PatchType::Json, &encode(operations)?)?)
     }
 
     /// Sends a strategic merge patch, which only built-in kinds accept.
     pub fn strategic_patch(&self, key: &Key, patch: &impl Serialize) -> Result<T, ApiError> {
-        decode(&self.request().patch(&key.to_wit(), PatchType::Strategic, &encode(patch)?)?)
+        self.receive(key, self.request().patch(&key.to_wit(), PatchType::Strategic, &encode(patch)?)?)
     }
 
     /// Forced server-side apply, as a controller should use it. Send the whole intent: fields that this controller
     /// applied before and now leaves out are removed, and other managers' fields stay.
     pub fn apply(&self, key: &Key, object: &impl Serialize) -> Result<T, ApiError> {
-        decode(&self.send_apply(key, object)?)
+        self.receive(key, self.send_apply(key, object)?)
+    }
+
+    fn receive(&self, key: &Key, json: Vec<u8>) -> Result<T, ApiError> {
+        let object = decode(&json)?;
+        // The answer to a dry run has the stored version, but not its content.
+        if !self.options.dry_run {
+            let shape = if self.options.metadata_only { &Shape::Metadata } else { &Shape::Whole };
+            self.cx.reads.borrow_mut().add(key, shape, json);
+        }
+        Ok(object)
     }
 
     pub(crate) fn send_apply(&self, key: &Key, object: &impl Serialize) -> Result<Vec<u8>, ApiError> {

@@ -28,7 +28,12 @@ impl<'a, T> Cache<'a, T> {
 impl<T: DeserializeOwned> Cache<'_, T> {
     /// The object of this name.
     pub fn get(&self, key: &Key) -> Result<Option<T>, ApiError> {
-        cache::get(&self.cx.cluster, &self.watch, &key.to_wit())?.map(|json| decode(&json)).transpose()
+        let Some(json) = cache::get(&self.cx.cluster, &self.watch, &key.to_wit())? else { return Ok(None) };
+        let object = decode(&json)?;
+        if let Some(watch) = self.cx.controller.watches.iter().find(|watch| watch.name == self.watch) {
+            self.cx.reads.borrow_mut().add(key, &watch.shape, json);
+        }
+        Ok(Some(object))
     }
 
     /// Every object, ordered by namespace and name.

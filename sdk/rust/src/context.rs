@@ -1,10 +1,12 @@
 //! What a reconcile is given, and what it returns.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
+use crate::reads::Reads;
 pub use crate::wit::run::Trigger;
 use crate::wit::{cache, events, queue, run, types};
-use crate::{Api, ApiError, Cache, Key, Kind, Resource, Watch, log};
+use crate::{Api, ApiError, Cache, Controller, Key, Kind, Plugin, Resource, Watch, log};
 
 /// How a successful reconcile ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,12 +23,22 @@ pub struct Context {
     key: Key,
     trigger: Trigger,
     pub(crate) cluster: types::Cluster,
+    pub(crate) plugin: &'static Plugin,
+    pub(crate) controller: &'static Controller,
+    pub(crate) reads: RefCell<Reads>,
 }
 
 impl Context {
-    pub(crate) fn new(context: &run::Context) -> Self {
+    pub(crate) fn new(context: &run::Context, plugin: &'static Plugin, controller: &'static Controller) -> Self {
         let types::Key { namespace, name } = context.key();
-        Self { key: Key { namespace, name }, trigger: context.trigger(), cluster: context.cluster() }
+        Self {
+            key: Key { namespace, name },
+            trigger: context.trigger(),
+            cluster: context.cluster(),
+            plugin,
+            controller,
+            reads: RefCell::default(),
+        }
     }
 
     /// The key to reconcile.
@@ -52,7 +64,9 @@ impl Context {
     /// Starts a watch of a kind learnt at run time, or keeps it alive, and says whether it is filled yet. The key runs
     /// again once it is.
     pub fn add_watch(&self, watch: &Watch) -> Result<bool, ApiError> {
-        Ok(cache::add_watch(&self.cluster, watch.to_wit())?)
+        let mut watch = watch.clone();
+        watch.keep_what_writes_need(&self.plugin.rules);
+        Ok(cache::add_watch(&self.cluster, watch.to_wit()?)?)
     }
 
     /// Requests to the API server for objects of `T`.

@@ -1,9 +1,10 @@
 //! Declaring a controller.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::wit::manifest;
-use crate::{Action, Context, Key, Kind, Resource, Result, Rule, Verb, Watch};
+use crate::{Action, Context, Error, Key, Kind, Resource, Result, Rule, Verb, Watch};
 
 type Reconcile = dyn Fn(&Context) -> Result<Action>;
 
@@ -13,16 +14,18 @@ pub struct Controller {
     pub(crate) name: String,
     pub(crate) reconcile: Box<Reconcile>,
     primary: Option<Kind>,
-    watches: Vec<Watch>,
+    pub(crate) watches: Vec<Watch>,
     keys: Vec<Key>,
     rules: Vec<Rule>,
     concurrency: Option<u32>,
     every_replica: bool,
+    /// Why the plugin is to be refused.
+    mistake: Option<Error>,
 }
 
 impl Controller {
     /// A controller of the objects of `T`. `reconcile` gets each from the cache, and is not called for one that is
-    /// gone: clean up through owner references or [`Api::with_finalizer`](crate::Api::with_finalizer).
+    /// gone: clean up through owner references or [`with_finalizer`](Self::with_finalizer).
     ///
     /// The name, of lower-case letters, digits and `-`, is part of the controller's field manager: keep it stable.
     pub fn of<T>(name: &str, reconcile: impl Fn(&Context, T) -> Result<Action> + 'static) -> Self
@@ -60,6 +63,7 @@ impl Controller {
             rules: Vec::new(),
             concurrency: None,
             every_replica: false,
+            mistake: None,
         }
     }
 
@@ -77,6 +81,49 @@ impl Controller {
             None => Watch::of::<Child>(),
         };
         self.watch(watch).may::<Child>(&[Verb::Create, Verb::Patch, Verb::Delete])
+    }
+
+    /// Guards the controller's objects with a finalizer, and requests the permission to patch them.
+    ///
+    /// The reconcile function runs only once the finalizer is stored. For an object that is being deleted `cleanup`
+    /// runs instead, and the finalizer is removed when it returns [`Action::Done`]. Either may run any number of times.
+    ///
+    /// ```no_run
+    /// # use bulkhead_sdk::prelude::*;
+    /// # fn archive(_: &Context, _: ConfigMap) -> Result<Action> { Ok(Action::Done) }
+    /// // An owner reference cannot reach into another namespace.
+    /// fn delete_copy(cx: &Context, original: &mut ConfigMap) -> Result<Action> {
+    ///     let copy = ObjectMeta::of(&Key::new("archive", &original.metadata.uid));
+    ///     cx.api::<ConfigMap>().delete(&copy)?;
+    ///     Ok(Action::Done)
+    /// }
+    ///
+    /// let controller = Controller::of("archive", archive)
+    ///     .with_finalizer("example.com/archive", delete_copy)
+    ///     .rule(Rule::on::<ConfigMap>(&[Verb::Create, Verb::Patch, Verb::Delete]).namespaces(["archive"]));
+    /// ```
+    pub fn with_finalizer<T>(
+        mut self,
+        finalizer: &str,
+        cleanup: impl Fn(&Context, &mut T) -> Result<Action> + 'static,
+    ) -> Self
+    where
+        T: Resource + Serialize + DeserializeOwned,
+    {
+        let kind = T::resource_type().kind;
+        let Some(watch) = self.watches.iter().find(|watch| watch.is_primary() && watch.kind == kind) else {
+            let message = format!("the finalizer {finalizer} is for a {}, which is not its primary kind", kind.kind);
+            return Self { mistake: Some(Error::msg(message)), ..self };
+        };
+        self.rules.push(watch.narrow(Rule::on::<T>(&[Verb::Patch])));
+        let primary = watch.name.clone();
+        let finalizer = finalizer.to_owned();
+        let reconcile = self.reconcile;
+        self.reconcile = Box::new(move |cx| match cx.watch::<T>(&primary).get(cx.key())? {
+            Some(object) => cx.api().with_finalizer(object, &finalizer, |_| reconcile(cx), |it| cleanup(cx, it)),
+            None => reconcile(cx),
+        });
+        self
     }
 
     /// Adds a key that always exists and runs at start: a singleton, or a periodic job if it requeues.
@@ -116,10 +163,18 @@ impl Controller {
         Self { every_replica: true, ..self }
     }
 
-    pub(crate) fn declare(&self, manifest: &manifest::Manifest) {
+    /// All that it requests, for its watches too.
+    pub(crate) fn rules(&self) -> impl Iterator<Item = Rule> {
+        self.watches.iter().filter_map(Watch::rule).chain(self.rules.iter().cloned())
+    }
+
+    pub(crate) fn declare(&self, manifest: &manifest::Manifest) -> Result<()> {
+        if let Some(mistake) = &self.mistake {
+            return Err(mistake.clone());
+        }
         let controller = manifest::Controller::new(&self.name);
         for watch in &self.watches {
-            controller.add_watch(watch.to_wit());
+            controller.add_watch(watch.to_wit()?);
         }
         for key in &self.keys {
             controller.add_key(&key.to_wit());
@@ -131,8 +186,33 @@ impl Controller {
             controller.run_on_every_replica();
         }
         manifest.add_controller(controller);
-        for rule in self.watches.iter().filter_map(Watch::rule).chain(self.rules.iter().cloned()) {
-            manifest.request_rule(&rule.0);
+        for rule in self.rules() {
+            manifest.request_rule(&rule.to_wit()?);
         }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::{ConfigMap, Secret};
+
+    fn maps() -> Controller {
+        Controller::of_watch("maps", Watch::of::<ConfigMap>().namespaces(["shop"]), |_, _: ConfigMap| Ok(Action::Done))
+    }
+
+    #[test]
+    fn a_finalizer_requests_patch_on_what_is_watched_and_no_more() {
+        let guarded = maps().with_finalizer("example.com/guard", |_, _: &mut ConfigMap| Ok(Action::Done));
+        let may_patch = |namespace| {
+            guarded.rules().any(|rule| rule.allows(Verb::Patch, &ConfigMap::resource_type(), &Key::new(namespace, "a")))
+        };
+        assert!(may_patch("shop") && !may_patch("bank"));
+    }
+
+    #[test]
+    fn a_finalizer_for_another_kind_is_a_mistake() {
+        assert!(maps().with_finalizer("example.com/guard", |_, _: &mut Secret| Ok(Action::Done)).mistake.is_some());
     }
 }

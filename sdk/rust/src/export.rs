@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::json::without_position;
 use crate::wit::manifest::Manifest;
 use crate::wit::run::{self, Failure, Outcome};
-use crate::{Action, Context, Error, Plugin, Result, log, wit};
+use crate::{Action, Error, Plugin, Result, log, wit};
 
 /// Makes this crate a plugin.
 ///
@@ -56,21 +56,22 @@ pub fn describe<S: DeserializeOwned + JsonSchema>(
     manifest.set_version(version);
     manifest.set_description(description);
     manifest.set_settings_schema(schemars::schema_for!(S).as_value().to_string().as_bytes());
-    load(build).map(|plugin| plugin.declare(manifest)).map_err(|error| error.to_string())
+    load(build).and_then(|plugin| plugin.declare(manifest)).map_err(|error| error.to_string())
 }
 
 /// Implements the `reconcile` export.
 pub fn reconcile<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>, context: &run::Context) -> Outcome {
     thread_local! {
-        static PLUGIN: OnceCell<Result<Plugin>> = const { OnceCell::new() };
+        static PLUGIN: OnceCell<Result<&'static Plugin>> = const { OnceCell::new() };
     }
     PLUGIN.with(|plugin| {
         let plugin = plugin.get_or_init(|| {
             log_panics();
-            load(build)
+            // It lasts as long as the instance.
+            load(build).map(|plugin| &*Box::leak(Box::new(plugin)))
         });
         outcome(match plugin {
-            Ok(plugin) => plugin.reconcile(&context.controller(), &Context::new(context)),
+            Ok(plugin) => plugin.reconcile(context),
             Err(error) => Err(error.clone()),
         })
     })

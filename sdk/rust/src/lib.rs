@@ -30,7 +30,7 @@
 //! | say what is watched, and what may be done | [`Controller`], [`Watch`], [`Rule`] |
 //! | read | [`Context::cache`], or [`Context::api`] for a live read |
 //! | write only what differs | [`Api::ensure`], [`Api::edit`], [`Api::edit_status`] |
-//! | clean up | [`Resource::child_meta`], [`Api::with_finalizer`] |
+//! | clean up | [`Resource::child_meta`], [`Controller::with_finalizer`] |
 //! | fail, retry or give up | [`Error`], [`ApiError`] |
 //! | tell people | [`conditions`], [`Context::event`], [`mod@log`], [`Metric`] |
 //! | read images, the clock or random bytes | [`oci`], [`host`] |
@@ -97,8 +97,11 @@ pub mod conditions;
 mod context;
 mod controller;
 mod crd;
+mod diff;
+mod edit;
 mod error;
 mod export;
+mod finalizer;
 pub mod host;
 mod json;
 #[cfg(feature = "kube")]
@@ -109,7 +112,9 @@ mod metrics;
 pub mod names;
 pub mod oci;
 mod plugin;
+mod reads;
 mod resource;
+mod rule;
 mod selector;
 pub mod types;
 mod watch;
@@ -123,8 +128,9 @@ pub use crd::Crd;
 pub use error::{ApiError, Error, ErrorKind, Result, ResultExt};
 pub use jiff::Timestamp;
 pub use metrics::Metric;
-pub use plugin::{NoSettings, Plugin, Rule, Verb};
+pub use plugin::{NoSettings, Plugin, Registries};
 pub use resource::{Key, Kind, ObjectMeta, OwnerReference, Resource, ResourceType};
+pub use rule::{Rule, Verb};
 pub use selector::Selector;
 pub use watch::Watch;
 

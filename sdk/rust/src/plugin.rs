@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::selector::strings;
-use crate::wit::manifest;
-use crate::{Action, Context, Controller, Crd, Error, Metric, Resource, Result};
+use crate::wit::{manifest, run};
+use crate::{Action, Context, Controller, Crd, Error, Key, Metric, ResourceType, Result, ResultExt, Rule, Verb};
 
 /// The settings of a plugin that has none.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -19,7 +19,10 @@ pub struct Plugin {
     controllers: Vec<Controller>,
     crds: Vec<Crd>,
     metrics: Vec<Metric>,
-    capabilities: Vec<(&'static str, Vec<String>)>,
+    /// With their scopes, where None stands for any.
+    capabilities: Vec<(&'static str, Option<Vec<String>>)>,
+    /// Those of all its controllers.
+    pub(crate) rules: Vec<Rule>,
 }
 
 impl Plugin {
@@ -30,7 +33,11 @@ impl Plugin {
 
     /// Adds a controller.
     pub fn controller(mut self, controller: Controller) -> Self {
+        self.rules.extend(controller.rules());
         self.controllers.push(controller);
+        for watch in self.controllers.iter_mut().flat_map(|controller| &mut controller.watches) {
+            watch.keep_what_writes_need(&self.rules);
+        }
         self
     }
 
@@ -46,96 +53,88 @@ impl Plugin {
         self
     }
 
-    /// Requests [reading images](crate::oci) from these registries, given as `host[:port]`; with none, from any that
-    /// the operator allows.
-    pub fn may_pull_images(mut self, registries: &[&str]) -> Self {
-        self.capabilities.push(("oci", strings(registries.iter().copied())));
+    /// Requests [reading images](crate::oci) from these registries, given as `host[:port]`. `&["*"]` stands for any
+    /// that the operator allows, as does a literal `&[]`. A list that turns out empty refuses the plugin at load.
+    pub fn may_pull_images(mut self, registries: &(impl Registries + ?Sized)) -> Self {
+        self.capabilities.push(("oci", registries.scopes()));
         self
     }
 
     /// Requests [reading and setting](crate::host::set_verbosity) the host's log level.
     pub fn may_set_verbosity(mut self) -> Self {
-        self.capabilities.push(("verbosity", Vec::new()));
+        self.capabilities.push(("verbosity", None));
         self
     }
 
-    pub(crate) fn declare(&self, manifest: &manifest::Manifest) {
-        self.controllers.iter().for_each(|controller| controller.declare(manifest));
+    pub(crate) fn allows(&self, verb: Verb, resource: &ResourceType, key: &Key) -> bool {
+        self.rules.iter().any(|rule| rule.allows(verb, resource, key))
+    }
+
+    pub(crate) fn declare(&self, manifest: &manifest::Manifest) -> Result<()> {
+        for controller in &self.controllers {
+            controller.declare(manifest).context(format_args!("controller {:?}", controller.name))?;
+        }
         self.metrics.iter().for_each(|metric| metric.declare(manifest));
         for crd in &self.crds {
             manifest.add_crd(crd.to_json().to_string().as_bytes());
         }
         for (name, scopes) in &self.capabilities {
-            manifest.request_capability(name, scopes);
+            if scopes.as_ref().is_some_and(Vec::is_empty) {
+                return Err(Error::msg(r#"the list of registries is empty: give one or more, or "*" for any"#));
+            }
+            manifest.request_capability(name, scopes.as_deref().unwrap_or_default());
         }
+        Ok(())
     }
 
-    pub(crate) fn reconcile(&self, controller: &str, cx: &Context) -> Result<Action> {
-        match self.controllers.iter().find(|declared| declared.name == controller) {
-            Some(declared) => (declared.reconcile)(cx),
-            None => Err(Error::msg(format!("the plugin no longer declares the controller {controller}")).terminal()),
+    pub(crate) fn reconcile(&'static self, context: &run::Context) -> Result<Action> {
+        let name = context.controller();
+        match self.controllers.iter().find(|controller| controller.name == name) {
+            Some(controller) => (controller.reconcile)(&Context::new(context, self, controller)),
+            None => Err(Error::msg(format!("the plugin no longer declares the controller {name}")).terminal()),
         }
     }
 }
 
-/// What a [`Rule`] allows, as in RBAC. Applying an object takes `Create` and `Patch`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the verbs are Kubernetes's own")]
-#[non_exhaustive]
-pub enum Verb {
-    Get,
-    List,
-    Watch,
-    Create,
-    Update,
-    Patch,
-    Delete,
-    Bind,
-    Escalate,
-    Use,
-    Approve,
-    Sign,
-    Attest,
+/// An array, slice or vector of registries, for [`Plugin::may_pull_images`].
+pub trait Registries {
+    /// None stands for any.
+    #[doc(hidden)]
+    fn scopes(&self) -> Option<Vec<String>>;
 }
 
-/// A permission, as in an RBAC role: in the whole cluster and for any name, until narrowed.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Rule(pub(crate) manifest::Rule);
-
-impl Rule {
-    /// Verbs on `T`.
-    pub fn on<T: Resource>(verbs: &[Verb]) -> Self {
-        let resource = T::resource_type();
-        Self::new(resource.kind.group(), [resource.plural.clone()], verbs)
+impl<const N: usize> Registries for [&str; N] {
+    fn scopes(&self) -> Option<Vec<String>> {
+        (N > 0).then(|| strings(*self))
     }
+}
 
-    /// Verbs on resources of an API group, by their plural names. `*` stands for any group or resource.
-    pub fn new(group: &str, resources: impl IntoIterator<Item: Into<String>>, verbs: &[Verb]) -> Self {
-        Self(manifest::Rule {
-            api_groups: vec![group.into()],
-            resources: strings(resources),
-            verbs: verbs.iter().map(|verb| format!("{verb:?}").to_ascii_lowercase()).collect(),
-            resource_names: Vec::new(),
-            namespaces: Vec::new(),
-        })
+impl<S: AsRef<str>> Registries for [S] {
+    fn scopes(&self) -> Option<Vec<String>> {
+        Some(strings(self.iter().map(S::as_ref)))
     }
+}
 
-    /// On a subresource, such as `status`, instead of the objects themselves.
-    pub fn subresource(mut self, name: &str) -> Self {
-        self.0.resources.iter_mut().for_each(|resource| *resource = format!("{resource}/{name}"));
-        self
+impl<S: AsRef<str>> Registries for Vec<S> {
+    fn scopes(&self) -> Option<Vec<String>> {
+        self.as_slice().scopes()
     }
+}
 
-    /// Only for objects of these names; with none, for all.
-    pub fn names(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.0.resource_names = strings(names);
-        self
+impl<R: Registries + ?Sized> Registries for &R {
+    fn scopes(&self) -> Option<Vec<String>> {
+        R::scopes(self)
     }
+}
 
-    /// Only in these namespaces; with none, in the whole cluster.
-    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.0.namespaces = strings(namespaces);
-        self
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_list_that_is_written_empty_stands_for_any_registry() {
+        let from_settings: Vec<&str> = Vec::new();
+        assert_eq!(Plugin::new().may_pull_images(&[]).capabilities, [("oci", None)]);
+        assert_eq!(Plugin::new().may_pull_images(&from_settings).capabilities, [("oci", Some(Vec::new()))]);
     }
 }

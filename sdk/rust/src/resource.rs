@@ -26,7 +26,8 @@ pub trait Resource {
 
     /// A reference that makes this object the controlling owner of another, which is then deleted with it.
     fn owner_reference(&self) -> OwnerReference {
-        let (Kind { api_version, kind }, meta) = (Self::resource_type().kind, self.meta());
+        let Kind { api_version, kind } = Self::resource_type().kind;
+        let meta = self.meta();
         OwnerReference {
             api_version: api_version.into(),
             kind: kind.into(),

@@ -3,7 +3,7 @@
 use crate::selector::{field_is, field_path, strings};
 use crate::wit::types::FieldRequirement;
 use crate::wit::watches::{self, Shape};
-use crate::{Kind, Resource, Rule, Selector, Verb};
+use crate::{ApiError, ErrorKind, Kind, Resource, Rule, Selector, Verb};
 
 /// One watch of a controller: whole objects of all namespaces, until narrowed.
 ///
@@ -18,13 +18,14 @@ use crate::{Kind, Resource, Rule, Selector, Verb};
 #[must_use]
 pub struct Watch {
     pub(crate) name: String,
-    kind: Kind,
+    pub(crate) kind: Kind,
     /// Known for a Rust type, whose watch then requests its own permission.
     plural: Option<String>,
-    namespaces: Vec<String>,
+    /// None stands for all.
+    namespaces: Option<Vec<String>>,
     labels: Selector,
     fields: Vec<FieldRequirement>,
-    shape: Shape,
+    pub(crate) shape: Shape,
     managed_fields: bool,
     optional: bool,
     indexes: Vec<(String, Vec<String>)>,
@@ -53,7 +54,7 @@ impl Watch {
             name: name.into(),
             kind,
             plural: None,
-            namespaces: Vec::new(),
+            namespaces: None,
             labels: Selector::new(),
             fields: Vec::new(),
             shape: Shape::Whole,
@@ -70,9 +71,9 @@ impl Watch {
         Self { name: name.into(), ..self }
     }
 
-    /// Watches only these namespaces; with none, all.
+    /// Watches only these namespaces. An empty list refuses the plugin at load.
     pub fn namespaces(self, namespaces: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { namespaces: strings(namespaces), ..self }
+        Self { namespaces: Some(strings(namespaces)), ..self }
     }
 
     /// Watches only the objects with these labels.
@@ -97,8 +98,10 @@ impl Watch {
     }
 
     /// Keeps only these fields, beside the object's name, namespace, UID and resource version. An update that changes
-    /// none of them wakes nothing. A primary watch also keeps `deletionTimestamp` and `finalizers`; any other must name
-    /// them before its objects' finalizers are changed.
+    /// none of them wakes nothing.
+    ///
+    /// A primary watch also keeps `deletionTimestamp` and `finalizers`. If the plugin
+    /// [may set the kind's status](crate::Controller::may_set_status), the watch keeps `status` and `generation` too.
     pub fn keep(self, paths: impl IntoIterator<Item: AsRef<str>>) -> Self {
         Self { shape: Shape::Fields(paths.into_iter().map(|path| field_path(path.as_ref())).collect()), ..self }
     }
@@ -158,32 +161,58 @@ impl Watch {
         self
     }
 
-    /// The least permission that the watch needs.
-    pub(crate) fn rule(&self) -> Option<Rule> {
-        let names = self.fields.iter().filter(|it| it.field == "metadata.name").map(|it| &it.value);
-        let rule = Rule::new(self.kind.group(), [self.plural.as_ref()?], &[Verb::List, Verb::Watch]);
-        Some(rule.namespaces(&self.namespaces).names(names))
+    pub(crate) fn is_primary(&self) -> bool {
+        self.key_sources.iter().any(|source| matches!(source, KeySource::Object))
     }
 
-    /// Without these fields, a primary's deletion would go unseen and adding a finalizer would drop those of others.
-    fn shape(&self) -> Shape {
-        let mut shape = self.shape.clone();
-        if let Shape::Fields(paths) = &mut shape
-            && self.key_sources.iter().any(|source| matches!(source, KeySource::Object))
-        {
-            let needed = ["metadata.deletionTimestamp", "metadata.finalizers"].map(field_path);
+    /// The least permission that the watch needs.
+    pub(crate) fn rule(&self) -> Option<Rule> {
+        Some(self.narrow(Rule::new(self.kind.group(), [self.plural.as_ref()?], &[Verb::List, Verb::Watch])))
+    }
+
+    /// Limits a rule to the watch's namespaces and name.
+    pub(crate) fn narrow(&self, mut rule: Rule) -> Rule {
+        if let Some(namespaces) = &self.namespaces {
+            rule = rule.namespaces(namespaces);
+        }
+        let names: Vec<_> = self.fields.iter().filter(|it| it.field == "metadata.name").map(|it| &it.value).collect();
+        if names.is_empty() { rule } else { rule.names(names) }
+    }
+
+    /// Widens a watch of named fields, for a plugin with these rules. Otherwise a primary's deletion would go unseen,
+    /// and a status would be worked out from an empty one.
+    pub(crate) fn keep_what_writes_need(&mut self, rules: &[Rule]) {
+        let mut needed = Vec::new();
+        if self.is_primary() {
+            needed.extend(["metadata.deletionTimestamp", "metadata.finalizers"]);
+        }
+        if rules.iter().any(|rule| rule.allows_status(self.kind.group(), self.plural.as_deref())) {
+            needed.extend(["metadata.generation", "status"]);
+        }
+        if let Shape::Fields(paths) = &mut self.shape {
+            let needed: Vec<_> = needed.into_iter().map(field_path).collect();
             paths.retain(|path| !needed.contains(path));
             paths.extend(needed);
         }
-        shape
     }
 
-    pub(crate) fn to_wit(&self) -> watches::Watch {
+    /// To the host, an empty list of namespaces stands for all. So one that the plugin gave must not get there.
+    fn check(&self) -> Result<(), ApiError> {
+        if self.namespaces.as_ref().is_some_and(Vec::is_empty) {
+            let advice = "give one or more, or for all leave out `namespaces`";
+            let message = format!("watch {:?} has an empty list of namespaces: {advice}", self.name);
+            return Err(ApiError::local(ErrorKind::BadRequest, message));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn to_wit(&self) -> Result<watches::Watch, ApiError> {
+        self.check()?;
         let watch = watches::Watch::new(&self.name, &self.kind.to_wit());
-        watch.set_namespaces(&self.namespaces);
+        watch.set_namespaces(self.namespaces.as_deref().unwrap_or_default());
         watch.set_labels(&self.labels.0);
         watch.set_fields(&self.fields);
-        watch.set_shape(&self.shape());
+        watch.set_shape(&self.shape);
         if self.managed_fields {
             watch.keep_managed_fields();
         }
@@ -201,7 +230,7 @@ impl Watch {
                 KeySource::Label { label, namespaced } => watch.key_by_label(label, *namespaced),
             }
         }
-        watch
+        Ok(watch)
     }
 }
 
@@ -219,5 +248,26 @@ mod tests {
     fn a_watch_is_named_with_its_group_unless_that_is_the_core_one() {
         assert_eq!(Watch::of::<Service>().name, "Service.serving.knative.dev");
         assert_eq!(Watch::of::<crate::types::Secret>().name, "Secret");
+    }
+
+    #[test]
+    fn an_empty_list_of_namespaces_never_stands_for_all() {
+        assert_eq!(Watch::of::<Service>().check(), Ok(()));
+        let refusal = Watch::of::<Service>().named("ours").namespaces(Vec::<String>::new()).check().unwrap_err();
+        assert!(refusal.message.starts_with(r#"watch "ours" has an empty list of namespaces"#), "{refusal}");
+    }
+
+    #[test]
+    fn named_fields_include_the_status_only_for_a_plugin_that_sets_it() {
+        let kept = |rule: Rule| {
+            let mut watch = Watch::of::<Service>().keep(["spec"]);
+            watch.keep_what_writes_need(&[rule]);
+            watch.shape
+        };
+        let fields = |paths: &[&str]| Shape::Fields(paths.iter().copied().map(field_path).collect());
+        let patch = Rule::on::<Service>(&[Verb::Patch]);
+        assert_eq!(kept(patch.clone().subresource("status")), fields(&["spec", "metadata.generation", "status"]));
+        assert_eq!(kept(patch), fields(&["spec"]));
+        assert_eq!(kept(Rule::new("", ["services/status"], &[Verb::Patch])), fields(&["spec"]));
     }
 }

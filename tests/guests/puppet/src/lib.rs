@@ -32,9 +32,9 @@ fn describe(Settings { namespace, controllers, .. }: Settings) -> Result<Plugin>
         let own = script.clone();
         let mut controller = Controller::new(&script.name, move |cx| reconcile(cx, &own))
             .concurrency(script.concurrency)
-            .rule(Rule::new("*", ["*"], &verbs).namespaces(&namespace));
+            .rule(namespace.iter().fold(Rule::new("*", ["*"], &verbs), |rule, only| rule.namespaces([only])));
         for watch in &script.watches {
-            controller = controller.watch(watch.declare().namespaces(&namespace));
+            controller = controller.watch(namespace.iter().fold(watch.declare(), |all, only| all.namespaces([only])));
         }
         for name in &script.keys {
             controller = controller.key(Key { namespace: namespace.clone(), name: name.clone() });
