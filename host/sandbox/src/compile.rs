@@ -4,13 +4,17 @@
 //! In a child, none of that touches the host.
 //!
 //! The cache's code is for this very CPU. Code that is compiled ahead runs on some other, so it assumes the least.
+//!
+//! Hosts may share the cache. On a network file system, a file that one replaces or removes vanishes from under another
+//! that has mapped it. So a host holds a shared lock on each entry that it has mapped, and a locked entry is left alone.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, File, Metadata, Permissions, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
@@ -29,6 +33,15 @@ const COMPILER_MEMORY: u64 = 8 << 30;
 /// Past this, the entries that were used longest ago go.
 const CACHE_BYTES: u64 = 2 << 30;
 
+/// How the compiler's one lasting complaint begins. Any other may be gone at the next attempt.
+const INVALID: &str = "it is not a whole and valid component";
+
+/// Keeps an entry in the cache while it is mapped.
+#[derive(Clone)]
+pub struct EntryLock {
+    _file: Arc<File>,
+}
+
 pub struct CompileCache {
     engine: Engine,
     folder: PathBuf,
@@ -41,9 +54,10 @@ pub struct CompileCache {
 impl CompileCache {
     pub fn new(engine: Engine, folder: PathBuf) -> Result<Self> {
         let advice = || format!("cannot use the cache folder {}; choose another with --cache-dir", folder.display());
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(advice)?;
-        ensure_trusted(&folder).with_context(advice)?;
+        let folder = trusted_folder(&folder).with_context(advice)?;
         let mut hasher = DefaultHasher::new();
+        // Users who share a folder do not trust each other's entries, so each has its own.
+        rustix::process::geteuid().as_raw().hash(&mut hasher);
         engine.precompile_compatibility_hash().hash(&mut hasher);
         let compilers = Semaphore::new(COMPILERS_AT_ONCE);
         Ok(Self { engine, folder, precompiled: None, compatibility: hasher.finish(), compilers })
@@ -51,12 +65,13 @@ impl CompileCache {
 
     pub fn with_precompiled(self, precompiled: Option<PathBuf>) -> Result<Self> {
         if let Some(folder) = &precompiled {
-            ensure_trusted(folder).with_context(|| format!("cannot use --precompiled {}", folder.display()))?;
+            let trusted = || ensure_trusted(&fs::metadata(folder)?);
+            trusted().with_context(|| format!("cannot use --precompiled {}", folder.display()))?;
         }
         Ok(Self { precompiled, ..self })
     }
 
-    pub async fn get(&self, digest: &str, bytes: Vec<u8>) -> Result<Component> {
+    pub async fn get(&self, digest: &str, bytes: Vec<u8>) -> Result<(Component, EntryLock)> {
         if let Some(entry) = self.precompiled.as_ref().map(|it| precompiled_entry(it, digest)).filter(|it| it.exists())
         {
             match self.map(&entry) {
@@ -73,6 +88,8 @@ impl CompileCache {
         if let Ok(component) = self.map(&entry) {
             return Ok(component);
         }
+        // If there is an entry, it is damaged.
+        remove_unless_mapped(&entry);
         let began = Instant::now();
         let compiled = tokio::time::timeout(COMPILER_TIME, run_compiler(bytes, &entry)).await;
         compiled.map_err(|_| anyhow!("compiling it took more than {COMPILER_TIME:?}"))??;
@@ -82,18 +99,37 @@ impl CompileCache {
     }
 
     #[allow(unsafe_code)]
-    fn map(&self, entry: &Path) -> Result<Component> {
-        ensure_trusted(entry)?;
+    fn map(&self, entry: &Path) -> Result<(Component, EntryLock)> {
+        let file = File::open(entry)?;
+        // A file system that has no locks is used without them.
+        if let Err(removing @ TryLockError::WouldBlock) = file.try_lock_shared() {
+            bail!(io::Error::from(removing));
+        }
+        ensure_trusted(&file.metadata()?)?;
         // SAFETY: The entry is native code and is trusted as such. Only this user, root or the folder's group (a pod's
         // `fsGroup`) can write there, and our compiler completes each entry before naming it and never changes it.
         let component = unsafe { Component::deserialize_file(&self.engine, entry) }?;
-        _ = File::open(entry).and_then(|file| file.set_modified(SystemTime::now()));
-        Ok(component)
+        _ = file.set_modified(SystemTime::now());
+        Ok((component, EntryLock { _file: Arc::new(file) }))
     }
 }
 
-fn ensure_trusted(path: &Path) -> Result<()> {
-    let metadata = fs::metadata(path)?;
+/// Many network volumes give every file one owner, or let everyone write. Native code is then kept elsewhere.
+fn trusted_folder(wanted: &Path) -> Result<PathBuf> {
+    let create = |folder: &Path| {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        fs::metadata(folder)
+    };
+    let Err(distrust) = ensure_trusted(&create(wanted)?) else { return Ok(wanted.into()) };
+    let private = std::env::temp_dir().join(format!("bulkhead-compiled-{}", rustix::process::geteuid().as_raw()));
+    if !create(&private).is_ok_and(|metadata| ensure_trusted(&metadata).is_ok() && !private.is_symlink()) {
+        return Err(distrust);
+    }
+    tracing::warn!(folder = ?wanted, instead = ?private, "another user can write the cache, so no code is kept there");
+    Ok(private)
+}
+
+fn ensure_trusted(metadata: &Metadata) -> Result<()> {
     let owned = metadata.uid() == 0 || metadata.uid() == rustix::process::geteuid().as_raw();
     ensure!(owned && metadata.mode() & 0o002 == 0, "it holds native code, and another user can write to it");
     Ok(())
@@ -114,9 +150,11 @@ async fn run_compiler(bytes: Vec<u8>, entry: &Path) -> Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    match String::from_utf8_lossy(&output.stderr).lines().next() {
-        Some(cause) => bail!("{}", cause.trim_start_matches("error: ")),
-        None => bail!("the compiler ended with {}", output.status),
+    // An I/O error tells the caller that another attempt may succeed.
+    match String::from_utf8_lossy(&output.stderr).lines().next().map(|line| line.trim_start_matches("error: ")) {
+        Some(cause) if cause.starts_with(INVALID) => bail!("{cause}"),
+        Some(cause) => bail!(io::Error::other(cause.to_owned())),
+        None => bail!(io::Error::other(format!("the compiler ended with {}", output.status))),
     }
 }
 
@@ -132,7 +170,7 @@ pub fn compile_standard_input(entry: &Path) -> Result<()> {
     let code = compile(&crate::engine()?, &bytes)?;
     let folder = entry.parent().context("the entry has no folder")?;
     let write = || {
-        evict(folder)?;
+        evict(folder, CACHE_BYTES)?;
         store(&code, folder, entry)
     };
     write().with_context(|| format!("cannot write to the cache folder {}", folder.display()))
@@ -144,7 +182,10 @@ pub fn precompile(bytes: &[u8], folder: &Path) -> Result<()> {
     let code = compile(&Engine::new(&baseline_config()?)?, bytes)?;
     let write = || {
         DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
-        store(&code, folder, &precompiled_entry(folder, &hex::encode(Sha256::digest(bytes))))
+        let entry = precompiled_entry(folder, &hex::encode(Sha256::digest(bytes)));
+        // It may be that of another version of the host.
+        remove_unless_mapped(&entry);
+        store(&code, folder, &entry)
     };
     write().with_context(|| format!("cannot write to {}", folder.display()))
 }
@@ -163,7 +204,7 @@ fn precompiled_entry(folder: &Path, digest: &str) -> PathBuf {
 
 fn compile(engine: &Engine, bytes: &[u8]) -> Result<Vec<u8>> {
     let code = engine.precompile_component(bytes);
-    code.map_err(|error| anyhow!("it is not a whole and valid component: {}", error.root_cause()))
+    code.map_err(|error| anyhow!("{INVALID}: {}", error.root_cause()))
 }
 
 /// The folder decides who may read an entry: an image's is written by one user and read by another.
@@ -172,20 +213,31 @@ fn store(code: &[u8], folder: &Path, entry: &Path) -> Result<()> {
     draft.write_all(code)?;
     draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
     draft.as_file().sync_all()?;
-    draft.persist(entry)?;
-    Ok(())
+    match draft.persist_noclobber(entry) {
+        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error.into()),
+        // Another host may have been first, and may have mapped its own by now.
+        _ => Ok(()),
+    }
 }
 
-/// A host that has mapped an entry keeps it, removed or not.
-fn evict(folder: &Path) -> std::io::Result<()> {
+fn remove_unless_mapped(entry: &Path) {
+    // NFS gives an exclusive lock only to a writer.
+    if let Ok(file) = File::options().write(true).open(entry)
+        && !matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+    {
+        _ = fs::remove_file(entry);
+    }
+}
+
+fn evict(folder: &Path, most_bytes: u64) -> io::Result<()> {
     let describe = |entry: fs::DirEntry| entry.metadata().ok().map(|it| (it.mtime(), it.len(), entry.path()));
     let mut entries: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
     entries.sort();
     let mut kept = 0;
     for (_, bytes, path) in entries.into_iter().rev() {
         kept += bytes;
-        if kept > CACHE_BYTES {
-            _ = fs::remove_file(path);
+        if kept > most_bytes {
+            remove_unless_mapped(&path);
         }
     }
     Ok(())
@@ -214,5 +266,33 @@ mod tests {
         assert!(plain.map(&entry).is_err() || !cfg!(target_arch = "x86_64"), "code for this CPU would have done");
         precompile(EMPTY_COMPONENT, ahead.path())?;
         plain.get(&digest, Vec::new()).await.map(drop)
+    }
+
+    #[test]
+    fn a_volume_that_anyone_can_write_is_passed_over() -> Result<()> {
+        let volume = tempfile::tempdir()?;
+        fs::set_permissions(&volume, Permissions::from_mode(0o777))?;
+        assert_ne!(CompileCache::new(crate::engine()?, volume.path().into())?.folder, volume.path());
+        Ok(())
+    }
+
+    #[test]
+    fn code_that_a_host_has_mapped_is_neither_replaced_nor_evicted() -> Result<()> {
+        let volume = tempfile::tempdir()?;
+        let cache = CompileCache::new(crate::engine()?, volume.path().into())?;
+        let code = compile(&cache.engine, EMPTY_COMPONENT)?;
+        let entry = volume.path().join("entry.cwasm");
+        store(&code, volume.path(), &entry)?;
+        let mapped = cache.map(&entry)?;
+        let inode = fs::metadata(&entry)?.ino();
+
+        store(&code, volume.path(), &entry)?;
+        evict(volume.path(), 0)?;
+        assert_eq!(fs::metadata(&entry)?.ino(), inode);
+
+        drop(mapped);
+        evict(volume.path(), 0)?;
+        assert!(!entry.exists());
+        Ok(())
     }
 }

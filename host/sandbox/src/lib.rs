@@ -27,7 +27,7 @@ use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
 use self::bindings::{Plugin, PluginPre};
-use self::compile::CompileCache;
+use self::compile::{CompileCache, EntryLock};
 use self::lanes::Lanes;
 use self::state::State;
 
@@ -51,6 +51,7 @@ pub struct Program {
     linked: PluginPre<State>,
     most_instances: usize,
     lanes: Arc<Lanes>,
+    _lock: EntryLock,
 }
 
 fn engine() -> Result<Engine> {
@@ -82,7 +83,7 @@ fn has_ample_address_space() -> bool {
 }
 
 impl Sandbox {
-    /// Compiled code is kept in `cache_dir`, which no one else may be able to write.
+    /// Compiled code is kept in `cache_dir`, unless someone else can write there.
     pub fn new(cache_dir: PathBuf) -> Result<Self> {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
@@ -106,12 +107,18 @@ impl Sandbox {
         check_header(&bytes)?;
         let examine = || (hex::encode(Sha256::digest(&bytes)), footprint::most_instances(&bytes), bytes);
         let (digest, most_instances, bytes) = tokio::task::spawn_blocking(examine).await?;
-        let component = self.cache.get(&digest, bytes).await?;
+        let (component, lock) = self.cache.get(&digest, bytes).await?;
         check_contract(&component)?;
         let linked = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
         let linked = PluginPre::new(linked.context("it imports something that this host does not offer")?);
         let linked = linked.map_err(anyhow::Error::from).context("its exports do not match the contract")?;
-        Ok(Program { digest: format!("sha256:{digest}"), linked, most_instances, lanes: self.lanes.clone() })
+        Ok(Program {
+            digest: format!("sha256:{digest}"),
+            linked,
+            most_instances,
+            lanes: self.lanes.clone(),
+            _lock: lock,
+        })
     }
 }
 
