@@ -87,6 +87,7 @@ impl Workers {
         let mut tasks = JoinSet::new();
         let succeeded_at = leadership.and_then(|it| it.succeeded_at);
         let controllers = running.environment.controllers.iter();
+        controllers.clone().for_each(|it| it.set_standby(standby && !it.spec.every_replica));
         for controller in controllers.filter(|it| !running.settings.paused && (!standby || it.spec.every_replica)) {
             let controller = controller.clone();
             let running = running.clone();

@@ -260,6 +260,8 @@ impl StatusProvider for Supervisor {
 
     fn metrics(&self) -> Vec<MetricFamily> {
         self.services.cluster.caches.publish_sizes();
+        METRICS.controller_ready.reset();
+        self.running().iter().flat_map(|it| &it.environment.controllers).for_each(|it| it.publish_readiness());
         let mut of_plugins = BTreeMap::new();
         self.running().iter().for_each(|running| running.environment.metrics.collect_into(&mut of_plugins));
         METRICS.gather().into_iter().chain(of_plugins.into_values()).collect()

@@ -68,7 +68,7 @@ metrics! {
     pub leading: IntGaugeVec = "leader_election_master_status" ["name"] "1 if this replica holds the Lease, 0 if it stands by.";
     pub requests: IntCounterVec = "rest_client_requests_total" ["code", "method", "host"] "Requests to the API server.";
 
-    controller_ready: IntGaugeVec = "bulkhead_controller_ready" ["controller"] "1 if the controller's watches are filled, 0 while it waits.";
+    pub controller_ready: IntGaugeVec = "bulkhead_controller_ready" ["controller"] "1 if the controller's watches are filled, 0 while it waits.";
     pub log_level: IntGaugeVec = "bulkhead_log_level" ["level"] "1 for the host's log level.";
     pub lists: IntCounterVec = "bulkhead_watch_lists_total" ["resource"] "Full lists begun to fill a cache.";
     pub watch_errors: IntCounterVec = "bulkhead_watch_errors_total" ["resource"] "Failed attempts to list or watch.";
@@ -121,7 +121,6 @@ fn forget_plugin<T: MetricVecBuilder>(metric: &MetricVec<T>, plugin: &str) {
 pub struct ControllerMetrics {
     /// `<plugin>/<controller>`.
     pub label: String,
-    pub ready: IntGauge,
     pub successes: IntCounter,
     pub requeues: IntCounter,
     pub retries: IntCounter,
@@ -145,7 +144,6 @@ impl ControllerMetrics {
         let result = |result| all.reconciles.with_label_values(&[label, result]);
         Self {
             label: label.into(),
-            ready: all.controller_ready.with_label_values(controller),
             successes: result("success"),
             requeues: result("requeue_after"),
             retries: all.retries.with_label_values(queue),

@@ -241,4 +241,16 @@ impl Access for Authorizer {
             Ok(())
         })
     }
+
+    fn watchable_in(&self, group: &str) -> Vec<String> {
+        let is_watchable = |rule: &Rule, resource: &str| {
+            let name = rule.resource_names.first().map(String::as_str);
+            let namespace = rule.namespaces.first().map(String::as_str);
+            !resource.contains(['*', '/'])
+                && self.grant.allows(&Action { verb: "watch", group, resource, name, namespace })
+        };
+        let named =
+            self.grant.rules.iter().flat_map(|rule| rule.resources.iter().map(move |resource| (rule, resource)));
+        named.filter(|(rule, resource)| is_watchable(rule, resource)).map(|(_, resource)| resource.clone()).collect()
+    }
 }

@@ -79,16 +79,6 @@ impl Discovery {
 
     /// For a resource that is no longer served: whether its objects still exist, and only this version was withdrawn.
     pub async fn still_stored(&self, resource: &Resource) -> Result<bool, Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Version {
-            group_version: String,
-        }
-        #[derive(Default, Deserialize)]
-        struct Group {
-            versions: Vec<Version>,
-        }
-
         let crds = Resource::crds();
         let name = Key::new(None, &resource.to_string());
         match self.client.send(Request::new(Verb::Get, &Target::object(&crds, &name, None)?)?.metadata_only(true)).await
@@ -99,14 +89,53 @@ impl Discovery {
             Err(error) if error.code == 403 => {}
             Err(error) => return Err(error),
         }
-        let group: Group = self.ask(Request::get(format!("/apis/{}", resource.kind.group()))).await?;
-        for version in group.versions {
-            let listing = self.refresh(&version.group_version, Duration::ZERO).await?;
-            if listing.listing.lock().resources.iter().any(|other| other.same_objects(resource)) {
-                return Ok(true);
+        Ok(self.served_in(resource.kind.group()).await?.iter().any(|other| other.same_objects(resource)))
+    }
+
+    /// Like [`still_stored`](Self::still_stored), for a kind that this host has never seen served.
+    ///
+    /// The CRD of a kind that is served in no version can be found only by its plural, which may be among `plurals`.
+    pub async fn stored_as(&self, kind: &Kind, plurals: &[String]) -> Result<Option<Arc<Resource>>, Error> {
+        // The core group has one version.
+        if kind.group().is_empty() {
+            return Ok(None);
+        }
+        let served = self.served_in(kind.group()).await?;
+        if let Some(other) = served.iter().find(|other| other.kind.kind == kind.kind) {
+            return Ok(Some(other.clone()));
+        }
+        // A CRD's group has a dot.
+        let may_have_crd =
+            |plural: &&String| kind.group().contains('.') && served.iter().all(|it| it.plural != **plural);
+        let crds = Resource::crds();
+        for plural in plurals.iter().filter(may_have_crd) {
+            let name = Key::new(None, &format!("{plural}.{}", kind.group()));
+            let Ok(target) = Target::object(&crds, &name, None) else { continue };
+            let spec = match self.ask::<Crd>(Request::new(Verb::Get, &target)?).await {
+                Err(error) if error.code == 403 => continue,
+                crd => crd?.spec,
+            };
+            if spec.names.kind == kind.kind {
+                return Ok(Some(Arc::new(Resource::new(
+                    &kind.api_version,
+                    &kind.kind,
+                    plural,
+                    spec.scope != "Cluster",
+                ))));
             }
         }
-        Ok(false)
+        Ok(None)
+    }
+
+    /// The resources of all versions of an API group.
+    async fn served_in(&self, group: &str) -> Result<Vec<Arc<Resource>>, Error> {
+        let group: Group = self.ask(Request::get(format!("/apis/{group}"))).await?;
+        let mut served = Vec::new();
+        for version in group.versions {
+            let version = self.refresh(&version.group_version, Duration::ZERO).await?;
+            served.extend(version.listing.lock().resources.iter().cloned());
+        }
+        Ok(served)
     }
 
     async fn refresh(&self, api_version: &str, patience: Duration) -> Result<Arc<GroupVersion>, Error> {
@@ -139,6 +168,34 @@ impl Discovery {
             Err(error) => Err(error),
         }
     }
+}
+
+#[derive(Default, Deserialize)]
+struct Group {
+    versions: Vec<Version>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    group_version: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Crd {
+    spec: CrdSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CrdSpec {
+    names: CrdNames,
+    scope: String,
+}
+
+#[derive(Default, Deserialize)]
+struct CrdNames {
+    kind: String,
 }
 
 #[derive(Default, Deserialize)]

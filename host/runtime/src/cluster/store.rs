@@ -51,6 +51,8 @@ impl Display for CacheSpec {
 pub struct Health {
     /// When the last list that was published began. None until the cache is filled.
     pub listed: Option<Instant>,
+    /// Someone waits for a list that begins no earlier than this.
+    pub wanted: Option<Instant>,
     /// Why it is not being fed, if it is not.
     pub problem: Option<Error>,
     /// The kind is no longer served, and the cache will never change again.
@@ -76,6 +78,9 @@ pub struct Change<'a> {
 /// Hears of every change, in order. It is called with the store locked, so it must be quick and not call back.
 pub trait Subscriber: Send + Sync {
     fn changed(&self, change: &Change<'_>);
+
+    /// A list has taken the place of events, so states that objects had in between were never reported.
+    fn relisted(&self) {}
 }
 
 /// Which objects to read, before their labels are looked at.
@@ -90,7 +95,6 @@ pub struct Store {
     contents: Mutex<Contents>,
     health: watch::Sender<Health>,
     advanced: Notify,
-    pub(super) relist: Notify,
 }
 
 #[derive(Default)]
@@ -126,13 +130,7 @@ impl Subscribers {
 /// Reading. Each read calls `depend` at the instant that it looks, so no change can fall between the two.
 impl Store {
     pub fn new(spec: CacheSpec) -> Arc<Self> {
-        Arc::new(Self {
-            spec,
-            contents: Mutex::default(),
-            health: watch::Sender::default(),
-            advanced: Notify::new(),
-            relist: Notify::new(),
-        })
+        Arc::new(Self { spec, contents: Mutex::default(), health: watch::Sender::default(), advanced: Notify::new() })
     }
 
     pub fn get(&self, key: &Key, depend: impl FnOnce()) -> Option<Arc<Object>> {
@@ -179,12 +177,13 @@ impl Store {
 
     /// Completes when the cache shows all that the server had at `since`, which may take a new list.
     pub async fn catch_up(&self, since: Instant) {
-        let mut health = self.health();
-        let caught_up = |it: &Health| it.ended || it.listed.is_some_and(|at| at >= since);
-        if !caught_up(&health.borrow()) {
-            self.relist.notify_one();
-            _ = health.wait_for(caught_up).await;
-        }
+        self.want_list(since);
+        _ = self.health().wait_for(|health| health.ended || health.listed >= Some(since)).await;
+    }
+
+    /// Asks for a list, unless one has begun at `since` or later. One list serves all who have asked before it.
+    pub fn want_list(&self, since: Instant) {
+        self.update_health(|health| health.wanted = health.wanted.max(Some(since)));
     }
 
     /// Tells `subscriber` of each object there is and of every change, and keeps these indexes, until dropped.
@@ -298,6 +297,9 @@ impl Store {
                 let old = before.objects.get(key).map(|it| &**it);
                 let new = snapshot.objects.get(key).map(|it| &**it);
                 subscribers.notify(&Change { key, old, new, cause }, &self.spec.shape);
+            }
+            if cause == Cause::Relist {
+                subscribers.all.iter().for_each(|subscriber| subscriber.relisted());
             }
             own_writes.tidy(snapshot);
         }

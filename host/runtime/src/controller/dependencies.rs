@@ -27,6 +27,8 @@ pub(super) struct Dependency {
 enum Topic {
     /// No object: only whether the watch is filled.
     Condition,
+    /// No object: that something was read from the server, in a state that the watch may never report.
+    Live,
     Object(Key),
     Index {
         index: usize,
@@ -41,6 +43,10 @@ enum Topic {
 impl Dependency {
     pub fn condition(watch: WatchId) -> Self {
         Self::on(watch, Topic::Condition)
+    }
+
+    pub fn live(watch: WatchId) -> Self {
+        Self::on(watch, Topic::Live)
     }
 
     pub fn object(watch: WatchId, key: &Key) -> Self {
@@ -66,7 +72,7 @@ impl Dependency {
     /// Roughly what it takes to keep for one reader. A selector's many small strings take far more than their text.
     fn weight(&self) -> usize {
         let text = match &self.topic {
-            Topic::Condition => 0,
+            Topic::Condition | Topic::Live => 0,
             Topic::Object(key) => key.name().len() + key.namespace().map_or(0, str::len),
             Topic::Index { value, .. } => value.len(),
             Topic::Objects { namespace, .. } => namespace.as_deref().map_or(0, str::len),
@@ -109,7 +115,8 @@ impl Dependencies {
         let read = self.by_key.entry(key.clone()).or_default();
         let is_in = |sorted: &[Arc<Dependency>], it: &Dependency| sorted.binary_search_by(|other| (**other).cmp(it));
         let full = read.now.len() >= MOST_PER_KEY || read.before.len() >= 2 * MOST_PER_KEY || self.bytes >= MOST_BYTES;
-        if full && is_in(&read.now, &dependency).is_err() && is_in(&read.before, &dependency).is_err() {
+        let is_new = || is_in(&read.now, &dependency).is_err() && is_in(&read.before, &dependency).is_err();
+        if full && dependency.topic != Topic::Live && is_new() {
             dependency = Dependency::everything(dependency.watch);
         }
         let Err(position) = is_in(&read.now, &dependency) else { return };
@@ -176,6 +183,12 @@ impl Dependencies {
     pub fn of_watch(&self, watch: WatchId) -> impl Iterator<Item = &Key> {
         let all = from(&self.readers, Arc::new(Dependency::condition(watch)));
         all.take_while(move |(dependency, _)| dependency.watch == watch).map(|(_, key)| key)
+    }
+
+    /// The keys that have read this watch's kind from the server.
+    pub fn live_readers(&self, watch: WatchId) -> impl Iterator<Item = &Key> {
+        let live = Arc::new(Dependency::live(watch));
+        from(&self.readers, live.clone()).take_while(move |(dependency, _)| *dependency == live).map(|(_, key)| key)
     }
 
     /// Adds to `keys` those that depend on the old or the new state of a changed object.

@@ -44,7 +44,6 @@ impl Controller {
         metrics.most_workers.set(most as i64);
         while !drain.is_cancelled() && !cancel.is_cancelled() {
             let ready = self.readiness() == Readiness::Ready;
-            metrics.ready.set(ready.into());
             if ready && !std::mem::replace(&mut begun, true) {
                 schedule.begin();
             }

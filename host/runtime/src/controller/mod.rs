@@ -5,6 +5,7 @@
 mod dependencies;
 mod dispatch;
 mod echo;
+mod enqueued;
 mod history;
 mod keys;
 #[cfg(test)]
@@ -13,9 +14,11 @@ mod queue;
 mod run;
 mod schedule;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
@@ -33,7 +36,8 @@ pub use watch::Access;
 use self::history::History;
 use self::schedule::Schedule;
 use self::watch::{Condition, Watch};
-use crate::cluster::{Cluster, Error, ErrorKind, Key, Store};
+use crate::cluster::{Cluster, Error, ErrorKind, Key, Resource, Store};
+use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::status::ControllerStatus;
 
 /// How long a watch added at run time outlives the last key that depends on it.
@@ -49,8 +53,18 @@ pub struct Controller {
     watches: RwLock<BTreeMap<String, Supervised>>,
     watches_started: AtomicU32,
     catching_up: AtomicBool,
+    written: Mutex<LastWrites>,
     cluster: Arc<Cluster>,
     access: Arc<dyn Access>,
+}
+
+/// When the plugin last wrote. A watch that it adds must not show anything older.
+#[derive(Default)]
+struct LastWrites {
+    /// On another replica, until the last handover.
+    elsewhere: Option<Instant>,
+    /// By the name of the kind.
+    here: HashMap<String, Instant>,
 }
 
 struct Supervised {
@@ -79,6 +93,7 @@ impl Controller {
             watches: RwLock::default(),
             watches_started: AtomicU32::new(0),
             catching_up: AtomicBool::new(false),
+            written: Mutex::default(),
             cluster,
             access,
         };
@@ -90,7 +105,10 @@ impl Controller {
 
     fn supervise(&self, spec: &WatchSpec, declared: bool) -> Supervised {
         let id = self.watches_started.fetch_add(1, Ordering::Relaxed);
-        let watch = Arc::new(Watch::new(id, spec.clone(), declared, self.schedule.clone()));
+        let mut watch = Watch::new(id, spec.clone(), declared, self.schedule.clone());
+        let written = self.written.lock();
+        watch.not_before = written.elsewhere.max(written.here.get(&spec.kind.kind).copied());
+        let watch = Arc::new(watch);
         let task = self.cluster.client.runtime().spawn(watch.clone().run(self.cluster.clone(), self.access.clone()));
         Supervised { watch, _task: AbortOnDropHandle::new(task) }
     }
@@ -107,19 +125,31 @@ impl Controller {
         readiness
     }
 
-    pub fn status(&self) -> ControllerStatus {
-        let waiting = match self.readiness() {
+    /// Why its keys could not run now, whether or not anyone is at `work`.
+    fn waiting(&self) -> Option<String> {
+        match self.readiness() {
             Readiness::Starting => Some("its caches are being filled".into()),
             Readiness::Waiting(reason) => Some(reason.message),
             Readiness::Ready => {
                 self.catching_up.load(Ordering::Relaxed).then(|| "its caches are catching up after a handover".into())
             }
-        };
+        }
+    }
+
+    /// Brings `bulkhead_controller_ready` up to date.
+    pub fn publish_readiness(&self) {
+        METRICS
+            .controller_ready
+            .with_label_values(&[&self.schedule.metrics.label])
+            .set(self.waiting().is_none().into());
+    }
+
+    pub fn status(&self) -> ControllerStatus {
         let (queued, running) = self.schedule.queued_and_running();
         let history = self.history.lock();
         ControllerStatus {
             name: self.spec.name.clone(),
-            waiting,
+            waiting: self.waiting(),
             queued: queued as u64,
             running: running as u64,
             reconciles: history.reconciles,
@@ -144,11 +174,16 @@ impl Controller {
     /// Completes when its caches show all that the server had at `since`. Call it only while no one is at `work`.
     pub async fn catch_up(&self, since: Instant) {
         self.catching_up.store(true, Ordering::Relaxed);
-        self.schedule.metrics.ready.set(0);
+        self.written.lock().elsewhere = Some(since);
         while self.readiness() != Readiness::Ready {
             self.schedule.changed.notified().await;
         }
         futures::future::join_all(self.stores().iter().map(|store| store.catch_up(since))).await;
+    }
+
+    /// Says whether its keys run on another replica. Those that are enqueued here are then dropped.
+    pub fn set_standby(&self, standby: bool) {
+        self.schedule.set_standby(standby);
     }
 
     /// Queues a key, unless the queue holds `most` keys already.
@@ -172,6 +207,17 @@ impl Controller {
     fn add_watch(&self, spec: &WatchSpec) -> Arc<Watch> {
         let mut watches = self.watches.write();
         watches.entry(spec.name.clone()).or_insert_with(|| self.supervise(spec, false)).watch.clone()
+    }
+
+    /// Notes a write that was answered, and returns the caches that must show it before the plugin reads them.
+    fn note_write(&self, resource: &Resource, namespace: Option<&str>) -> Vec<Arc<Store>> {
+        let kind = &resource.kind.kind;
+        // In this order, a watch that is added meanwhile either is found below or has the time.
+        self.written.lock().here.insert(kind.clone(), Instant::now());
+        let watches = self.watches.read();
+        let of_kind = watches.values().filter(|it| it.watch.spec.kind.kind == *kind);
+        let stores = of_kind.flat_map(|it| it.watch.present_or_future_stores(&self.cluster.caches));
+        stores.filter(|store| store.spec.resource.same_objects(resource) && store.spec.covers(namespace)).collect()
     }
 
     fn end_unused_watches(&self) {

@@ -201,7 +201,8 @@ async fn reconcile(mut run: Run, world: Rc<RefCell<World>>, steps: usize) -> Vec
 /// A merge patch with no precondition. The key learns nothing from the reply: it knows only what it asked for.
 async fn write(run: &Run, world: &RefCell<World>, name: &'static str, beliefs: &mut [Belief]) {
     let field = run.key.name();
-    let pending = run.will_write(&resource(), &Key::new(None, name), std::slice::from_ref(&run.controller));
+    let resource = resource();
+    let pending = run.will_write(&resource, &Key::new(None, name), std::slice::from_ref(&run.controller));
     pause().await;
     let reply =
         world.borrow_mut().server.edit(name, |object| object.iter_mut().for_each(|it| it["data"][field] = true.into()));
@@ -331,6 +332,7 @@ async fn an_enqueued_key_that_gave_up_runs_again_when_what_it_read_changes() {
     let controller = Controller::start("model".into(), spec, unused_cluster(), Arc::new(Unreviewed));
     let mut informer = informer(&controller, 0, WatchSpec::new("all".into(), Kind::new("v1", "Thing")), &server);
     controller.enqueue(&key, 1).unwrap();
+    controller.schedule.begin();
     let job = controller.schedule.next(Instant::now()).unwrap();
     let run = Run::new(controller.clone(), job.key, job.trigger, Default::default());
     run.list(&Query { watch: "all".into(), ..Query::default() }, usize::MAX).await.unwrap();
@@ -351,7 +353,8 @@ async fn a_child_that_is_created_and_deleted_between_two_lists_wakes_its_writer(
     controller.schedule.begin();
     let job = controller.schedule.next(Instant::now()).unwrap();
     let run = Run::new(controller.clone(), job.key, job.trigger, Default::default());
-    let pending = run.will_write(&resource(), &Key::new(None, "a"), std::slice::from_ref(&controller));
+    let resource = resource();
+    let pending = run.will_write(&resource, &Key::new(None, "a"), std::slice::from_ref(&controller));
     let created = server.edit("a", |object| *object = Some(json!({"metadata": {"name": "a", "uid": "u"}})));
     let reply = created.unwrap().to_string();
     pending.answered(&Written::from_reply(&reply, &Parts::parse(&reply).unwrap(), None).unwrap(), Intent::Changed);

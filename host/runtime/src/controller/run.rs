@@ -169,7 +169,10 @@ impl Run {
 /// Live requests. Each is noted before it is sent, so that no change after the server's answer is missed.
 impl Run {
     pub fn will_get(&mut self, resource: &Resource, key: &Key) {
-        self.watching(resource, key.namespace()).iter().for_each(|(watch, _)| self.depend_on_object(watch, key));
+        for (watch, _) in self.watching(resource, key.namespace()) {
+            self.depend_on_object(&watch, key);
+            self.depend(Dependency::live(watch.id));
+        }
         self.note_live_read(resource);
     }
 
@@ -178,12 +181,18 @@ impl Run {
             let kept = labels.labels().all(|label| store.spec.shape.keeps(&["metadata", "labels", label]));
             let any = LabelSelector::default();
             self.depend(Dependency::objects(watch.id, namespace, if kept { labels } else { &any }));
+            self.depend(Dependency::live(watch.id));
         }
         self.note_live_read(resource);
     }
 
     /// `key` has an empty name if the server is to make one up. `siblings` are the plugin's controllers, this one too.
-    pub fn will_write(&self, resource: &Resource, key: &Key, siblings: &[Arc<Controller>]) -> PendingWrite<'_> {
+    pub fn will_write<'a>(
+        &'a self,
+        resource: &'a Resource,
+        key: &Key,
+        siblings: &'a [Arc<Controller>],
+    ) -> PendingWrite<'a> {
         self.controller.schedule.begin_write(&self.key);
         let mut caches = Vec::new();
         for controller in siblings {
@@ -193,7 +202,7 @@ impl Run {
                 caches.push(Affected { watch, store, before });
             }
         }
-        PendingWrite { run: self, named: !key.name().is_empty(), caches, echoes: Vec::new() }
+        PendingWrite { run: self, resource, siblings, named: !key.name().is_empty(), caches, echoes: Vec::new() }
     }
 
     fn watching(&self, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Watch>, Arc<Store>)> {
@@ -241,6 +250,8 @@ struct Affected {
 /// A write under way. If it is dropped unanswered, every event wakes the key.
 pub struct PendingWrite<'a> {
     run: &'a Run,
+    resource: &'a Resource,
+    siblings: &'a [Arc<Controller>],
     named: bool,
     caches: Vec<Affected>,
     echoes: Vec<EventId>,
@@ -250,8 +261,10 @@ impl PendingWrite<'_> {
     /// The write went through.
     pub fn answered(mut self, written: &Written<'_>, intent: Intent<'_>) {
         let run = self.run;
-        for Affected { watch, store, before } in &self.caches {
+        for store in self.siblings.iter().flat_map(|it| it.note_write(self.resource, written.key.namespace())) {
             store.expect(&run.controller.owner, written);
+        }
+        for Affected { watch, store, before } in &self.caches {
             let Some(watch) = watch else { continue };
             let selected = written.object.filter(|(object, parts)| store.spec.selects(object, parts));
             let after = || selected.map(|(_, parts)| Object::cut(parts, &store.spec.shape));

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 
 use super::dependencies::{Dependencies, Dependency, WatchId};
 use super::echo::EventId;
+use super::enqueued::Enqueued;
 use super::keys::KeyMapper;
 use super::queue::{Job, Priority, Queue};
 use super::{Outcome, Trigger};
@@ -29,8 +30,12 @@ pub(super) struct Schedule {
 
 #[derive(Default)]
 struct State {
-    /// How often each key is named, by objects or as a fixed key. This alone is kept while no one works.
+    /// How often each key is named, by objects or as a fixed key.
     names: HashMap<Key, u32>,
+    /// What was enqueued while no one worked.
+    early: Enqueued,
+    /// Another replica does the work, and enqueues the same keys for itself.
+    standby: bool,
     work: Option<Work>,
 }
 
@@ -41,6 +46,9 @@ struct Work {
     running: HashMap<Key, Running>,
     /// The events still to come that report each key's own writes, oldest first and with the time of the write.
     echoes: HashMap<Key, Vec<(EventId, Instant)>>,
+    /// These keep their dependencies though nothing names them.
+    enqueued: Enqueued,
+    has_forgotten_enqueued: bool,
     added: u64,
 }
 
@@ -70,6 +78,14 @@ impl Work {
         self.added += u64::from(self.queue.add(key, priority, trigger, Instant::now()));
     }
 
+    /// Drops all that is known of a key with no run ahead.
+    fn forget(&mut self, key: &Key) {
+        self.queue.forget(key);
+        self.dependencies.forget(key);
+        self.echoes.remove(key);
+        self.enqueued.remove(key);
+    }
+
     fn release_held(&mut self, key: &Key) {
         let held = self.running.get_mut(key).and_then(|running| running.held.take());
         held.into_iter().flatten().for_each(|(event, trigger)| self.wake(key, Priority::Change, trigger, Some(event)));
@@ -78,13 +94,13 @@ impl Work {
 
 impl Schedule {
     pub fn new(label: &str, fixed_keys: &[Key]) -> Self {
-        let state = State { names: fixed_keys.iter().map(|key| (key.clone(), 1)).collect(), work: None };
+        let state = State { names: fixed_keys.iter().map(|key| (key.clone(), 1)).collect(), ..State::default() };
         Self { state: Mutex::new(state), changed: Notify::new(), metrics: ControllerMetrics::new(label) }
     }
 
     /// Runs `change` if someone is working, and publishes what it did to the queue.
     fn with_work<T>(&self, change: impl FnOnce(&mut Work, &HashMap<Key, u32>) -> T) -> Option<T> {
-        let State { names, work } = &mut *self.state.lock();
+        let State { names, work, .. } = &mut *self.state.lock();
         let work = work.as_mut()?;
         let result = change(work, names);
         self.publish(work);
@@ -101,8 +117,12 @@ impl Schedule {
 
     /// Starts to queue keys, with every named one. None runs until someone asks for the `next`.
     pub fn begin(&self) {
-        let State { names, work } = &mut *self.state.lock();
+        let State { names, early, work, .. } = &mut *self.state.lock();
         let work = work.get_or_insert_default();
+        for key in std::mem::take(early).iter() {
+            work.wake(key, Priority::Change, Trigger::Enqueue, None);
+            work.enqueued.insert(key);
+        }
         let mut keys: Vec<_> = names.keys().collect();
         keys.sort();
         keys.into_iter().for_each(|key| work.wake(key, Priority::Backlog, Trigger::Start, None));
@@ -114,16 +134,46 @@ impl Schedule {
         self.metrics.depth.set(0);
     }
 
+    pub fn set_standby(&self, standby: bool) {
+        let mut state = self.state.lock();
+        state.standby = standby;
+        if standby {
+            state.early = Enqueued::default();
+            self.metrics.depth.set(0);
+        }
+    }
+
     /// Returns false if the queue is full. A key for a controller that has not begun waits until it has.
     pub fn enqueue(&self, key: &Key, most: usize) -> bool {
-        let mut state = self.state.lock();
-        let work = state.work.get_or_insert_default();
-        let has_room = work.queue.len() < most || work.queue.contains(key);
-        if has_room {
-            work.wake(key, Priority::Change, Trigger::Enqueue, None);
-            self.publish(work);
+        let State { names, early, standby, work } = &mut *self.state.lock();
+        let Some(work) = work else {
+            let has_room = early.len() < most || early.contains(key);
+            if has_room && !*standby {
+                early.insert(key);
+                self.metrics.depth.set(early.len() as i64);
+            }
+            return has_room;
+        };
+        if work.queue.len() >= most && !work.queue.contains(key) {
+            return false;
         }
-        has_room
+        work.wake(key, Priority::Change, Trigger::Enqueue, None);
+        self.publish(work);
+        if !names.contains_key(key) {
+            work.enqueued.insert(key);
+        }
+        if work.enqueued.len() > most
+            && let Some(oldest) = work.enqueued.pop_oldest()
+            && !work.queue.contains(&oldest)
+            && !names.contains_key(&oldest)
+        {
+            work.forget(&oldest);
+            if !std::mem::replace(&mut work.has_forgotten_enqueued, true) {
+                let controller = self.metrics.label.as_str();
+                tracing::warn!(controller, "past limits.queuedKeys, the oldest enqueued keys are no longer triggered");
+            }
+        }
+        true
     }
 
     /// The next key to run, which counts as running until `finish`.
@@ -151,18 +201,18 @@ impl Schedule {
             work.running.remove(key);
             work.dependencies.finish(key, outcome.error().is_none());
             let delay = work.queue.finish(key, outcome, now);
-            let awaits_a_change = outcome.error().is_some() && work.dependencies.has_any(key);
+            let is_wanted = outcome.error().is_some() || work.enqueued.contains(key);
+            let awaits_a_change = is_wanted && work.dependencies.has_any(key);
             if delay.is_none() && !awaits_a_change && !names.contains_key(key) {
-                work.queue.forget(key);
-                work.dependencies.forget(key);
-                work.echoes.remove(key);
+                work.forget(key);
             }
             delay
         })?
     }
 
     pub fn queued_and_running(&self) -> (usize, usize) {
-        self.state.lock().work.as_ref().map_or((0, 0), |work| (work.queue.depth(), work.running.len()))
+        let State { early, work, .. } = &*self.state.lock();
+        work.as_ref().map_or((early.len(), 0), |work| (work.queue.depth(), work.running.len()))
     }
 
     /// How long the runs under way have lasted: in all, and the longest.
@@ -220,7 +270,7 @@ impl Schedule {
 
     #[cfg(test)]
     pub fn remembers_nothing(&self) -> bool {
-        let State { names, work } = &*self.state.lock();
+        let State { names, work, .. } = &*self.state.lock();
         let empty = |work: &Work| work.queue.len() == 0 && work.dependencies.is_empty() && work.echoes.is_empty();
         names.is_empty() && work.as_ref().is_none_or(empty)
     }
@@ -240,7 +290,7 @@ impl Subscriber for Listener {
         let named_before = self.mapper.keys(change.key, change.old);
         let mut keys = self.mapper.keys(change.key, change.new);
         let let_go: Vec<_> = named_before.difference(&keys).cloned().collect();
-        let State { names, work } = &mut *self.schedule.state.lock();
+        let State { names, work, .. } = &mut *self.schedule.state.lock();
         for key in keys.difference(&named_before) {
             *names.entry(key.clone()).or_default() += 1;
         }
@@ -252,6 +302,8 @@ impl Subscriber for Listener {
         }
 
         let Some(work) = work else { return };
+        // A key ends with the last object that named it, even if it was once enqueued too.
+        let_go.iter().filter(|key| !names.contains_key(*key)).for_each(|key| work.enqueued.remove(key));
         work.dependencies.affected(self.watch, &self.indexes, change, &mut keys);
         if keys.is_empty() && let_go.is_empty() {
             return;
@@ -264,5 +316,14 @@ impl Subscriber for Listener {
         // Even for an echo, since a key's state is dropped only at the end of a run.
         let_go.iter().for_each(|key| work.wake(key, priority, trigger.clone(), None));
         self.schedule.publish(work);
+    }
+
+    /// An object that a key read live may have come and gone, or changed and changed back, between the two lists.
+    fn relisted(&self) {
+        self.schedule.with_work(|work, _| {
+            let keys: Vec<_> = work.dependencies.live_readers(self.watch).cloned().collect();
+            let trigger = Trigger::Change { kind: self.kind.clone(), object: None };
+            keys.iter().for_each(|key| work.wake(key, Priority::Backlog, trigger.clone(), None));
+        });
     }
 }

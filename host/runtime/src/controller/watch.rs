@@ -11,7 +11,9 @@ use super::dependencies::WatchId;
 use super::keys::KeyMapper;
 use super::schedule::{Listener, Schedule};
 use super::{KeySource, WatchSpec};
-use crate::cluster::{Backoff, CacheSpec, Cluster, Error, ErrorKind, Health, Kind, Resource, Store, Subscription};
+use crate::cluster::{
+    Backoff, CacheSpec, Caches, Cluster, Error, ErrorKind, Health, Kind, Resource, Store, Subscription,
+};
 
 /// How often a kind that is not served is looked for, and a refused access is asked for again.
 const POLL: Duration = Duration::from_secs(4);
@@ -22,6 +24,11 @@ const REVIEW: Duration = Duration::from_secs(60);
 pub trait Access: Send + Sync {
     /// A refusal is `NotGranted` or `Forbidden`; any other error means that the answer is not known.
     fn review<'a>(&'a self, source: &'a CacheSpec) -> BoxFuture<'a, Result<(), Error>>;
+
+    /// The plurals in this API group that it may watch, as far as they are known by name.
+    fn watchable_in(&self, _group: &str) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone)]
@@ -51,6 +58,8 @@ pub(super) struct Watch {
     pub kind: Arc<str>,
     /// By `describe`, as opposed to at run time. Only such a watch holds up its controller.
     pub declared: bool,
+    /// It is filled only by a list that began then or later. A cache that others have filled may be older.
+    pub not_before: Option<Instant>,
     condition: Mutex<Condition>,
     last_used: Mutex<Instant>,
     schedule: Arc<Schedule>,
@@ -63,6 +72,14 @@ struct Plan {
     mapper: KeyMapper,
 }
 
+/// What was last found out about a watch's kind.
+enum LastSeen {
+    Unknown,
+    Served(Arc<Resource>),
+    /// At that time it had no objects, in any version.
+    Absent(Instant),
+}
+
 struct Attachment {
     plan: Plan,
     subscriptions: Vec<Subscription>,
@@ -72,7 +89,16 @@ impl Watch {
     pub fn new(id: WatchId, spec: WatchSpec, declared: bool, schedule: Arc<Schedule>) -> Self {
         let condition = Mutex::new(Condition::Starting);
         let last_used = Mutex::new(Instant::now());
-        Self { id, kind: spec.kind.kind.as_str().into(), spec, declared, condition, last_used, schedule }
+        Self {
+            id,
+            kind: spec.kind.kind.as_str().into(),
+            spec,
+            declared,
+            not_before: None,
+            condition,
+            last_used,
+            schedule,
+        }
     }
 
     pub fn condition(&self) -> Condition {
@@ -82,6 +108,17 @@ impl Watch {
     /// None unless it is filled.
     pub fn stores(&self) -> Arc<[Arc<Store>]> {
         if let Condition::Filled(stores) = self.condition() { stores } else { Arc::default() }
+    }
+
+    /// The caches that it reads, or will read once it is filled. One that does not exist yet has its list ahead.
+    pub fn present_or_future_stores(&self, caches: &Caches) -> Vec<Arc<Store>> {
+        if let Condition::Filled(stores) = self.condition() {
+            return stores.to_vec();
+        }
+        let mut stores = caches.all();
+        stores.retain(|store| store.spec.resource.kind == self.spec.kind);
+        stores.retain(|store| self.spec.cache_specs(&store.spec.resource).contains(&store.spec));
+        stores
     }
 
     pub fn touch(&self) {
@@ -117,12 +154,12 @@ impl Watch {
     /// Never returns.
     pub async fn run(self: Arc<Self>, cluster: Arc<Cluster>, access: Arc<dyn Access>) {
         let mut attachment = None::<Attachment>;
-        let mut last_served = None;
+        let mut last_seen = LastSeen::Unknown;
         let mut backoff = Backoff::default();
         loop {
             let discovered = cluster.discovery.changed();
             let mut review_after = REVIEW.min(cluster.client.watch_timeout());
-            match self.plan(&cluster, &*access, &mut last_served).await {
+            match self.plan(&cluster, &*access, &mut last_seen).await {
                 Ok(Some(plan)) => {
                     if attachment.as_ref().is_none_or(|it| it.plan != plan || it.has_ended()) {
                         // The new caches wake keys as they fill, and those must not read the old ones.
@@ -178,19 +215,16 @@ impl Watch {
         &self,
         cluster: &Cluster,
         access: &dyn Access,
-        last_served: &mut Option<Arc<Resource>>,
+        last_seen: &mut LastSeen,
     ) -> Result<Option<Plan>, Error> {
         let Some(resource) = cluster.discovery.resolve(&self.spec.kind, POLL / 4).await? else {
-            if let Some(resource) = last_served
-                && cluster.discovery.still_stored(resource).await?
-            {
+            if let Some(resource) = self.still_stored_as(cluster, access, last_seen).await? {
                 let message = format!("{} is no longer served, though {resource} still exist", self.spec.kind);
                 return Err(Error::new(ErrorKind::KindNotServed, message));
             }
-            *last_served = None;
             return if self.spec.optional { Ok(None) } else { Err(not_served(&self.spec.kind)) };
         };
-        *last_served = Some(resource.clone());
+        *last_seen = LastSeen::Served(resource.clone());
 
         let mut mapper = KeyMapper::default();
         for source in &self.spec.key_sources {
@@ -207,6 +241,27 @@ impl Watch {
         Ok(Some(Plan { resource, mapper }))
     }
 
+    /// For a kind that is not served: its resource, if only this version was withdrawn and its objects live on.
+    async fn still_stored_as(
+        &self,
+        cluster: &Cluster,
+        access: &dyn Access,
+        last_seen: &mut LastSeen,
+    ) -> Result<Option<Arc<Resource>>, Error> {
+        let kind = &self.spec.kind;
+        let stored = match &*last_seen {
+            LastSeen::Served(resource) => cluster.discovery.still_stored(resource).await?.then(|| resource.clone()),
+            // It waits either way.
+            _ if !self.spec.optional => return Ok(None),
+            LastSeen::Absent(since) if since.elapsed() < REVIEW => return Ok(None),
+            _ => cluster.discovery.stored_as(kind, &access.watchable_in(kind.group())).await?,
+        };
+        if stored.is_none() {
+            *last_seen = LastSeen::Absent(Instant::now());
+        }
+        Ok(stored)
+    }
+
     fn attach(&self, plan: Plan, cluster: &Cluster) -> Attachment {
         let subscribe = |source| {
             cluster.caches.subscribe(source, self.listener(plan.mapper.clone()), self.spec.index_paths().collect())
@@ -217,6 +272,9 @@ impl Watch {
     /// Keeps the condition in step with the caches, until one of them ends.
     async fn follow(&self, attachment: &Attachment) {
         let stores: Arc<[_]> = attachment.subscriptions.iter().map(|it| it.store.clone()).collect();
+        if let Some(since) = self.not_before {
+            stores.iter().for_each(|store| store.want_list(since));
+        }
         let mut receivers: Vec<_> = stores.iter().map(|store| store.health()).collect();
         loop {
             let healths: Vec<Health> = receivers.iter_mut().map(|it| it.borrow_and_update().clone()).collect();
@@ -231,7 +289,7 @@ impl Watch {
                     message: format!("cannot watch {}: {problem}", self.spec.kind),
                     ..problem
                 }));
-            } else if healths.iter().all(|health| health.listed.is_some()) {
+            } else if healths.iter().all(|health| health.listed.is_some() && health.listed >= self.not_before) {
                 self.set(Condition::Filled(stores.clone()));
             }
             _ = select_all(receivers.iter_mut().map(|receiver| Box::pin(receiver.changed()))).await;

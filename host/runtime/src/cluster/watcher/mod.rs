@@ -79,6 +79,13 @@ struct Event<'a> {
     object: Parts<'a>,
 }
 
+/// A whole list that readers do not see yet.
+struct Listed {
+    objects: Vec<(Key, Arc<Object>)>,
+    version: String,
+    began: Instant,
+}
+
 pub(super) struct Watcher<'a> {
     client: &'a Client,
     store: &'a Store,
@@ -95,13 +102,20 @@ impl<'a> Watcher<'a> {
 
     /// Returns only when the kind is no longer served.
     pub async fn run(mut self) {
+        let client = self.client;
         let store = self.store;
+        let catch_up = || Watcher::new(client, store).catch_up();
+        let mut catching_up = std::pin::pin!(catch_up());
         loop {
             let listing = matches!(self.phase, Phase::List);
+            if listing {
+                catching_up.set(catch_up());
+            }
             let result = tokio::select! {
                 result = self.step() => result,
-                () = store.relist.notified(), if !listing => {
-                    self.phase = Phase::List;
+                version = &mut catching_up, if !listing => {
+                    catching_up.set(catch_up());
+                    self.phase = Phase::Watch(version);
                     continue;
                 }
             };
@@ -121,9 +135,43 @@ impl<'a> Watcher<'a> {
         }
     }
 
+    /// Makes the lists that readers ask for, beside the watch, which goes on feeding the cache's other readers.
+    ///
+    /// Returns once it has published one that is ahead of the watch, with the version to watch from.
+    async fn catch_up(mut self) -> String {
+        let store = self.store;
+        loop {
+            _ = store.health().wait_for(|health| health.wanted > health.listed).await;
+            let watched_before = store.version();
+            match self.list().await {
+                Ok(listed) => {
+                    // A list from before `watched_before` is that of a server restored from a backup.
+                    let watched = watched_before.max(1)..=store.version();
+                    if !watched.contains(&Object::version_number(&listed.version)) {
+                        return self.publish(listed);
+                    }
+                    store.update_health(|health| health.listed = Some(listed.began));
+                    self.backoff.reset();
+                }
+                Err(error) => {
+                    let delay = self.backoff.next(error.retry_after);
+                    tracing::warn!(watch = %store.spec, error = error.message, retry_in = ?delay, "a list failed");
+                    METRICS.watch_errors.with_label_values(&[store.spec.resource.to_string()]).inc();
+                    sleep(delay).await;
+                }
+            }
+        }
+    }
+
+    /// Returns the version to watch from.
+    fn publish(&self, Listed { objects, version, began }: Listed) -> String {
+        self.store.replace(BTreeMap::from_iter(objects), Object::version_number(&version), began);
+        version
+    }
+
     async fn step(&mut self) -> Result<(), Error> {
         match &self.phase {
-            Phase::List => self.phase = Phase::Watch(self.list().await?),
+            Phase::List => self.phase = Phase::Watch(self.publish(self.list().await?)),
             Phase::Resume(version) if self.server_is_behind(version).await? => self.phase = Phase::List,
             Phase::Resume(version) => self.phase = Phase::Watch(version.clone()),
             Phase::Watch(from) => {
@@ -158,8 +206,8 @@ impl<'a> Watcher<'a> {
         request.metadata_only(spec.shape.is_metadata_only()).select(&spec.labels, &spec.fields)
     }
 
-    /// Publishes a consistent list, and returns its version.
-    async fn list(&self) -> Result<String, Error> {
+    /// Reads a consistent list.
+    async fn list(&self) -> Result<Listed, Error> {
         METRICS.lists.with_label_values(&[self.store.spec.resource.to_string()]).inc();
         let began = Instant::now();
         let mut objects = Vec::new();
@@ -168,9 +216,7 @@ impl<'a> Watcher<'a> {
             let page = Page::<Parts<'_>>::parse(&reply.body)?;
             let Some(token) = page.next() else {
                 self.take_in(&page, &mut objects).await?;
-                let version = page.metadata.resource_version;
-                self.store.replace(BTreeMap::from_iter(objects), Object::version_number(&version), began);
-                return Ok(version);
+                return Ok(Listed { objects, version: page.metadata.resource_version, began });
             };
             let each = reply.body.len() / page.items().count().max(1);
             // The server writes the next page while this one is taken in.

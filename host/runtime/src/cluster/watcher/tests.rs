@@ -169,10 +169,43 @@ async fn failures_back_off_and_wait_as_long_as_the_server_asks() {
     assert!(matches!(delays[..], [0, 40, 0, .., 7..=15]), "{delays:?}");
 }
 
+/// Two readers ask for a list, and an event comes while it is under way.
+async fn catching_up() -> (Server, Stream, Pending) {
+    let (mut server, watch) = Server::watching().await;
+    sleep(Duration::from_secs(1)).await;
+    let since = Instant::now();
+    server.store.want_list(since);
+    let list = server.expect("limit=").await;
+    server.store.want_list(since);
+    watch.event("ADDED", object("b", 7));
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(server.cached(), ["a", "b"], "the watch goes on");
+    (server, watch, list)
+}
+
+#[tokio::test(start_paused = true)]
+async fn catching_up_takes_one_list_and_the_watch_goes_on_meanwhile() {
+    let (mut server, _watch, list) = catching_up().await;
+    list.page(9, &["b", "c"], "");
+    let _watch = server.expect("resourceVersion=9").await;
+    assert_eq!(server.cached(), ["b", "c"]);
+    assert!(timeout(Duration::from_secs(30), server.requests.recv()).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_the_watch_has_overtaken_does_not_take_the_cache_back() {
+    let (mut server, _watch, list) = catching_up().await;
+    let since = server.store.health().borrow().wanted.unwrap();
+    list.page(6, &["a"], "");
+    timeout(Duration::from_secs(1), server.store.catch_up(since)).await.unwrap();
+    assert_eq!(server.cached(), ["a", "b"]);
+    assert!(timeout(Duration::from_secs(30), server.requests.recv()).await.is_err());
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_status_in_place_of_a_list_does_not_empty_the_cache() {
-    let (mut server, _watch) = Server::watching().await;
-    server.store.relist.notify_one();
+    let (mut server, watch) = Server::watching().await;
+    watch.event("ERROR", json!({"code": 410, "reason": "Expired"}));
     server.expect("limit=").await.reply(200, json!({"kind": "Status", "metadata": {}}));
     let _again = server.expect("limit=").await;
     assert_eq!(server.cached(), ["a"]);
