@@ -35,6 +35,10 @@ plugins:
 # are there already, since Helm does not take over what it has not installed.
 installCRDs: true
 
+# Likewise for their admission policies. bundle has one, which keeps an edit of its ManifestWorks from deleting a
+# HostedCluster. It needs Kubernetes 1.30 or later.
+installPolicies: true
+
 # They share the plugins among themselves, and each keeps the caches of all.
 replicas: 2
 

@@ -8,4 +8,5 @@ rules:
   - apiGroups: [work.open-cluster-management.io]
     resources: [manifestworks]
     verbs: [get, list, watch, create, patch, delete]
+  - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -4,6 +4,22 @@
 {{- hasPrefix "file:///plugins/" $source | ternary (base $source | trimSuffix ".wasm") .name }}
 {{- end }}
 
+{{/* The objects that a folder of the chart has for the enabled plugins. Like the plugins' data, they outlive the release. */}}
+{{- define "bulkhead.keptObjects" -}}
+{{- $shipped := list }}
+{{- range $name, $plugin := .root.Values.plugins }}
+  {{- if $plugin.enabled }}
+    {{- $shipped = append $shipped (include "bulkhead.shippedName" (dict "name" $name "plugin" $plugin)) }}
+  {{- end }}
+{{- end }}
+{{- range uniq $shipped }}
+{{- range $.root.Files.Get (printf "%s/%s.yaml" $.folder .) | splitList "---\n" | compact }}
+---
+{{ fromYaml . | merge (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* The settings of each enabled plugin, by its name, as JSON. */}}
 {{- define "bulkhead.settings" -}}
 {{- $all := dict }}

@@ -107,7 +107,7 @@ fn condition_value_name(type_: &str, key: &str) -> String {
 
 fn from_fields(target: &Target, fields: &[String], types: &[String], values: &Values) -> Result<Value, String> {
     let decode = |name: &str| values.get(name).map(|value| value.decode()).transpose();
-    let mut object = target.stub();
+    let mut object = target.identity();
     for field in with_uid(fields) {
         if let Some(value) = decode(field)? {
             // The settings allow no field inside another, so every key but the last meets a map or nothing.
@@ -194,7 +194,7 @@ mod tests {
     #[test]
     fn what_was_not_both_asked_for_and_reported_leaves_no_trace() {
         let values = [string(UID, "u"), raw("spec.unasked", "{"), string("condition:Up:reason", "NoStatus")];
-        let mut expected = target().stub();
+        let mut expected = target().identity();
         expected["metadata"]["uid"] = "u".into();
         assert_eq!(assemble(&fields(&["spec.a.b", "status.c"], &["Up"]), &values), Ok(Some(expected)));
     }
@@ -229,7 +229,7 @@ mod tests {
 
     #[test]
     fn a_whole_object_loses_only_its_bookkeeping() {
-        let mut kept = target().stub();
+        let mut kept = target().identity();
         kept["spec"] = json!({"unset": null, "empty": {}});
         let mut sent = kept.clone();
         sent["metadata"]["resourceVersion"] = "4".into();
@@ -239,9 +239,9 @@ mod tests {
 
     #[test]
     fn a_whole_object_must_be_the_target_as_raw_json() {
-        let stub = target().stub().to_string();
-        let others = ["HostedCluster", "hosted", "shop-hc"].map(|part| raw(WHOLE, &stub.replace(part, "other")));
-        for value in others.into_iter().chain([string(WHOLE, &stub), raw(WHOLE, "[]"), raw(WHOLE, "null")]) {
+        let whole = target().identity().to_string();
+        let others = ["HostedCluster", "hosted", "shop-hc"].map(|part| raw(WHOLE, &whole.replace(part, "other")));
+        for value in others.into_iter().chain([string(WHOLE, &whole), raw(WHOLE, "[]"), raw(WHOLE, "null")]) {
             assert!(assemble(&Query::WholeObject, std::slice::from_ref(&value)).is_err(), "{value}");
         }
     }

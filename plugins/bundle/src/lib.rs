@@ -9,6 +9,7 @@ mod content;
 mod feedback;
 #[cfg(test)]
 mod fixtures;
+mod managed_cluster;
 mod owner;
 mod plan;
 mod reconcile;
@@ -53,6 +54,7 @@ fn mirror<S: Scope>(policy: Policy) -> Controller {
         .watch(Watch::of::<Owner<S>>().key_by_object())
         .watch(Watch::of::<Work>().labels(Selector::new().is(SCOPE_LABEL, S::NAME)))
         .watch(Watch::of::<Content>())
+        .watch(managed_cluster::watch())
         .may::<Owner<S>>(&[Get, Patch])
         .may_set_status::<Owner<S>>()
         .may::<Work>(&[Get, Create, Patch, Delete])

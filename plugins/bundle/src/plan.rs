@@ -19,6 +19,8 @@ pub const FINALIZER: &str = "hcp.bulkhead.dev/readonly-bundle";
 pub struct View<S> {
     pub owner: Owner<S>,
     pub cluster: Option<ClusterSpec>,
+    /// Whether the management cluster is being detached from the hub, which a new work would hold up.
+    pub detaching: bool,
     /// The work under the owner's stored name, whoever's it is.
     pub work: Option<Work>,
     pub content: Option<Content>,
@@ -91,6 +93,7 @@ impl<S: Scope> View<S> {
         };
         let spec = read_only_spec(&target, &policy.query);
         match &self.work {
+            None if self.detaching => Step::Report,
             None => Step::Create { key: key.clone(), spec },
             Some(work) if !work.belongs_to(&self.owner) => {
                 Step::Reserve { namespace: namespace.into(), name_was_taken: true }
@@ -116,7 +119,7 @@ impl<S: Scope> View<S> {
         if let Some(bundle) = &mut status.bundle {
             if let Some(work) = self.active_work() {
                 bundle.uid = Some(work.metadata.uid.clone());
-            } else if create_failure.is_some() {
+            } else if create_failure.is_some() || (self.detaching && self.work.is_none()) {
                 bundle.uid = None;
             }
             if mirrored {
@@ -137,6 +140,8 @@ impl<S: Scope> View<S> {
             ready(false, "ClusterNotFound", "The Cluster that spec.clusterName names does not exist")
         } else if self.placement().is_none() {
             ready(false, "NotPlaced", "The Cluster has no spec.managementCluster")
+        } else if self.detaching {
+            ready(false, "ManagementClusterDetaching", "The management cluster's ManagedCluster is being deleted")
         } else if self.own_work().is_some_and(|work| work.metadata.is_deleting()) {
             ready(false, "BundleTerminating", "The ManifestWork is being deleted, and will then be created again")
         } else if let Some(cause) = create_failure {
@@ -184,6 +189,7 @@ mod tests {
     const NO_CLUSTER: Change = |view| view.cluster = None;
     const UNPLACED: Change = |view| view.cluster.as_mut().unwrap().management_cluster = None;
     const MOVED: Change = |view| view.cluster.as_mut().unwrap().management_cluster = Some("west".into());
+    const DETACHING: Change = |view| view.detaching = true;
     const NO_WORK: Change = |view| view.work = None;
     const FOREIGN: Change = |view| view.work.as_mut().unwrap().metadata.annotations.clear();
     const TERMINATING: Change = |view| view.work.as_mut().unwrap().metadata.deletion_timestamp = Some(at(0));
@@ -192,7 +198,13 @@ mod tests {
 
     /// A Cluster in `east` whose work was created at second 0 and has no answer yet, but for the changes.
     fn view(changes: &[Change]) -> View<ClusterSpec> {
-        let mut view = View { owner: cluster(), cluster: Some(cluster().spec), work: Some(work()), content: None };
+        let mut view = View {
+            owner: cluster(),
+            cluster: Some(cluster().spec),
+            detaching: false,
+            work: Some(work()),
+            content: None,
+        };
         changes.iter().for_each(|change| change(&mut view));
         view
     }
@@ -226,6 +238,13 @@ mod tests {
     fn a_work_is_repaired_unless_it_is_terminating() {
         assert_eq!(step(&[DRIFTED]), Step::Repair { spec: work().spec });
         assert_eq!(step(&[DRIFTED, TERMINATING]), Step::Report);
+    }
+
+    #[test]
+    fn no_work_is_created_on_a_cluster_that_is_being_detached() {
+        assert_eq!(step(&[DETACHING, NO_WORK]), Step::Report);
+        assert_eq!(step(&[DETACHING, DRIFTED]), Step::Repair { spec: work().spec });
+        assert_eq!(step(&[DETACHING, DELETED, NO_WORK]), Step::Finish);
     }
 
     #[test]
@@ -278,6 +297,7 @@ mod tests {
         assert_eq!(reason(&[TERMINATING, NO_CLUSTER, DELETED], None).unwrap(), "Deleting");
         assert_eq!(reason(&[NO_NAME, NO_CLUSTER], None).unwrap(), "ClusterNotFound");
         assert_eq!(reason(&[NO_NAME, UNPLACED], None).unwrap(), "NotPlaced");
+        assert_eq!(reason(&[DETACHING, TERMINATING], None).unwrap(), "ManagementClusterDetaching");
         assert_eq!(reason(&[TERMINATING], None).unwrap(), "BundleTerminating");
         assert_eq!(reason(&[NO_WORK], Some("refused")).unwrap(), "CreateFailed");
         assert_eq!(reason(&[], None).unwrap(), "Created");

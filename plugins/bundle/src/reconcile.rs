@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::content::{Content, Verdict, claimed, judge};
+use crate::managed_cluster;
 use crate::owner::{Bundle, Cluster, ClusterOf, Owner, Scope};
 use crate::plan::{FINALIZER, Step, View};
 use crate::settings::Policy;
@@ -64,9 +65,13 @@ fn read<S: Scope>(cx: &Context, source: Source) -> Result<Option<View<S>>, ApiEr
         ClusterOf::Named(_) if owner.metadata.is_deleting() => None,
         ClusterOf::Named(name) => get::<Cluster>(cx, source, &cx.key().sibling(name))?.map(|cluster| cluster.spec),
     };
+    let detaching = match cluster.as_ref().and_then(|cluster| cluster.management_cluster.as_deref()) {
+        Some(placement) => managed_cluster::is_detaching(cx, placement)?,
+        None => false,
+    };
     let work = owner.status.work_key().map_or(Ok(None), |key| get(cx, source, &key))?;
     let content = get(cx, source, &Content::key_for(&owner))?;
-    Ok(Some(View { owner, cluster, work, content }))
+    Ok(Some(View { owner, cluster, detaching, work, content }))
 }
 
 fn get<T: Resource + DeserializeOwned>(cx: &Context, source: Source, key: &Key) -> Result<Option<T>, ApiError> {

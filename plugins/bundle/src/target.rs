@@ -14,7 +14,7 @@ pub struct Target {
 
 impl Target {
     /// An object that has only the target's type and name.
-    pub fn stub(&self) -> Value {
+    pub fn identity(&self) -> Value {
         json!({
             "apiVersion": format!("{GROUP}/v1beta1"),
             "kind": self.kind,

@@ -75,7 +75,7 @@ impl Entry {
 pub fn read_only_spec(target: &Target, query: &Query) -> Value {
     json!({
         "deleteOption": {"propagationPolicy": "Orphan"},
-        "workload": {"manifests": [target.stub()]},
+        "workload": {"manifests": [stub(target)]},
         "manifestConfigs": [{
             "resourceIdentifier": {
                 "group": target::GROUP,
@@ -87,6 +87,16 @@ pub fn read_only_spec(target: &Target, query: &Query) -> Value {
             "feedbackRules": [{"type": "JSONPaths", "jsonPaths": query.json_paths()}],
         }],
     })
+}
+
+/// The manifest that names the target.
+///
+/// If the work loses `ReadOnly`, the agent applies this before the plugin can repair it. Without a `spec`, that would
+/// wipe the target's. The target's schema refuses a string there, so the agent's write fails as a whole.
+fn stub(target: &Target) -> Value {
+    let mut stub = target.identity();
+    stub["spec"] = "read-only".into();
+    stub
 }
 
 impl Work {
@@ -164,6 +174,16 @@ mod tests {
         work.spec["deleteOption"]["ttlSecondsAfterFinished"] = 5.into();
         work.spec["executor"] = json!({});
         assert!(!work.has_drifted(&wanted));
+    }
+
+    #[test]
+    fn a_stub_without_a_spec_gets_one_that_no_target_accepts() {
+        let wanted = work().spec;
+        let mut work = work();
+        work.spec["workload"]["manifests"][0] = target().identity();
+        assert!(work.has_drifted(&wanted));
+        work.restore(&wanted);
+        assert_eq!(work.spec["workload"]["manifests"][0]["spec"], "read-only");
     }
 
     #[test]

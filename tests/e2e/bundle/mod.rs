@@ -3,5 +3,7 @@
 mod crash;
 mod hub;
 mod life;
+mod policy;
 mod scale;
 mod sweep;
+mod upgrade;

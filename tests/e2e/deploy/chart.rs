@@ -132,6 +132,21 @@ async fn the_crds_are_those_of_the_plugins_and_outlive_the_release() -> Result<(
 }
 
 #[tokio::test]
+async fn a_policy_comes_with_its_plugin_unless_it_is_turned_off_and_outlives_the_release() -> Result<()> {
+    let policies = async |plugin: &str, install: Value| {
+        let mut rendered = render(&json!({"plugins": {plugin: {"enabled": true}}, "installPolicies": install})).await?;
+        rendered.retain(|object| object["apiVersion"] == "admissionregistration.k8s.io/v1");
+        anyhow::Ok(rendered)
+    };
+    let mut expected = bulkhead_yaml::documents(include_str!("../../../deploy/chart/plugin-policies/bundle.yaml"))?;
+    expected.iter_mut().for_each(|it| it["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into());
+    assert_eq!(policies("bundle", Value::Null).await?, expected);
+    assert!(policies("bundle", false.into()).await?.is_empty());
+    assert!(policies("user-data", true.into()).await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
 async fn no_plugin_is_on_by_default() -> Result<()> {
     let rendered = render(&json!({})).await?;
     assert_eq!(only(&rendered, "ConfigMap")?["data"], json!({}));

@@ -82,6 +82,9 @@ async fn upgrade_to_no_plugins(cluster: &Cluster, folder: &Scratch) -> Result<()
     let mut crd = named("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "clusters.hcp.bulkhead.dev");
     crd["metadata"]["deletionTimestamp"] = Value::Null;
     cluster.expect(&crd).await;
+    for kind in ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"] {
+        cluster.expect(&named("admissionregistration.k8s.io/v1", kind, "", "read-only-works.hcp.bulkhead.dev")).await;
+    }
     Ok(())
 }
 
