@@ -4,7 +4,7 @@ use bulkhead_sdk::prelude::*;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::names;
+use crate::pool::{KARPENTER, Pool};
 
 /// What the watch keeps. A field that is missing here reads as unset.
 pub const FIELDS: [&str; 17] = [
@@ -139,13 +139,13 @@ impl HostedCluster {
     }
 
     /// The node pool as annotations and the ignition server name it.
-    pub fn pool_reference(&self) -> String {
-        format!("{}/{}", self.namespace(), names::POOL)
+    pub fn pool_reference(&self, pool: &Pool) -> String {
+        format!("{}/{}", self.namespace(), pool.name())
     }
 
-    /// The node pool as the karpenter-operator selects it.
+    /// The node pool as the karpenter-operator selects it, up to HyperShift 4.21.
     pub fn pool_label(&self) -> String {
-        format!("{}-{}", self.metadata.name, names::POOL)
+        format!("{}-{KARPENTER}", self.metadata.name)
     }
 
     pub fn region(&self) -> &str {

@@ -7,7 +7,7 @@ use bulkhead_sdk::ApiError;
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// A message never quotes a Secret's data, nor a proxy's URL, which may hold a password.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
     /// Something for the cluster's owner to see, as an event.
     Reported(Reason, String),

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use crate::cluster::HostedCluster;
 use crate::failure::{Failure, Reason, Result};
-use crate::generate::Sources;
+use crate::generate::{Boot, Common, Sources};
 use crate::names;
+use crate::pool::Pool;
 
 pub const CORE: &[(&str, &str)] = &[(names::CORE_CONFIG, "true")];
 pub const TUNING: &[(&str, &str)] = &[(names::TUNING_CONFIG, "true"), (names::NODE_POOL, "karpenter")];
@@ -27,6 +28,11 @@ pub fn reason<T>(result: Result<T>) -> Option<Reason> {
         Failure::Reported(reason, _) => reason,
         other => panic!("no event for {other}"),
     })
+}
+
+/// What the nodes of a cluster without node classes boot with.
+pub fn boot(cluster: &HostedCluster, world: &World) -> Result<Boot> {
+    Common::read(cluster, world)?.boot(&Pool::Cluster, world)
 }
 
 /// The cluster, after a JSON merge patch.

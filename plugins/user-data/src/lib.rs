@@ -1,7 +1,8 @@
 //! Keeps the two Secrets that Karpenter's nodes boot from, for each HyperShift cluster that uses Karpenter on AWS.
 //!
-//! [`generate`] works out what nodes boot with, [`secrets`] how that is stored and [`retire`] what becomes of older
-//! Secrets; none of them calls the host. [`live`] reads, [`store`] writes, and [`reconcile`] puts them in order.
+//! There is one pair for each [`pool`]. [`generate`] works out what its nodes boot with, [`secrets`] how that is stored
+//! and [`retire`] what becomes of older Secrets; none of them calls the host. [`live`] reads, [`store`] writes, and
+//! [`reconcile`] puts them in order.
 
 mod cluster;
 mod failure;
@@ -10,6 +11,7 @@ mod fixture;
 mod generate;
 mod live;
 mod names;
+mod pool;
 mod reconcile;
 mod retire;
 mod secrets;

@@ -1,13 +1,13 @@
 //! The labels, annotations and name prefixes that HyperShift and this plugin agree on.
 
-pub const TOKEN_PREFIX: &str = "token-karpenter-";
-pub const USER_DATA_PREFIX: &str = "user-data-karpenter-";
-
-/// The node pool that Karpenter's nodes claim to be in. No such object exists.
-pub const POOL: &str = "karpenter";
+pub const TOKEN_PREFIX: &str = "token-";
+pub const USER_DATA_PREFIX: &str = "user-data-";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const BULKHEAD: &str = "bulkhead";
+
+/// Marks a token Secret whose inputs were changed while the ignition server may have been rendering it.
+pub const CHANGED_IN_PLACE: &str = "user-data.bulkhead.dev/changed-in-place";
 
 pub const AMI: &str = "hypershift.openshift.io/ami";
 pub const AMI_ARM64: &str = "hypershift.openshift.io/ami-arm64";

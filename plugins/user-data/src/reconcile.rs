@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use bulkhead_sdk::types::Secret;
 use bulkhead_sdk::{Action, Context, Error, Key, ObjectMeta, Timestamp, host, log};
 
 use crate::cluster::HostedCluster;
 use crate::failure::{Failure, Reason, Result};
-use crate::generate;
+use crate::generate::{self, Common};
 use crate::live::Live;
 use crate::names::{TOKEN_PREFIX, USER_DATA_PREFIX};
+use crate::pool::Pool;
 use crate::retire::{self, Fate};
 use crate::secrets::{self, Wanted};
 use crate::settings::Settings;
@@ -58,7 +60,7 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn converge(&mut self, enabled: Option<&HostedCluster>) -> Result<()> {
-        let mut ours = self.store.ours()?;
+        let ours = self.store.ours()?;
         let Some(cluster) = enabled else { return self.retire(&ours) };
         if let Some(foreign) = self.store.foreign(cluster)? {
             log_secondary(self.retire(&ours));
@@ -67,28 +69,47 @@ impl Pass<'_> {
                  to hand over, stop that controller and delete its user-data Secrets"
             )));
         }
-        match self.write_current(cluster) {
-            Ok(current) => {
-                ours.retain(|secret| !current.contains(&secret.key()));
-                self.retire(&ours)
-            }
-            Err(race @ Failure::Race(_)) => Err(race),
-            Err(failure) => {
-                self.keep_usable(&ours);
-                Err(failure)
-            }
+        let sources = Live::new(self.cx, cluster);
+        match Common::read(cluster, &sources) {
+            Ok(common) => self.converge_pools(&common, &sources, ours),
+            Err(failure) => self.keep_usable(&ours, failure),
         }
     }
 
-    fn write_current(&self, cluster: &HostedCluster) -> Result<[Key; 2]> {
-        let sources = Live::new(self.cx, cluster);
-        let wanted = Wanted { cluster, boot: &generate::boot(cluster, &sources)? };
+    /// One pool's failure holds up no other. The Secrets of pools that are no longer wanted go once all are right.
+    fn converge_pools(&mut self, common: &Common, sources: &Live, mut ours: Vec<ObjectMeta>) -> Result<()> {
+        let mut outcome = Ok(());
+        for pool in self.settings.pools() {
+            let mut secrets: Vec<_> = ours.extract_if(.., |secret| pool.has(secret)).collect();
+            let result = match self.write_current(common, &pool, sources, &secrets) {
+                Ok(current) => {
+                    secrets.retain(|secret| !current.contains(&secret.key()));
+                    self.retire(&secrets)
+                }
+                Err(failure) => self.keep_usable(&secrets, failure),
+            };
+            if outcome.is_ok() {
+                outcome = result;
+            } else {
+                log_secondary(result);
+            }
+        }
+        match outcome {
+            Ok(()) => self.retire(&ours),
+            Err(failure) => self.keep_usable(&ours, failure),
+        }
+    }
+
+    fn write_current(&self, common: &Common, pool: &Pool, sources: &Live, secrets: &[ObjectMeta]) -> Result<[Key; 2]> {
+        let cluster = common.cluster;
+        let boot = common.boot(pool, sources)?;
+        let (wanted, existing) =
+            self.choose_pair(Wanted { cluster, pool, boot: &boot, hash: boot.hash.clone() }, secrets)?;
         let token_key = wanted.token_key();
         let user_data_key = wanted.user_data_key();
 
-        let existing = self.store.get(&token_key)?;
         if existing.is_none() {
-            generate::check_propagated(cluster, &sources)?;
+            generate::check_propagated(cluster, sources)?;
         }
         let fill = |secret: &mut _| wanted.fill_token(secret, host::now(), host::random_uuid);
         let stored = self.store.put(&token_key, existing, fill)?;
@@ -100,6 +121,22 @@ impl Pass<'_> {
         Ok([token_key, user_data_key])
     }
 
+    /// Returns `first` or its successor, with that pair's token Secret if it exists.
+    ///
+    /// A successor stays in use after `first` has expired, since going back would replace the nodes once more.
+    fn choose_pair<'w>(&self, first: Wanted<'w>, secrets: &[ObjectMeta]) -> Result<(Wanted<'w>, Option<Secret>)> {
+        let successor = Wanted { hash: first.boot.successor_hash(), ..first };
+        let keys = [successor.token_key(), successor.user_data_key()];
+        if !secrets.iter().any(|secret| keys.contains(&secret.key())) {
+            let token_secret = self.store.get(&first.token_key())?;
+            if !token_secret.as_ref().is_some_and(|secret| first.is_rendered_from_other_inputs(secret)) {
+                return Ok((first, token_secret));
+            }
+        }
+        let token_secret = self.store.get(&successor.token_key())?;
+        Ok((successor, token_secret))
+    }
+
     fn retire(&mut self, outdated: &[ObjectMeta]) -> Result<()> {
         let now = host::now();
         let grace = self.settings.outdated_token_seconds.duration();
@@ -107,16 +144,20 @@ impl Pass<'_> {
     }
 
     /// What goes on while the current Secrets are out of reach, so that nodes still boot from the last good ones.
-    fn keep_usable(&mut self, ours: &[ObjectMeta]) {
-        ours.iter().for_each(|secret| log_secondary(self.follow_rotation(secret)));
-        let now = host::now();
-        log_secondary(self.carry_out(ours, |secret| retire::of_any(secret, now)));
+    /// Returns the failure that it is given.
+    fn keep_usable(&mut self, ours: &[ObjectMeta], failure: Failure) -> Result<()> {
+        if !matches!(failure, Failure::Race(_)) {
+            ours.iter().for_each(|secret| log_secondary(self.follow_rotation(secret)));
+            let now = host::now();
+            log_secondary(self.carry_out(ours, |secret| retire::of_any(secret, now)));
+        }
+        Err(failure)
     }
 
     fn follow_rotation(&self, secret: &ObjectMeta) -> Result<()> {
-        let Some(hash) = secret.name.strip_prefix(USER_DATA_PREFIX) else { return Ok(()) };
+        let Some(pool_and_hash) = secret.name.strip_prefix(USER_DATA_PREFIX) else { return Ok(()) };
         let key = secret.key();
-        let token_secret = self.store.get(&key.sibling(format!("{TOKEN_PREFIX}{hash}")))?;
+        let token_secret = self.store.get(&key.sibling(format!("{TOKEN_PREFIX}{pool_and_hash}")))?;
         if let Some(token) = token_secret.as_ref().and_then(secrets::token)
             && let Some(user_data) = self.store.get(&key)?
         {
@@ -127,6 +168,10 @@ impl Pass<'_> {
 
     /// Returns the first failure, which does not stop the other Secrets from meeting their fate.
     fn carry_out(&mut self, secrets: &[ObjectMeta], fate: impl Fn(&ObjectMeta) -> Fate) -> Result<()> {
+        // The karpenter-operator ignores deletions. When a token's expiry wakes it, the old user-data must be gone.
+        let mut secrets = Vec::from_iter(secrets);
+        secrets.sort_by_key(|secret| secret.name.starts_with(TOKEN_PREFIX));
+
         let mut result = Ok(());
         for secret in secrets {
             let fate = fate(secret);

@@ -20,7 +20,7 @@ pub enum Fate {
 pub fn of_outdated(secret: &ObjectMeta, now: Timestamp, grace: Duration) -> Fate {
     match of_any(secret, now) {
         Fate::Keep if secret.is_deleting() => Fate::Keep,
-        // The karpenter-operator takes the newest user-data, which after a rollback could be this one.
+        // The karpenter-operator takes the newest or the first user-data of a pool, which could be this one.
         Fate::Keep if secret.name.starts_with(names::USER_DATA_PREFIX) => Fate::Delete,
         Fate::Keep => {
             let expiry = Timestamp::from_second(now.as_second().saturating_add_unsigned(grace.as_secs()));

@@ -1,10 +1,14 @@
 //! The `config` of the plugin's settings file.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use bulkhead_sdk::names;
 use bulkhead_sdk::prelude::*;
 use serde::de::{Deserializer, Error as _};
+
+use crate::pool::Pool;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -15,11 +19,44 @@ pub struct Settings {
     pub retry_seconds: Seconds,
     /// The wait before a successful pass is repeated, which is how a moved image tag is noticed.
     pub resync_seconds: Seconds,
+    /// The OpenshiftEC2NodeClasses to write Secrets for, with HyperShift 4.22 or later. Leave it empty for older ones.
+    node_classes: BTreeSet<NodeClass>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { outdated_token_seconds: Seconds(7200), retry_seconds: Seconds(30), resync_seconds: Seconds(600) }
+        Self {
+            outdated_token_seconds: Seconds(7200),
+            retry_seconds: Seconds(30),
+            resync_seconds: Seconds(600),
+            node_classes: BTreeSet::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn pools(&self) -> Vec<Pool<'_>> {
+        if self.node_classes.is_empty() {
+            return vec![Pool::Cluster];
+        }
+        self.node_classes.iter().map(|class| Pool::NodeClass(&class.0)).collect()
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+struct NodeClass(String);
+
+impl TryFrom<String> for NodeClass {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        // Tuning configs are selected by a label that has the pool's name.
+        if names::is_object_name(&name) && names::is_label_value(&Pool::NodeClass(&name).name()) {
+            return Ok(Self(name));
+        }
+        Err(format!("expected a node class's name of at most 53 lower-case letters, digits, `-` and `.`, not {name:?}"))
     }
 }
 
@@ -55,6 +92,25 @@ mod tests {
         let settings = Settings::deserialize(json!({"retrySeconds": 5})).unwrap();
         let seconds = [settings.outdated_token_seconds, settings.retry_seconds, settings.resync_seconds];
         assert_eq!(seconds.map(|seconds| seconds.duration().as_secs()), [7200, 5, 600]);
+    }
+
+    fn pools(classes: &[&str]) -> serde_json::Result<Vec<String>> {
+        let settings = Settings::deserialize(json!({"nodeClasses": classes}))?;
+        Ok(settings.pools().iter().map(Pool::name).collect())
+    }
+
+    #[test]
+    fn node_classes_take_the_place_of_the_one_pool() {
+        assert_eq!(pools(&[]).unwrap(), ["karpenter"]);
+        assert_eq!(pools(&["gpu", "default", "gpu"]).unwrap(), ["default-karpenter", "gpu-karpenter"]);
+    }
+
+    #[test]
+    fn a_node_class_must_give_a_valid_name_and_label() {
+        pools(&[&"a".repeat(53)]).unwrap();
+        for class in ["", "GPU", "a/b", "a-", &"a".repeat(54)] {
+            assert!(pools(&[class]).unwrap_err().to_string().contains(&format!("{class:?}")));
+        }
     }
 
     #[test]

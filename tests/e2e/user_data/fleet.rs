@@ -115,6 +115,8 @@ fn release(registry: &str) -> Image {
     let components =
         ["hypershift".into(), "haproxy-router".into()].into_iter().chain((0..200).map(|n| format!("c{n}")));
     let tags = components.map(|name: String| {
+        // Only this one is pulled. The others have no port in their names, so that a cluster's hash is always the same.
+        let registry = if name == "hypershift" { registry } else { "registry.example" };
         let from = json!({"name": format!("{registry}/openshift/{name}:4.20.1")});
         json!({"name": name, "from": from, "annotations": {"source": "s".repeat(300)}})
     });

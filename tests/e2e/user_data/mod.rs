@@ -3,6 +3,7 @@
 mod consumers;
 mod fleet;
 mod scale;
+mod upgrade;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 

@@ -60,6 +60,7 @@ impl<'a> Components<'a> {
 }
 
 /// The machine images of one region.
+#[derive(Clone)]
 pub struct Amis {
     pub x86_64: String,
     pub aarch64: Option<String>,

@@ -4,7 +4,8 @@ use bulkhead_sdk::types::ConfigMap;
 use bulkhead_sdk::{Key, Resource};
 use serde_json::{Map, Value, json};
 
-use super::{Sources, no_proxy};
+use super::no_proxy;
+use super::sources::Sources;
 use crate::cluster::HostedCluster;
 use crate::failure::{Reason, Result};
 

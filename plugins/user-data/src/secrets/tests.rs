@@ -1,13 +1,13 @@
 use bulkhead_sdk::OwnerReference;
 
 use super::*;
-use crate::fixture::{World, cluster, now};
-use crate::generate;
+use crate::fixture::{World, boot, cluster, now};
 
 /// Runs a test with the Secrets that the healthy cluster, after a patch, should have.
 fn with_wanted(patch: Value, test: impl FnOnce(&Wanted)) {
     let cluster = cluster(patch);
-    test(&Wanted { cluster: &cluster, boot: &generate::boot(&cluster, &World::healthy()).unwrap() });
+    let boot = boot(&cluster, &World::healthy()).unwrap();
+    test(&Wanted { cluster: &cluster, pool: &Pool::Cluster, boot: &boot, hash: boot.hash.clone() });
 }
 
 fn token_secret(wanted: &Wanted) -> Secret {
@@ -70,8 +70,48 @@ fn a_damaged_or_retired_token_secret_is_restored_with_its_token() {
         damaged.metadata.owner_references.push(OwnerReference::default());
         set(&mut damaged.metadata.labels, [(names::NODE_POOL, "shop-karpenter")]);
         set(&mut damaged.metadata.annotations, [(names::TOKEN_EXPIRY, "soon"), (names::UPGRADE_TYPE, "InPlace")]);
-        set(&mut damaged.data, [("release", "other"), ("config", &pack(&format!("{}\n", wanted.boot.payload)))]);
+        set(&mut damaged.data, [("config", pack(&format!("{}\n", wanted.boot.payload)))]);
+        damaged.data.remove("release");
         assert_eq!(refilled(wanted, damaged), token_secret(wanted));
+    });
+}
+
+#[test]
+fn a_change_of_what_the_server_has_rendered_from_needs_a_new_pair() {
+    with_wanted(json!({}), |wanted| {
+        let rendered = |mut secret: Secret| {
+            set(&mut secret.data, [("reason", "AsExpected")]);
+            secret
+        };
+        assert!(!wanted.is_rendered_from_other_inputs(&rendered(token_secret(wanted))));
+        for key in ["release", "pull-secret-hash", "additional-trust-bundle-hash"] {
+            let mut older = token_secret(wanted);
+            set(&mut older.data, [(key, "older")]);
+            assert!(wanted.is_rendered_from_other_inputs(&rendered(older.clone())), "{key}");
+            assert!(!wanted.is_rendered_from_other_inputs(&older), "{key}");
+
+            // The server may have read the Secret just before this change.
+            let updated = refilled(wanted, older);
+            assert_eq!(updated.data, token_secret(wanted).data);
+            assert!(wanted.is_rendered_from_other_inputs(&rendered(updated)), "{key}");
+        }
+    });
+}
+
+#[test]
+fn a_node_class_is_named_in_both_secrets_and_in_no_label() {
+    with_wanted(json!({}), |wanted| {
+        let wanted = &Wanted { pool: &Pool::NodeClass("gpu"), hash: "1".into(), ..*wanted };
+        let user_data = user_data(wanted, b"first");
+        let header = r#"{"name":"NodePool","value":"fleet/gpu-karpenter"}"#;
+        assert!(str::from_utf8(&user_data.data["value"].0).unwrap().contains(header));
+        for (secret, name) in
+            [(token_secret(wanted), "token-gpu-karpenter-1"), (user_data, "user-data-gpu-karpenter-1")]
+        {
+            assert_eq!(secret.metadata.name, name);
+            assert_eq!(secret.metadata.annotation(names::NODE_POOL), Some("fleet/gpu-karpenter"));
+            assert_eq!(secret.metadata.label(names::NODE_POOL), None);
+        }
     });
 }
 
@@ -127,6 +167,8 @@ fn a_secret_is_ours_foreign_or_of_no_concern() {
     for (name, labels, owner, ours, foreign) in [
         ("user-data-karpenter-1", vec![bulkhead, karpenter], "fleet/shop", true, false),
         ("token-karpenter-1", vec![bulkhead], "fleet/shop", true, false),
+        ("user-data-gpu-karpenter-1", vec![bulkhead, karpenter], "fleet/shop", true, false),
+        ("user-data-gpu-karpenter-1", vec![karpenter], "fleet/shop", false, true),
         ("token-workers-1", vec![bulkhead, karpenter], "fleet/shop", false, false),
         ("user-data-karpenter-1", vec![bulkhead, karpenter], "fleet/other", false, true),
         ("user-data-karpenter-1", vec![karpenter], "fleet/shop", false, true),

@@ -31,3 +31,8 @@ fn the_form_of_a_private_ipv6_cluster_never_changes() {
     });
     assert_golden(spec, include_str!("../../../golden/private-ipv6.yaml"), "25a6578d");
 }
+
+#[test]
+fn the_hash_of_a_successor_never_changes() {
+    assert_eq!(boot(&cluster(json!({})), &World::healthy()).unwrap().successor_hash(), "f79a8522");
+}

@@ -107,3 +107,27 @@ fn a_bad_proxy_url_matters_only_to_the_tunnel_and_is_not_quoted() {
     );
     assert_eq!(proxy("*"), "none");
 }
+
+#[test]
+fn a_node_class_gets_its_own_tuning_and_its_own_kubelet_in_place_of_the_taint() {
+    let config = |kind, name| {
+        format!("{{apiVersion: {}, kind: {kind}, metadata: {{name: {name}}}}}", documents::MACHINE_CONFIG_V1)
+    };
+    let gpu_tuning = [TUNING[0], (names::NODE_POOL, "gpu-karpenter")];
+    let world = World::healthy()
+        .with_config("fleet-shop/tuned", TUNING, "config", &config("MachineConfig", "old-tuning"))
+        .with_config("fleet-shop/tuned-gpu", &gpu_tuning, "config", &config("MachineConfig", "gpu-tuning"))
+        .with_config("fleet-shop/karpenter-kubelet-gpu", &[], "config", &config("KubeletConfig", "gpu-kubelet"))
+        .with_config("fleet-shop/karpenter-kubelet-empty", &[], "config", "");
+    let cluster = cluster(json!({}));
+    let common = Common::read(&cluster, &world).unwrap();
+    let found = |pool| {
+        let payload = common.boot(&pool, &world).unwrap().payload;
+        let names = ["old-tuning", "gpu-tuning", "gpu-kubelet", "set-karpenter-taint"];
+        Vec::from_iter(names.into_iter().filter(|name| payload.contains(name)))
+    };
+    assert_eq!(found(Pool::NodeClass("gpu")), ["gpu-tuning", "gpu-kubelet"]);
+    assert_eq!(found(Pool::NodeClass("default")), ["set-karpenter-taint"]);
+    assert_eq!(found(Pool::NodeClass("empty")), ["set-karpenter-taint"]);
+    assert_eq!(found(Pool::Cluster), ["old-tuning", "set-karpenter-taint"]);
+}
