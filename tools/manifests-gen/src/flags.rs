@@ -1,9 +1,11 @@
 //! The command line. Whatever is refused here exits with status 2.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{env, ffi::OsString, path::PathBuf};
 
-use clap::{ArgGroup, Args, Parser, builder::NonEmptyStringValueParser};
+use clap::{ArgAction, ArgGroup, Args, CommandFactory, Parser};
 use provider_profile::{Metadata, NAME_RULE, is_provider_name};
+
+use crate::go_flags;
 
 const PLATFORMS: [&str; 16] = [
     "AWS",
@@ -25,7 +27,7 @@ const PLATFORMS: [&str; 16] = [
 ];
 
 #[derive(Parser)]
-#[command(version, about, args_override_self = true)]
+#[command(version, about, after_help = "One dash does as well as two, and an empty value leaves a flag unset.")]
 #[command(group(ArgGroup::new("source").required(true).args(["kustomize_dir", "input"])))]
 pub struct Flags {
     /// Where to write; becomes /capi-operator-manifests in the provider's image
@@ -35,7 +37,8 @@ pub struct Flags {
     #[arg(long, value_name = "NAME", default_value = "default", value_parser = profile_name)]
     pub profile_name: String,
     /// Also write manifests-summary.yaml, a list of the objects
-    #[arg(long)]
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = go_flags::boolean)]
+    #[arg(num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true")]
     pub manifests_summary: bool,
     #[command(flatten, next_help_heading = "Input")]
     pub source: Source,
@@ -43,6 +46,12 @@ pub struct Flags {
     pub provider: Provider,
     #[command(flatten, next_help_heading = "Adapting")]
     pub target: Target,
+}
+
+impl Flags {
+    pub fn from_command_line() -> Self {
+        Self::parse_from(go_flags::to_clap(Self::command(), env::args_os()))
+    }
 }
 
 #[derive(Args)]
@@ -57,7 +66,7 @@ pub struct Source {
     #[arg(long, value_name = "PROGRAM", default_value = "kustomize")]
     pub kustomize: PathBuf,
     /// A further argument for `kustomize build`; repeatable
-    #[arg(long = "kustomize-arg", value_name = "ARG", allow_hyphen_values = true)]
+    #[arg(long = "kustomize-arg", value_name = "ARG")]
     pub kustomize_args: Vec<OsString>,
 }
 
@@ -70,7 +79,7 @@ pub struct Provider {
     #[arg(long, value_parser = PLATFORMS)]
     platform: Option<String>,
     /// Lower orders are installed first
-    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = go_flags::integer)]
     install_order: i64,
     /// How the manifests spell the provider's own image
     #[arg(long, value_name = "REF")]
@@ -99,7 +108,6 @@ pub struct Target {
     pub namespace: String,
     /// A registry that images may come from, or `*` for no check; repeatable
     #[arg(long = "allowed-registry", value_name = "HOST", default_value = "registry.ci.openshift.org")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub allowed_registries: Vec<String>,
     /// The resource to guard against deletion [default: the infrastructure cluster resources]
     #[arg(long, value_name = "SINGULAR")]

@@ -13,6 +13,10 @@ use serde_json::Value;
 
 use crate::{flags::Source, object::Object};
 
+/// What openshift/cluster-capi-operator's tool allows: functions in containers, which its transformers are, but not
+/// `exec` functions or a network. Rootless podman inside a container cannot run them as kustomize's default user.
+const FUNCTION_FLAGS: [&str; 2] = ["--enable-alpha-plugins", "--as-current-user"];
+
 pub fn read(source: &Source) -> Result<Vec<Object>> {
     match (&source.kustomize_dir, &source.input) {
         (Some(dir), _) => {
@@ -30,6 +34,7 @@ fn kustomize(source: &Source, dir: &Path) -> Result<Vec<u8>> {
     let program = source.kustomize.display();
     let output = Command::new(&source.kustomize)
         .arg("build")
+        .args(FUNCTION_FLAGS)
         .args(&source.kustomize_args)
         .arg(dir)
         .stderr(Stdio::inherit())

@@ -4,6 +4,7 @@
 
 mod adapt;
 mod flags;
+mod go_flags;
 mod input;
 mod object;
 mod output;
@@ -12,14 +13,13 @@ mod reference;
 use std::{io::Write, process::ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
 use provider_profile::{MANIFESTS_FILE, METADATA_FILE, SUMMARY_FILE};
 
 use crate::flags::Flags;
 
 fn main() -> ExitCode {
     let mut warnings = Vec::new();
-    let result = run(&Flags::parse(), &mut warnings);
+    let result = run(&Flags::from_command_line(), &mut warnings);
 
     // With standard error closed there is nobody to tell, and the exit status still holds.
     let mut stderr = std::io::stderr();

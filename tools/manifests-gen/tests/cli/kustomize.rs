@@ -1,4 +1,4 @@
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use serde_json::json;
 
@@ -60,4 +60,44 @@ fn arguments_reach_kustomize_without_a_shell_and_its_errors_are_shown() {
 #[test]
 fn a_missing_program_is_named() {
     build(PROVIDER, &["--kustomize", "./absent"]).fails(&["cannot run `./absent`"]);
+}
+
+fn write_script(path: &Path, commands: &str) {
+    fs::write(path, format!("#!/bin/sh\n{commands}\n")).unwrap();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Builds a ConfigMap named `before` through a function. A script stands in for both the function and `docker`: it
+/// renames the ConfigMap to `after`, and writes its own arguments to the file `arguments`.
+fn build_with_function(root: &Path, function: &str, flags: &[&str]) -> Run {
+    let dir = root.to_str().unwrap();
+    write_script(&root.join("docker"), &format!("echo \"$@\" >'{dir}/arguments'; sed s/before/after/"));
+    write_script(&root.join("with-docker"), &format!("PATH='{dir}':$PATH exec kustomize \"$@\""));
+    let mut transformer = core("ConfigMap", "rename");
+    transformer["metadata"]["annotations"] = json!({"config.kubernetes.io/function": function});
+    fs::write(root.join("rename.yaml"), bulkhead_yaml::to_string(&transformer)).unwrap();
+    fs::write(root.join("objects.yaml"), bulkhead_yaml::to_string(&core("ConfigMap", "before"))).unwrap();
+    fs::write(root.join("kustomization.yaml"), "resources: [objects.yaml]\ntransformers: [rename.yaml]").unwrap();
+    build(dir, &[&["--kustomize", &format!("{dir}/with-docker")], flags].concat())
+}
+
+#[test]
+fn a_function_in_a_container_runs_as_the_current_user_and_without_a_network() {
+    let root = tempfile::tempdir().unwrap();
+    let function = "container: {image: functions.example/rename:1}";
+    assert_eq!(build_with_function(root.path(), function, &[]).names(), ["ConfigMap after"]);
+    let arguments = fs::read_to_string(root.path().join("arguments")).unwrap();
+    assert!(arguments.contains("--network none") && !arguments.contains("nobody"), "{arguments}");
+
+    build_with_function(root.path(), function, &["--kustomize-arg=--enable-alpha-plugins=false"]).fails(&["disabled"]);
+}
+
+#[test]
+fn an_exec_function_runs_only_on_request() {
+    let root = tempfile::tempdir().unwrap();
+    let function = "exec: {path: ./docker}";
+    build_with_function(root.path(), function, &[]);
+    assert!(!root.path().join("arguments").exists());
+    let allowed = build_with_function(root.path(), function, &["--kustomize-arg=--enable-exec"]);
+    assert_eq!(allowed.names(), ["ConfigMap after"]);
 }
