@@ -1,9 +1,9 @@
 // Keeps a ConfigMap for each Greeting.
 
-import { get } from "bulkhead:controller/cache@0.1.0";
-import { Request } from "bulkhead:controller/client@0.1.0";
-import { Controller } from "bulkhead:controller/manifest@0.1.0";
-import { Watch } from "bulkhead:controller/watches@0.1.0";
+import { get } from "bulkhead:controller/cache@0.1.1";
+import { Request } from "bulkhead:controller/client@0.1.1";
+import { Controller } from "bulkhead:controller/manifest@0.1.1";
+import { Watch } from "bulkhead:controller/watches@0.1.1";
 import { decode, encode, guarded } from "./bulkhead.js";
 
 const GROUP = "example.bulkhead.dev";
@@ -53,24 +53,20 @@ export const reconciler = guarded({
     manifest.addCrd(encode(CRD));
     manifest.requestRule(rule(GROUP, "greetings", ["list", "watch"]));
     manifest.requestRule(rule(GROUP, "greetings/status", ["patch"]));
+    manifest.requestRule(rule(GROUP, "greetings/finalizers", ["update"]));
     manifest.requestRule(rule("", "configmaps", ["list", "watch", "create", "patch"]));
   },
 
   reconcile(context) {
-    const [cluster, key] = [context.cluster(), context.key()];
+    const cluster = context.cluster();
+    const key = context.key();
     const greeting = decode(get(cluster, "greetings", key));
     if (!greeting) return { tag: "done" };
     const message = `Hello, ${greeting.spec.name}!`;
 
     const { name, uid, resourceVersion } = greeting.metadata;
-    const found = decode(get(cluster, "maps", key));
-    const owned = found?.metadata.ownerReferences?.some((/** @type {{uid: string}} */ owner) => owner.uid === uid);
-    if (found?.data?.message !== message || !owned) {
-      const maps = new Request(cluster, CONFIG_MAP);
-      maps.setForce();
-      const ownerReferences = [{ ...GREETING, name, uid, controller: true }];
-      maps.apply(key, encode({ metadata: { ownerReferences }, data: { message } }));
-    }
+    const ownerReferences = [{ ...GREETING, name, uid, controller: true }];
+    new Request(cluster, CONFIG_MAP).ensure(key, encode({ metadata: { ownerReferences }, data: { message } }));
 
     if (greeting.status?.message !== message) {
       const status = new Request(cluster, GREETING);
@@ -82,7 +78,7 @@ export const reconciler = guarded({
   },
 });
 
-/** @type {(group: string, resource: string, verbs: string[]) => import("bulkhead:controller/manifest@0.1.0").Rule} */
+/** @type {(group: string, resource: string, verbs: string[]) => import("bulkhead:controller/manifest@0.1.1").Rule} */
 function rule(group, resource, verbs) {
   return { apiGroups: [group], resources: [resource], verbs, resourceNames: [], namespaces: [] };
 }

@@ -1,8 +1,8 @@
 // What any plugin needs beside the contract's imports: JSON, and exceptions that reach the log.
 
-import { write } from "bulkhead:controller/log@0.1.0";
+import { write } from "bulkhead:controller/log@0.1.1";
 
-/** @typedef {typeof import("bulkhead:controller/reconciler@0.1.0")} Reconciler */
+/** @typedef {typeof import("bulkhead:controller/reconciler@0.1.1")} Reconciler */
 
 /** @param {unknown} value */
 export const encode = (value) => new TextEncoder().encode(JSON.stringify(value));

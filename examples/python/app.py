@@ -67,6 +67,7 @@ class Reconciler(exports.Reconciler):
         manifest.add_crd(encode(CRD))
         manifest.request_rule(Rule([GROUP], ["greetings"], ["list", "watch"], [], []))
         manifest.request_rule(Rule([GROUP], ["greetings/status"], ["patch"], [], []))
+        manifest.request_rule(Rule([GROUP], ["greetings/finalizers"], ["update"], [], []))
         manifest.request_rule(Rule([""], ["configmaps"], ["list", "watch", "create", "patch"], [], []))
 
     @reconciling
@@ -77,13 +78,8 @@ class Reconciler(exports.Reconciler):
             return run.Outcome_Done()
         message = f"Hello, {greeting['spec']['name']}!"
 
-        owner = owner_reference(greeting)
-        found = decode(cache.get(cluster, "maps", key)) or {}
-        owners = found.get("metadata", {}).get("ownerReferences", [])
-        if found.get("data", {}).get("message") != message or owner not in owners:
-            maps = client.Request(cluster, CONFIG_MAP)
-            maps.set_force()
-            maps.apply(key, encode({"metadata": {"ownerReferences": [owner]}, "data": {"message": message}}))
+        child = {"metadata": {"ownerReferences": [owner_reference(greeting)]}, "data": {"message": message}}
+        client.Request(cluster, CONFIG_MAP).ensure(key, encode(child))
 
         if greeting.get("status", {}).get("message") != message:
             status = client.Request(cluster, GREETING)

@@ -11,6 +11,7 @@ mod cvo_config;
 mod debugging;
 mod deploy;
 mod devkit;
+mod ensure;
 mod faults;
 mod grants;
 mod guests;

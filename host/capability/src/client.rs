@@ -27,6 +27,10 @@ pub struct Options {
     pub dry_run: bool,
     pub force: bool,
     pub propagation: Propagation,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adopt: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replace: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -53,7 +57,14 @@ impl Options {
             dry_run: false,
             force: false,
             propagation: Propagation::Background,
+            adopt: false,
+            replace: false,
         }
+    }
+
+    pub(crate) fn field_manager(&self, Scope { plugin, run, .. }: &Scope) -> String {
+        let default = || format!("bulkhead/{}/{}", plugin.authorizer.plugin, run.controller.spec.name);
+        self.field_manager.clone().unwrap_or_else(default)
     }
 
     /// Other subresources, such as `scale`, have kinds of their own.

@@ -54,6 +54,10 @@ impl Rule {
             && within(&self.namespaces, action.namespace)
     }
 
+    fn is_for_finalizers(&self) -> bool {
+        self.verbs == ["update"] && self.resources.iter().all(|resource| resource.ends_with("/finalizers"))
+    }
+
     pub(crate) fn lists(&self) -> [&[String]; 5] {
         [&self.api_groups, &self.resources, &self.verbs, &self.resource_names, &self.namespaces]
     }
@@ -134,10 +138,12 @@ impl Grant {
     }
 
     /// This request, if `allowed` covers it; else what it asks for beyond that. A request for any registry is one for
-    /// those that are allowed.
+    /// those that are allowed, and a plugin can do without a rule that only lets children hold up their owner's deletion.
     pub fn within(&self, allowed: &Self) -> Result<Self, Vec<String>> {
+        let is_needed = |rule: &&Rule| !rule.is_for_finalizers() || rule.actions().iter().all(|it| allowed.allows(it));
+        let rules: Vec<_> = self.rules.iter().filter(is_needed).cloned().collect();
         let mut beyond: Vec<Rule> = Vec::new();
-        for action in self.rules.iter().flat_map(Rule::actions).filter(|action| !allowed.allows(action)) {
+        for action in rules.iter().flat_map(Rule::actions).filter(|action| !allowed.allows(action)) {
             let rule = Rule::from(&action);
             match beyond.last_mut() {
                 Some(last) if *last == (Rule { verbs: last.verbs.clone(), ..rule.clone() }) => {
@@ -154,7 +160,7 @@ impl Grant {
         if !excess.is_empty() {
             return Err(excess);
         }
-        Ok(Self { oci: if takes_allowed { &allowed.oci } else { &self.oci }.clone(), ..self.clone() })
+        Ok(Self { rules, oci: if takes_allowed { &allowed.oci } else { &self.oci }.clone(), ..self.clone() })
     }
 }
 
@@ -198,6 +204,13 @@ mod tests {
         assert!(secrets(&["*"], &[]).within(&secrets(&["get", "list"], &[])).is_err());
         assert!(secrets(&["get"], &[]).within(&secrets(&["*"], &[("namespaces", "a")])).is_err());
         assert!(secrets(&["get"], &[("namespaces", "a")]).within(&secrets(&["*"], &[])).is_ok());
+    }
+
+    #[test]
+    fn a_plugin_runs_without_the_right_to_block_a_deletion() {
+        let request = grant(json!({"apiGroups": [""], "resources": ["secrets/finalizers"], "verbs": ["update"]}));
+        assert_eq!(request.within(&Grant::default()), Ok(Grant::default()));
+        assert_eq!(request.within(&request), Ok(request));
     }
 
     #[test]

@@ -5,6 +5,7 @@
 mod authorizer;
 pub mod cache;
 pub mod client;
+pub mod ensure;
 pub mod events;
 mod grant;
 mod limits;
@@ -31,6 +32,7 @@ pub use method::Method;
 pub use rate::Rate;
 pub use session::{Call, ReconcileRequest, Session};
 
+use self::ensure::FieldCounter;
 use self::events::EventRecorder;
 use self::log::RunLog;
 use self::metrics::PluginMetrics;
@@ -45,6 +47,7 @@ pub struct Environment {
     pub metrics: PluginMetrics,
     pub events: EventRecorder,
     pub images: Images,
+    pub field_counter: FieldCounter,
 }
 
 /// What a call has to work with: one reconcile of one plugin.

@@ -110,8 +110,14 @@ pub(crate) fn delete_options(options: &Options) -> String {
     json!({"propagationPolicy": options.propagation, "preconditions": preconditions, "dryRun": dry_run}).to_string()
 }
 
+/// The server reads the body of an apply as YAML.
+pub(crate) fn as_yaml(json: &str) -> Result<String, Error> {
+    bulkhead_yaml::json::from_json(json)
+        .map_err(|_| Error::bad_request("a string in the body has half a surrogate pair"))
+}
+
 /// serde's own text may quote the body.
-fn not_json(what: &str, error: &serde_json::Error) -> Error {
+pub(crate) fn not_json(what: &str, error: &serde_json::Error) -> Error {
     Error::bad_request(format_args!("the body is not a JSON {what} (line {}, column {})", error.line(), error.column()))
 }
 

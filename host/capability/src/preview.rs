@@ -9,7 +9,7 @@ use similar::TextDiff;
 use crate::client::Options;
 use crate::log::RunLog;
 use crate::{Authorizer, Method};
-use bulkhead_runtime::cluster::{Error, Key, Reply, Target, Verb};
+use bulkhead_runtime::cluster::{Error, Key, Mark, Reply, Target, Verb};
 use bulkhead_telemetry::logging::Level;
 
 /// Logs a write that the server has accepted as a dry run, and prints its diff on standard output.
@@ -57,6 +57,13 @@ fn diff(title: &str, before: Option<&str>, after: Option<&str>) -> String {
     };
     for metadata in [&mut before, &mut after].into_iter().filter_map(|it| it.get_mut("metadata")?.as_object_mut()) {
         metadata.retain(|field, _| !matches!(field.as_str(), "managedFields" | "resourceVersion" | "generation"));
+        // The mark of `ensure` is bookkeeping too, and has a digest of a Secret's data.
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.retain(|name, _| !name.starts_with(Mark::PREFIX));
+            if annotations.is_empty() {
+                metadata.remove("annotations");
+            }
+        }
     }
     let old = before.clone();
     let new = after.clone();

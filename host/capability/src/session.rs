@@ -98,17 +98,17 @@ impl Session {
         &mut self,
         name: &str,
         arguments: &impl Serialize,
-        call_sync: impl FnOnce() -> Result<T, Error>,
+        answer: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
         match &self.mode {
             Mode::Replaying(replay) => replay.answer(name, arguments),
             Mode::Live { call_log: Some(call_log), .. } => {
                 call_log.asked(name, arguments);
-                let reply = call_sync();
+                let reply = answer();
                 call_log.answered(&reply);
                 reply
             }
-            Mode::Live { .. } | Mode::Describing => call_sync(),
+            Mode::Live { .. } | Mode::Describing => answer(),
         }
     }
 }

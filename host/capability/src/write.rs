@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::client::Options;
-use crate::payload::{Payload, delete_options, json_patch};
-use crate::{Authorizer, Call, Method, Scope, preview};
+use crate::payload::{Payload, as_yaml, delete_options, json_patch};
+use crate::{Call, Method, Scope, preview};
 use bulkhead_runtime::cluster::{Error, Key, Object, Parts, Request, Resource, Target, Verb, Written};
 use bulkhead_runtime::controller::Intent;
 
@@ -33,29 +33,41 @@ impl Call for Write {
     /// The object; empty for a delete.
     type Reply = String;
 
-    async fn perform(mut self, Scope { plugin, run, log, .. }: &mut Scope) -> Result<String, Error> {
+    async fn perform(mut self, scope: &mut Scope) -> Result<String, Error> {
+        let resource = scope.plugin.authorizer.resolve(&self.options.kind).await?;
+        let reply = self.send(scope, &resource).await?;
+        match self.method {
+            Method::Delete => Ok(String::new()),
+            _ if self.options.addresses_object() => self.options.present(&Parts::parse(&reply)?, &resource, false),
+            _ => Ok(reply),
+        }
+    }
+}
+
+impl Write {
+    /// Returns the server's reply as it is.
+    pub(crate) async fn send(&mut self, scope: &Scope, resource: &Resource) -> Result<String, Error> {
+        let Scope { plugin, run, log, .. } = scope;
         let previewed = plugin.authorizer.dry_run && !self.options.dry_run;
         self.options.dry_run |= previewed;
         let method = self.method;
         let options = &self.options;
         let authorizer = &plugin.authorizer;
-        let resource = authorizer.resolve(&options.kind).await?;
-        let Prepared { key, body, version, may_create } = self.prepare(&resource)?;
+        let Prepared { key, body, version, may_create } = self.prepare(resource)?;
         let target = match (method, options.subresource.as_deref()) {
-            (Method::Create, None) => Target::collection_of(&resource, &key)?,
-            (_, subresource) => Target::object(&resource, &key, subresource)?,
+            (Method::Create, None) => Target::collection_of(resource, &key)?,
+            (_, subresource) => Target::object(resource, &key, subresource)?,
         };
-        let default_manager = || format!("bulkhead/{}/{}", authorizer.plugin, run.controller.spec.name);
-        let request = self.request(authorizer, &target, default_manager)?.body(method.content_type(), body);
+        let request = self.request(scope, &target)?.body(method.content_type(), body);
         if may_create {
             authorizer.require(Verb::Create, &target, None)?;
         }
 
         if previewed {
             // It will bring no echo, but the key is to run again when the object changes.
-            run.will_get(&resource, &key);
+            run.depend_on(resource, &key);
         }
-        let pending = (!options.dry_run).then(|| run.will_write(&resource, &key, &plugin.controllers));
+        let pending = (!options.dry_run).then(|| run.will_write(resource, &key, &plugin.controllers));
         let reply = authorizer.send(request, &target).await?;
         if previewed {
             preview::show(method, options, authorizer, &target, &key, &reply, log).await;
@@ -75,15 +87,9 @@ impl Call for Write {
             };
             pending.answered(&written, intent);
         }
-        match method {
-            Method::Delete => Ok(String::new()),
-            _ if options.addresses_object() => options.present(&parts, &resource, false),
-            _ => Ok(reply.body),
-        }
+        Ok(reply.body)
     }
-}
 
-impl Write {
     fn prepare(&self, resource: &Resource) -> Result<Prepared, Error> {
         let options = &self.options;
         let mut version = self.options.resource_version.clone();
@@ -107,16 +113,13 @@ impl Write {
                 )?
             }
         };
+        let body = if self.method == Method::Apply { as_yaml(&body)? } else { body };
         let replaces = matches!(self.method, Method::Apply | Method::Update) && options.subresource.is_none();
         Ok(Prepared { key, body, version, may_create: replaces && uid.is_none_or(|uid| uid.is_empty()) })
     }
 
-    fn request(
-        &self,
-        authorizer: &Authorizer,
-        target: &Target<'_>,
-        default_manager: impl FnOnce() -> String,
-    ) -> Result<Request, Error> {
+    fn request(&self, scope: &Scope, target: &Target<'_>) -> Result<Request, Error> {
+        let authorizer = &scope.plugin.authorizer;
         let method = self.method;
         let options = &self.options;
         let request =
@@ -124,7 +127,7 @@ impl Write {
         if method == Method::Delete {
             return Ok(request);
         }
-        let request = request.query("fieldManager", &options.field_manager.clone().unwrap_or_else(default_manager));
+        let request = request.query("fieldManager", &options.field_manager(scope));
         Ok(request.query_if("force", (method == Method::Apply && options.force).then_some("true")))
     }
 }

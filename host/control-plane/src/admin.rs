@@ -9,6 +9,7 @@ use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams
 use kube::core::{GroupVersion, GroupVersionKind};
 use kube::discovery::{ApiCapabilities, ApiResource, Scope, pinned_kind};
 use parking_lot::Mutex;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -128,12 +129,13 @@ impl Admin {
         let api = self.api(object).await?;
         let name = name(object)?;
         let forced = PatchParams::apply("bulkhead-dev").force().validation_strict();
-        let mut sent = api.patch(name, &forced, &Patch::Apply(object)).await;
+        let body = apply_body(object)?;
+        let mut sent = api.patch(name, &forced, &body).await;
         if let Err(kube::Error::Api(status)) = &sent
             && let Some(missing) = status.details.as_ref().filter(|it| status.code == 404 && it.kind == "namespaces")
         {
             self.create_namespace(&missing.name).await?;
-            sent = api.patch(name, &forced, &Patch::Apply(object)).await;
+            sent = api.patch(name, &forced, &body).await;
         }
         let applied = stored(sent)?;
         let gives_status = object["status"].as_object().is_some_and(|status| !status.is_empty());
@@ -142,7 +144,7 @@ impl Admin {
         } else if gives_status && self.has_status(object).await? {
             let mut status = named(required(object, "apiVersion")?, required(object, "kind")?, "", name);
             status["status"] = object["status"].clone();
-            return stored(api.patch_status(name, &forced, &Patch::Apply(status)).await);
+            return stored(api.patch_status(name, &forced, &apply_body(&status)?).await);
         }
         Ok(applied)
     }
@@ -214,6 +216,12 @@ impl Admin {
 
 fn strict() -> PatchParams {
     PatchParams::default().validation_strict()
+}
+
+/// The server reads it as YAML.
+fn apply_body(object: &Value) -> Result<Patch<Box<RawValue>>> {
+    let yaml = bulkhead_yaml::json::from_json(&object.to_string())?;
+    Ok(Patch::Apply(RawValue::from_string(yaml).context("it has a key of over 1,000 bytes")?))
 }
 
 fn stored(reply: kube::Result<DynamicObject>) -> Result<Value> {

@@ -13,6 +13,7 @@ wasmtime::component::bindgen!({
         "bulkhead:controller/client.[method]request.update": async | trappable,
         "bulkhead:controller/client.[method]request.patch": async | trappable,
         "bulkhead:controller/client.[method]request.apply": async | trappable,
+        "bulkhead:controller/client.[method]request.ensure": async | trappable,
         "bulkhead:controller/client.[method]request.delete": async | trappable,
         "bulkhead:controller/oci.[method]source.open": async | trappable,
         "bulkhead:controller/oci.[method]image.list-directory": async | trappable,

@@ -97,6 +97,7 @@ impl Running {
             controllers: manifest.controllers.into_iter().map(start).collect(),
             events: EventRecorder::new(&limits),
             images: services.images.clone(),
+            field_counter: Default::default(),
             authorizer,
             limits,
         };

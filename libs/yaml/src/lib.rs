@@ -9,6 +9,7 @@
 #![deny(missing_docs)]
 
 mod error;
+pub mod json;
 mod read;
 mod scalar;
 mod style;

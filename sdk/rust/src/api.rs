@@ -40,6 +40,8 @@ struct Options {
     resource_version: Option<String>,
     field_manager: Option<String>,
     dry_run: bool,
+    adopt: bool,
+    replace: bool,
     propagation: Option<Propagation>,
 }
 
@@ -125,6 +127,17 @@ impl<'a, T> Api<'a, T> {
         self.with(|options| options.dry_run = true)
     }
 
+    /// [`ensure`](Self::ensure) takes over an object that is someone else's.
+    pub fn adopt(self) -> Self {
+        self.with(|options| options.adopt = true)
+    }
+
+    /// [`ensure`](Self::ensure) deletes an object whose immutable fields differ, and makes it anew. All that others
+    /// have set in it is lost, so use this only for kinds that hold no data, such as a Job.
+    pub fn replace(self) -> Self {
+        self.with(|options| options.replace = true)
+    }
+
     /// A deleted object stays until its dependents are gone. By default they go after it.
     pub fn delete_in_foreground(self) -> Self {
         self.with(|options| options.propagation = Some(Propagation::Foreground))
@@ -151,7 +164,7 @@ impl<'a, T> Api<'a, T> {
         }
     }
 
-    fn request(&self) -> Request {
+    pub(crate) fn request(&self) -> Request {
         let request = Request::new(&self.cx.cluster, &self.kind.to_wit());
         let options = &self.options;
         options.subresource.iter().for_each(|name| request.set_subresource(name));
@@ -173,6 +186,12 @@ impl<'a, T> Api<'a, T> {
         }
         if options.dry_run {
             request.set_dry_run();
+        }
+        if options.adopt {
+            request.set_adopt();
+        }
+        if options.replace {
+            request.set_replace();
         }
         request
     }
@@ -225,7 +244,9 @@ impl<T: DeserializeOwned> Api<'_, T> {
     /// Forced server-side apply, as a controller should use it. Send the whole intent: fields that this controller
     /// applied before and now leaves out are removed, and other managers' fields stay.
     pub fn apply(&self, key: &Key, object: &impl Serialize) -> Result<T, ApiError> {
-        self.receive(key, self.send_apply(key, object)?)
+        let request = self.request();
+        request.set_force();
+        self.receive(key, request.apply(&key.to_wit(), &encode(object)?)?)
     }
 
     fn receive(&self, key: &Key, json: Vec<u8>) -> Result<T, ApiError> {
@@ -236,12 +257,6 @@ impl<T: DeserializeOwned> Api<'_, T> {
             self.cx.reads.borrow_mut().add(key, shape, json);
         }
         Ok(object)
-    }
-
-    pub(crate) fn send_apply(&self, key: &Key, object: &impl Serialize) -> Result<Vec<u8>, ApiError> {
-        let request = self.request();
-        request.set_force();
-        Ok(request.apply(&key.to_wit(), &encode(object)?)?)
     }
 }
 

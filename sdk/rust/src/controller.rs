@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::wit::manifest;
-use crate::{Action, Context, Error, Key, Kind, Resource, Result, Rule, Verb, Watch};
+use crate::{Action, Context, Error, Key, Resource, ResourceType, Result, Rule, Verb, Watch};
 
 type Reconcile = dyn Fn(&Context) -> Result<Action>;
 
@@ -13,7 +13,7 @@ type Reconcile = dyn Fn(&Context) -> Result<Action>;
 pub struct Controller {
     pub(crate) name: String,
     pub(crate) reconcile: Box<Reconcile>,
-    primary: Option<Kind>,
+    primary: Option<ResourceType>,
     pub(crate) watches: Vec<Watch>,
     keys: Vec<Key>,
     rules: Vec<Rule>,
@@ -48,7 +48,7 @@ impl Controller {
             Some(object) => reconcile(cx, object),
             None => Ok(Action::Done),
         });
-        Self { primary: Some(T::resource_type().kind), ..controller.watch(watch.key_by_object()) }
+        Self { primary: Some(T::resource_type()), ..controller.watch(watch.key_by_object()) }
     }
 
     /// A controller of bare keys, which come from its [`watch`](Self::watch)es' key sources, from
@@ -74,12 +74,15 @@ impl Controller {
     }
 
     /// Watches `Child`, runs the owner that controls a changed one, and requests the permission to create, patch and
-    /// delete them.
-    pub fn owns<Child: Resource>(self) -> Self {
-        let watch = match self.primary.clone() {
-            Some(owner) => Watch::of::<Child>().key_by_controller_kind(owner),
-            None => Watch::of::<Child>(),
-        };
+    /// delete them. It also requests `update` on the owner's `finalizers`, with which a foreground deletion of the
+    /// owner waits for the children that [`ensure`](crate::Api::ensure) makes.
+    pub fn owns<Child: Resource>(mut self) -> Self {
+        let mut watch = Watch::of::<Child>();
+        if let (Some(owner), Some(owners)) = (&self.primary, self.watches.first()) {
+            let finalizers = Rule::new(owner.kind.group(), [owner.plural.clone()], &[Verb::Update]);
+            self.rules.push(owners.narrow(finalizers.subresource("finalizers")));
+            watch = watch.key_by_controller_kind(owner.kind.clone());
+        }
         self.watch(watch).may::<Child>(&[Verb::Create, Verb::Patch, Verb::Delete])
     }
 

@@ -99,6 +99,7 @@ mod controller;
 mod crd;
 mod diff;
 mod edit;
+mod ensure;
 mod error;
 mod export;
 mod finalizer;
@@ -106,7 +107,6 @@ pub mod host;
 mod json;
 #[cfg(feature = "kube")]
 mod kube;
-mod layout;
 pub mod log;
 mod metrics;
 pub mod names;
@@ -118,7 +118,6 @@ mod rule;
 mod selector;
 pub mod types;
 mod watch;
-mod write;
 
 pub use api::{Api, Pages};
 pub use cache::{Cache, Query};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::json::{self, Members, ObjectWriter};
 use super::packed::Packed;
-use super::{Content, FieldPath, Kind, Labels, Parts, Shape};
+use super::{Content, FieldPath, Kind, Labels, Mark, Parts, Shape};
 
 /// kubectl keeps a copy of the whole object here, a Secret's data included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -19,6 +19,9 @@ pub struct Object {
     version: u64,
     metadata: Box<str>,
     content: Packed,
+    /// What `ensure` needs to know, whatever the shape.
+    marks: Box<[Mark]>,
+    is_deleting: bool,
 }
 
 impl Object {
@@ -26,7 +29,13 @@ impl Object {
         let version = parts.version();
         let content = cut_content(&parts.content, shape);
         let metadata = cut_metadata(&parts.metadata, shape, version).as_str().into();
-        Self { version, metadata, content: Packed::Plain(content.as_str().into()) }
+        Self {
+            version,
+            metadata,
+            content: Packed::Plain(content.as_str().into()),
+            marks: Mark::all(&parts.metadata),
+            is_deleting: parts.metadata.text("deletionTimestamp").is_some(),
+        }
     }
 
     #[cfg(test)]
@@ -57,6 +66,14 @@ impl Object {
         self.metadata().text("uid").unwrap_or_default()
     }
 
+    pub fn is_deleting(&self) -> bool {
+        self.is_deleting
+    }
+
+    pub fn mark(&self, id: u32) -> Option<Mark> {
+        self.marks.iter().copied().find(|mark| mark.id == id)
+    }
+
     pub fn owner_references(&self) -> impl Iterator<Item = Members<'_>> {
         // Each controller that owns the kind asks this of every object, and most have none.
         let references = self.metadata.contains("ownerReferences").then(|| self.metadata().get("ownerReferences"));
@@ -67,9 +84,10 @@ impl Object {
         Labels::of(&self.metadata())
     }
 
-    /// Whether the two differ in no more than their resource version.
+    /// Whether the two differ in no more than their resource version. A change of a field that the shape leaves
+    /// out counts if it took the field from an `ensure`.
     pub fn same_fields(&self, other: &Self) -> bool {
-        self.metadata == other.metadata && self.content == other.content
+        self.metadata == other.metadata && self.content == other.content && self.marks == other.marks
     }
 
     /// The strings, numbers and booleans at a path.
@@ -85,7 +103,7 @@ impl Object {
 
     /// The bytes that it takes in memory.
     pub fn stored_size(&self) -> usize {
-        self.metadata.len() + self.content.stored_size()
+        self.metadata.len() + self.content.stored_size() + size_of_val(&*self.marks)
     }
 
     /// The object as a plugin sees it.

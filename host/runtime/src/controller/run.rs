@@ -58,6 +58,17 @@ impl Run {
         Ok(store.get(&key, || self.depend_on_object(&watch, &key)).map(|object| object.to_json(&watch.spec.kind)))
     }
 
+    /// What each of the controller's caches that could hold an object has of it, whatever the watch's name.
+    pub async fn find(&self, resource: &Resource, key: &Key) -> Result<Vec<(Arc<Store>, Option<Arc<Object>>)>, Error> {
+        let mut found = Vec::new();
+        for (watch, store) in self.watching(resource, key.namespace()) {
+            self.patiently(&watch, store.shows_writes_to(&self.controller.owner, key)).await?;
+            let object = store.get(key, || self.depend_on_object(&watch, key));
+            found.push((store, object));
+        }
+        Ok(found)
+    }
+
     /// Fails rather than return more than `most_bytes`.
     pub async fn list(&self, query: &Query, most_bytes: usize) -> Result<Vec<String>, Error> {
         let watch = self.controller.watch(&query.watch)?;
@@ -169,11 +180,16 @@ impl Run {
 /// Live requests. Each is noted before it is sent, so that no change after the server's answer is missed.
 impl Run {
     pub fn will_get(&mut self, resource: &Resource, key: &Key) {
+        self.depend_on(resource, key);
+        self.note_live_read(resource);
+    }
+
+    /// Runs the key again when this object changes, if a watch of the controller has it.
+    pub fn depend_on(&self, resource: &Resource, key: &Key) {
         for (watch, _) in self.watching(resource, key.namespace()) {
             self.depend_on_object(&watch, key);
             self.depend(Dependency::live(watch.id));
         }
-        self.note_live_read(resource);
     }
 
     pub fn will_list(&mut self, resource: &Resource, namespace: Option<&str>, labels: &LabelSelector) {

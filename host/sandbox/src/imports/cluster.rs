@@ -9,6 +9,7 @@ use crate::convert::{field_selector, label_selector};
 use crate::handles::{Cluster, Query, Request, Watch};
 use crate::state::{Answer, State};
 use bulkhead_capability::client::{ListPage, Options};
+use bulkhead_capability::ensure::Ensure;
 use bulkhead_capability::events::Emit;
 use bulkhead_capability::write::Write;
 use bulkhead_capability::{self as capability, Method, cache::AddWatch};
@@ -124,6 +125,14 @@ impl client::HostRequest for State {
         self.handles.grow(&request, 0).map(|options| options.propagation = policy.into())
     }
 
+    fn set_adopt(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.adopt = true)
+    }
+
+    fn set_replace(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.replace = true)
+    }
+
     async fn get(&mut self, request: Resource<Request>, key: Key) -> Answer<Option<Json>> {
         let options = self.handles.get(&request)?.clone();
         Ok(self.call(capability::client::Get { options, key: key.into() }).await?.map(|found| found.map(Into::into)))
@@ -164,6 +173,12 @@ impl client::HostRequest for State {
         self.write(&request, Method::Apply, Some(key), object).await
     }
 
+    async fn ensure(&mut self, request: Resource<Request>, key: Key, object: Json) -> Answer<bool> {
+        let Ok(body) = String::from_utf8(object) else { return Ok(Err(not_utf8())) };
+        let options = self.handles.get(&request)?.clone();
+        self.call(Ensure { options, key: key.into(), body }).await
+    }
+
     async fn delete(&mut self, request: Resource<Request>, key: Key) -> Answer<()> {
         Ok(self.write(&request, Method::Delete, Some(key), Json::new()).await?.map(drop))
     }
@@ -181,9 +196,7 @@ impl State {
         key: Option<Key>,
         body: Json,
     ) -> Answer<Json> {
-        let Ok(body) = String::from_utf8(body) else {
-            return Ok(Err(Error::bad_request("the body is not UTF-8").into()));
-        };
+        let Ok(body) = String::from_utf8(body) else { return Ok(Err(not_utf8())) };
         let options = self.handles.get(request)?.clone();
         Ok(self.call(Write { method, options, key: key.map(Into::into), body }).await?.map(Into::into))
     }
@@ -202,6 +215,10 @@ impl events::Host for State {
         let warning = severity == events::Severity::Warning;
         self.call(Emit { kind: kind.into(), key: key.into(), uid, warning, reason, message }).await
     }
+}
+
+fn not_utf8() -> types::Error {
+    Error::bad_request("the body is not UTF-8").into()
 }
 
 fn as_bytes(objects: Vec<String>) -> Vec<Json> {

@@ -69,6 +69,9 @@ pub struct Watched {
     key_by: Option<KeyBy>,
     labels: BTreeMap<String, String>,
     optional: bool,
+    metadata_only: bool,
+    /// The only fields that it holds.
+    keep: Vec<String>,
     /// The field path of its one index, which is named `index`.
     index: Option<String>,
 }
@@ -92,6 +95,8 @@ impl Watched {
         let watch = Watch::dynamic(self.name.as_ref().unwrap_or(&self.kind), self.kind()).labels(labels);
         let watch = self.index.iter().fold(watch, |watch, path| watch.index("index", path));
         let watch = if self.optional { watch.optional() } else { watch };
+        let watch = if self.metadata_only { watch.metadata_only() } else { watch };
+        let watch = if self.keep.is_empty() { watch } else { watch.keep(self.keep.iter().map(String::as_str)) };
         match self.key_by {
             Some(KeyBy::Object) => watch.key_by_object(),
             Some(KeyBy::Owner) => watch.key_by_controller::<Object>(),

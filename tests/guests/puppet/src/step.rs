@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bulkhead_sdk::prelude::*;
 use bulkhead_sdk::{Api, host};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::object::Object;
@@ -23,6 +24,16 @@ pub enum Step {
     Write(Write),
     /// Applies a child of the key's object unless it is as wanted, and says whether it did.
     Ensure(Object),
+    /// Ensures an object as it is given, with no owner but those that it names, and says whether that took a write.
+    Keep {
+        object: Value,
+        #[serde(default)]
+        adopt: bool,
+        #[serde(default)]
+        replace: bool,
+    },
+    /// Applies this JSON text to the ConfigMap of the key's name.
+    ApplyText(String),
     /// Deletes the last object that a `read` or `get` found, and says whether it was still there.
     DeleteFound,
     /// Takes this finalizer off the last object that a `read` or `get` found.
@@ -114,6 +125,15 @@ impl<'a> Performance<'a> {
             Step::Ensure(mut child) => {
                 child.metadata.owner_references = vec![self.own()?.1.owner_reference()];
                 self.note(self.api(&child).ensure(&child.placed(cx)))?;
+            }
+            Step::Keep { object, adopt, replace } => {
+                let named = Object::deserialize(&object)?.placed(cx);
+                let api = if adopt { self.api(&named).adopt() } else { self.api(&named) };
+                let api = if replace { api.replace() } else { api };
+                self.note(api.ensure_at(&named.key(), &object))?;
+            }
+            Step::ApplyText(text) => {
+                self.note(cx.api::<ConfigMap>().apply(cx.key(), &RawValue::from_string(text)?).map(drop))?;
             }
             Step::DeleteFound => {
                 self.note(self.found.as_ref().map(|found| self.api(found).delete(&found.metadata)).transpose())?;

@@ -1,0 +1,7 @@
+//! `ensure` against a real API server: whose an object is, what stands in its way, and when it is at rest.
+
+mod ownership;
+mod property;
+mod repair;
+mod setup;
+mod text;
