@@ -103,7 +103,7 @@ peers: tools
 	go -C tests/bench/etcd build -o $(target_folder)/peers/etcd go.etcd.io/etcd/server/v3
 	$(CARGO) build --release --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers
 
-bench-isolation: ## Measure a good plugin beside eight rogues, and how soon a dropped-in one reconciles
+bench-isolation: ## Measure a good plugin beside twelve rogues, and how soon a dropped-in one reconciles
 	$(MAKE) e2e PROFILE=release IGNORED=1 TEST_THREADS=1 T=isolation::
 
 tools: ## Install the missing tools under .tools/

@@ -46,7 +46,7 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# See "Size it" in docs/operating.md.
+# The memory limit is also the host's memory budget. See "Size it" in docs/operating.md.
 resources:
   requests:
     cpu: 50m

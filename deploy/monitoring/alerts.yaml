@@ -44,6 +44,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Reconciles of plugin {{ $labels.plugin }} are being ended ({{ $labels.cause }}).
+      - alert: BulkheadPluginWaitsForMemory
+        expr: avg_over_time((bulkhead_plugin_waiting_for_memory > bool 0)[15m:]) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Plugin {{ $labels.plugin }} is over its share of the memory budget, and mostly waits.
       - alert: BulkheadCacheStale
         expr: bulkhead_caches_stale > 0
         for: 5m

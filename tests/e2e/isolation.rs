@@ -1,6 +1,8 @@
 //! Measurements of how well plugins are kept apart. `make bench-isolation` runs them.
 
 use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -13,27 +15,88 @@ use crate::support::*;
 const SAMPLES: usize = 1000;
 /// Between changes, so that the good plugin is as idle as most are when an event comes.
 const PAUSE: Duration = Duration::from_millis(10);
-const MEMORY: u64 = 32 * MIB;
-const CONCURRENCY: u64 = 8;
+const BUDGET: u64 = 512 * MIB;
+/// What the hoarders of watches and of indexes read: 20 MB in all.
+const BULK_OBJECTS: usize = 1000;
+const BULK_OBJECT_BYTES: usize = 20_000;
 
-/// Eight plugins, each with eight keys that never rest. All limits but that of memory are the defaults.
-fn install_rogues(stage: &mut Stage) -> Vec<String> {
+async fn fill(cluster: &Cluster) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(1);
+    for number in 0..BULK_OBJECTS {
+        let mut data = json!({"text": (0..BULK_OBJECT_BYTES).map(|_| random.alphanumeric()).collect::<String>()});
+        (0..16).for_each(|field| data[format!("field-{field}")] = format!("value {field} of {number}").into());
+        cluster.apply(&cluster.object("v1", "ConfigMap", &format!("bulk-{number}"), json!({"data": data}))).await?;
+    }
+    Ok(())
+}
+
+/// Twelve plugins, all with the default limits. Ten have eight keys each that never rest, and two only watch.
+fn install_rogues(stage: &mut Stage, bulk: &str) -> Vec<&'static str> {
     let here = stage.namespace();
-    let flood = |of| json!({"flood": {"of": of, "times": 100_000, "namespace": here}});
-    let spin = json!("spin");
-    let within_limit = json!({"allocate": 28});
-    let past_limit = json!({"allocate": 1000});
-    let habits = [spin.clone(), spin, within_limit, past_limit]
-        .into_iter()
-        .chain(["logs", "keys", "events", "requests"].map(flood));
-    let rules = [rule(&here, "events", &["create", "patch"]), rule(&here, "configmaps", &["get"])];
-    let install = |(number, habit)| {
-        let plugin = format!("rogue-{number}");
-        let limits = json!({"memory": MEMORY.to_string()});
-        stage.install(&plugin, json!({"config": {"habit": habit, "rules": rules}, "limits": limits}));
+    let flood = |of| json!({"habit": {"flood": {"of": of, "times": 100_000, "namespace": here}}});
+    let rogues = [
+        ("spinner", json!({"habit": "spin"})),
+        ("second-spinner", json!({"habit": "spin"})),
+        ("allocator", json!({"habit": {"allocate": 28}})),
+        ("greedy-allocator", json!({"habit": {"allocate": 1000}})),
+        ("log-flood", flood("logs")),
+        ("key-flood", flood("keys")),
+        ("event-flood", flood("events")),
+        ("request-flood", flood("requests")),
+        ("large-hoarder", json!({"habit": {"hold": [200, 2]}})),
+        ("small-hoarder", json!({"habit": {"hold": [20, 2]}})),
+        ("watch-hoarder", json!({"overlapping": {"namespace": bulk, "watches": 120, "distinct": true}})),
+        ("index-hoarder", json!({"overlapping": {"namespace": bulk, "watches": 100, "indexes": 16}})),
+    ];
+    let rules = json!([
+        rule(&here, "events", &["create", "patch"]),
+        rule(&here, "configmaps", &["get"]),
+        rule(bulk, "configmaps", &["list", "watch"]),
+    ]);
+    let install = |(plugin, mut config): (&'static str, Value)| {
+        config["rules"] = rules.clone();
+        stage.install(plugin, json!({"config": config}));
         plugin
     };
-    habits.enumerate().map(install).collect()
+    rogues.into_iter().map(install).collect()
+}
+
+/// The most memory that the host and its compilers have had at one time.
+#[derive(Default)]
+struct Peak {
+    together: AtomicU64,
+    compilers: AtomicU64,
+}
+
+impl Peak {
+    /// Looks every 10 ms, for as long as the result lives. A compiler's code is the host's, and counts once.
+    fn follow(host: u32) -> Arc<Self> {
+        let peak = Arc::new(Self::default());
+        let followed = Arc::downgrade(&peak);
+        std::thread::spawn(move || {
+            while let Some(peak) = followed.upgrade() {
+                let children = fs::read_to_string(format!("/proc/{host}/task/{host}/children")).unwrap_or_default();
+                // Until it has started its own program, a child shows its parent's memory.
+                let compilers = children.split_whitespace().filter(|child| is_compiler(child));
+                let compilers = compilers.map(|child| memory(child, "RssAnon:")).sum();
+                peak.compilers.fetch_max(compilers, Relaxed);
+                peak.together.fetch_max(memory(&host.to_string(), "VmRSS:") + compilers, Relaxed);
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        });
+        peak
+    }
+}
+
+fn is_compiler(process: &str) -> bool {
+    fs::read_to_string(format!("/proc/{process}/cmdline")).is_ok_and(|line| line.contains("compile-component"))
+}
+
+/// Nothing, for a process that has ended.
+fn memory(process: &str, field: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")?.trim().parse().ok());
+    kibibytes.unwrap_or(0_u64) * 1024
 }
 
 /// From each event leaving the API server to the good plugin's write arriving there, both as a proxy sees them.
@@ -80,21 +143,28 @@ fn percentile(sorted: &[Duration], percent: usize) -> Duration {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "a measurement: make bench-isolation"]
-async fn a_good_plugin_keeps_its_pace_beside_eight_rogues() -> Result<()> {
+async fn a_good_plugin_keeps_its_pace_beside_twelve_rogues() -> Result<()> {
     let mut stage = Stage::new().await;
     let proxy = Proxy::start(&stage.cluster).await;
+    let bulk = Cluster::shared().await;
+    fill(&bulk).await?;
+    stage.host.args(["--memory-budget", &BUDGET.to_string()]).own_cache();
     stage.install("good", json!({})).host.through(&proxy).start().await;
     proxy.expect_watch("configmaps").await;
     let alone = sample(&stage, &proxy, "alone").await?;
 
-    let rogues = install_rogues(&mut stage);
-    for rogue in &rogues {
+    let peak = Peak::follow(stage.host.id());
+    for rogue in install_rogues(&mut stage, bulk.namespace()) {
         eventually("a rogue is at work", async || {
-            ensure!(stage.metric("bulkhead_plugin_cpu_seconds_total", rogue).await? > 0.05, "{rogue} is not");
+            let is_waiting = stage.metric("bulkhead_plugin_waiting_for_memory", rogue).await? > 0.0;
+            let cpu = stage.metric("bulkhead_plugin_cpu_seconds_total", rogue).await?;
+            ensure!(is_waiting || cpu > 0.05, "{rogue} is not");
             Ok(())
         })
         .await;
     }
+    // It is the largest of the plugins, and has to be compiled among the rogues.
+    stage.host.settings("installer", json!({"paused": true})).install("installer");
     let mut slowest_probe = Duration::ZERO;
     let began = Instant::now();
     let probe = async {
@@ -110,17 +180,39 @@ async fn a_good_plugin_keeps_its_pace_beside_eight_rogues() -> Result<()> {
         tokio::select! { beside = sample(&stage, &proxy, "beside") => beside?, failed = probe => return failed };
     let cpu = stage.host.metrics().await?.sum("bulkhead_plugin_cpu_seconds_total", &[])? - before;
 
-    for (what, latencies) in [("alone", &alone), ("beside the rogues", &beside)] {
-        println!("{what}: p50 {:.2?}, p99 {:.2?}", percentile(latencies, 50), percentile(latencies, 99));
+    let took = began.elapsed();
+    while stage.host.metrics().await?.sum("bulkhead_compilations_total", &[])? < 2.0 {
+        ensure!(began.elapsed() < Duration::from_secs(600), "the compiler never got its turn");
+        sleep(Duration::from_millis(500)).await;
     }
+
+    let metrics = stage.host.metrics().await?;
+    let failures = metrics.sum("controller_runtime_reconcile_errors_total", &[("controller", "good/main")])?;
+    let ended = metrics.sum("bulkhead_plugin_aborts_total", &[("cause", "budget")]).unwrap_or(0.0);
+    let stops = stage.host.log().matches("controller stopped").count();
     let ratio = percentile(&beside, 99).div_duration_f64(percentile(&alone, 99));
-    let peak = stage.host.peak_memory();
-    let allowed = rogues.len() as u64 * CONCURRENCY * MEMORY;
-    println!("ratio of p99: {ratio:.2}; slowest probe: {slowest_probe:.2?}");
-    println!("plugins used {cpu:.1} s of CPU in {:.1?}", began.elapsed());
-    println!("peak memory: {} MiB; the rogues' limits: {} MiB", peak / MIB, allowed / MIB);
+    let together = peak.together.load(Relaxed).max(stage.host.peak_memory());
+    println!("| | alone | beside the rogues |\n| --- | --- | --- |");
+    println!("| p50 | {:.1?} | {:.1?} |", percentile(&alone, 50), percentile(&beside, 50));
+    let [alone, beside] = [&alone, &beside].map(|latencies| percentile(latencies, 99));
+    println!("| p99 | {alone:.1?} | {beside:.1?}, which is {ratio:.1} times as long |");
+    println!("| the good plugin's failed reconciles | | {failures} |");
+    println!("| slowest answer of `/healthz` | | {slowest_probe:.0?} |");
+    println!("| CPU time that the plugins got | | {cpu:.1} s in {took:.1?} |");
+    println!(
+        "| peak memory of the host and the compiler, in a budget of {} MiB | | {} MiB |",
+        BUDGET / MIB,
+        together / MIB
+    );
+    println!("| the compiler's own peak | | {} MiB |", peak.compilers.load(Relaxed) / MIB);
+    println!(
+        "| rogues' reconciles that were ended for memory, and controllers that were stopped | | {ended} and {stops} |"
+    );
     println!("load average: {}", fs::read_to_string("/proc/loadavg")?.trim());
-    ensure!(ratio <= 3.0 && peak < allowed, "the plugins are not kept apart");
+    ensure!(together <= BUDGET && failures == 0.0, "the budget does not hold");
+    // A host that is not optimised says nothing of speed.
+    let is_optimised = std::env::var("PROFILE").is_ok_and(|profile| profile == "release");
+    ensure!(ratio <= 3.0 || !is_optimised, "the good plugin is slowed");
     Ok(())
 }
 

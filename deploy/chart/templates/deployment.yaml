@@ -52,6 +52,10 @@ spec:
             - {name: BULKHEAD_LEADER_ELECT_NAMESPACE, value: {{ .Release.Namespace | quote }}}
             - {name: BULKHEAD_LOG_LEVEL, value: {{ .Values.logLevel }}}
             - {name: BULKHEAD_LOG_FORMAT, value: {{ .Values.logFormat }}}
+            {{- if dig "limits" "memory" "" (.Values.resources | default dict) }}
+            - name: BULKHEAD_MEMORY_BUDGET
+              valueFrom: {resourceFieldRef: {resource: limits.memory}}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

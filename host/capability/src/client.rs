@@ -138,6 +138,7 @@ impl Call for ListPage {
         // The server takes a limit of 0 for none.
         let request =
             request.query("limit", &options.page_size.max(1).to_string()).query_if("continue", token.as_deref());
+        let request = request.counted_in(run.replies.as_ref());
         run.will_list(&resource, target.namespace(), &options.labels);
         let reply = plugin.authorizer.send(request, &target).await?;
         let page = Page::parse(&reply.body)?;

@@ -14,6 +14,10 @@ pub struct Limits {
     /// All memories and tables of one reconcile together.
     #[schemars(with = "String")]
     pub memory: ByteSize,
+    /// The caches that it reads, with its indexes and queues. If none, only the host's memory budget bounds them.
+    #[schemars(with = "Option<String>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_bytes: Option<ByteSize>,
     /// The CPU time of one reconcile, its host calls included.
     pub cpu_seconds: NonZeroU32,
     /// The wall time of one reconcile.
@@ -42,6 +46,7 @@ impl Default for Limits {
         let count = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
         Self {
             memory: ByteSize::mib(256),
+            cache_bytes: None,
             cpu_seconds: count(30),
             timeout_seconds: count(300),
             concurrency: count(8),

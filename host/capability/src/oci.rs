@@ -108,13 +108,12 @@ impl Call for ReadFile {
     type Reply = Option<Blob>;
 
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
-        Ok(self
-            .image
-            .find(scope)?
-            .read(&self.path, scope.plugin.limits.reply_bytes.as_u64())
-            .await
-            .map_err(from_oci)?
-            .map(Blob))
+        let image = self.image.find(scope)?;
+        let most = scope.plugin.limits.reply_bytes.as_u64();
+        if let Some(size) = image.file_size(&self.path).await.map_err(from_oci)?.filter(|size| *size <= most) {
+            scope.run.reserve_for_reply(size as usize).await?;
+        }
+        Ok(image.read(&self.path, most).await.map_err(from_oci)?.map(Blob))
     }
 }
 

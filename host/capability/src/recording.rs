@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use bulkhead_budget::Buffer;
 use parking_lot::Mutex;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -70,16 +71,24 @@ impl<'de> Deserialize<'de> for Blob {
 #[derive(Clone)]
 pub struct CallLog(Arc<Mutex<RecordedCalls>>);
 
+#[derive(Default)]
 pub struct RecordedCalls {
     pub entries: Vec<Entry>,
     pub holds_secret_data: bool,
     /// The bytes that it may yet take. None once it has overflowed, and then it is empty.
     pub room: Option<usize>,
+    bytes: usize,
+    memory: Option<Buffer>,
 }
 
 impl CallLog {
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(Mutex::new(RecordedCalls { entries: Vec::new(), holds_secret_data: false, room: Some(bytes) })))
+        Self(Arc::new(Mutex::new(RecordedCalls { room: Some(bytes), ..RecordedCalls::default() })))
+    }
+
+    /// Counts it against the memory budget.
+    pub(crate) fn count_in(&self, memory: Buffer) {
+        self.0.lock().memory = Some(memory);
     }
 
     pub(crate) fn asked(&self, call: &str, arguments: &impl Serialize) {
@@ -104,17 +113,17 @@ impl CallLog {
     }
 
     pub fn take(&self) -> RecordedCalls {
-        std::mem::replace(
-            &mut self.0.lock(),
-            RecordedCalls { entries: Vec::new(), holds_secret_data: false, room: None },
-        )
+        std::mem::take(&mut self.0.lock())
     }
 }
 
 impl RecordedCalls {
     fn account_for(&mut self, json: &str) {
         // As a tree, even a small entry takes about this much.
-        self.room = self.room.and_then(|room| room.checked_sub(json.len() + 1024));
+        let bytes = json.len() + 1024;
+        self.room = self.room.and_then(|room| room.checked_sub(bytes));
+        self.bytes = if self.room.is_some() { self.bytes + bytes } else { 0 };
+        self.memory.iter().for_each(|memory| memory.set(self.bytes));
         self.holds_secret_data |= may_hold_secret_data(json);
         if self.room.is_none() {
             self.entries = Vec::new();

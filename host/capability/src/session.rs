@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use bulkhead_budget::{Buffer, Reservation};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -78,11 +79,21 @@ impl Session {
         matches!(self.mode, Mode::Live { .. })
     }
 
+    /// Counts its large replies, and what is recorded, as a part of this.
+    pub fn count_in(&mut self, reservation: &Arc<Reservation>) {
+        if let Mode::Live { scope, call_log, .. } = &mut self.mode {
+            scope.run.replies = Some(Arc::new(Buffer::new(reservation)));
+            call_log.iter().for_each(|call_log| call_log.count_in(Buffer::new(reservation)));
+        }
+    }
+
     pub async fn call<C: Call>(&mut self, call: C) -> Result<C::Reply, Error> {
         match &mut self.mode {
             Mode::Describing => Err(Error::bad_request(format_args!("{} is not available during describe", C::NAME))),
             Mode::Replaying(replay) => replay.answer(C::NAME, &call),
             Mode::Live { scope, span, call_log } => {
+                // The last reply has been copied into the plugin by now.
+                scope.run.replies.iter().for_each(|replies| replies.set(0));
                 let span = span.child(C::NAME);
                 call_log.iter().for_each(|call_log| call_log.asked(C::NAME, &call));
                 let reply = call.perform(scope).await;

@@ -4,7 +4,6 @@ mod check;
 mod crds;
 mod dev;
 mod flags;
-mod heap;
 mod inspect;
 mod new;
 mod precompile;
@@ -66,7 +65,7 @@ enum Command {
     Replay(replay::Args),
     /// The host's own child process
     #[command(hide = true)]
-    CompileComponent { entry: PathBuf },
+    CompileComponent { entry: PathBuf, memory: u64 },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -108,7 +107,7 @@ fn execute(command: Command) -> Result<()> {
             Command::Wit(args) => wit::execute(args),
             Command::Status(args) => status::execute(args).await,
             Command::Replay(args) => replay::execute(args).await,
-            Command::CompileComponent { entry } => bulkhead_sandbox::compile_standard_input(&entry),
+            Command::CompileComponent { entry, memory } => bulkhead_sandbox::compile_standard_input(&entry, memory),
         }
     });
     runtime.shutdown_background();

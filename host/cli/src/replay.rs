@@ -9,6 +9,7 @@ use similar::TextDiff;
 
 use crate::flags::LoadFlags;
 use crate::print;
+use bulkhead_budget::Account;
 use bulkhead_capability::Session;
 use bulkhead_capability::log::{PluginLog, cut};
 use bulkhead_capability::recording::{Answer, Entry, Progress, Replay, unfold};
@@ -16,7 +17,6 @@ use bulkhead_runtime::controller::Outcome;
 use bulkhead_sandbox::Guest;
 use bulkhead_supervisor::{Recording, read_component};
 use bulkhead_telemetry::logging::one_line;
-use bulkhead_telemetry::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,8 @@ pub async fn execute(args: Args) -> Result<()> {
     let config = Value::Object(plugin.config.clone()).to_string();
     let log = PluginLog::new(name.clone(), None, &plugin.limits);
     let session = Session::replaying(config.into(), log.of(None), request, replay.clone());
-    let outcome = Guest::new(Usage::new(&name), program, plugin.limits).reconcile(session, &replay.ended).await;
+    let account = Account::new(loader.sandbox.budget(), &name);
+    let outcome = Guest::new(account, program, plugin.limits).reconcile(session, &replay.ended).await;
 
     let progress = replay.progress();
     for (number, entry) in (1..).zip(&progress.entries[..progress.repeated]) {

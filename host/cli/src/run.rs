@@ -10,7 +10,6 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, RecordFlags};
-use crate::heap;
 use bulkhead_leader::Elector;
 use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions};
 use bulkhead_supervisor::routes::{self, StatusProvider};
@@ -84,6 +83,7 @@ pub async fn run_host(
     let mut loader = options.load.loader()?;
     loader.sources.logins = Logins::PullSecrets(cluster.client.clone());
     let images = loader.sources.images.clone();
+    let budget = loader.sandbox.budget().clone();
     let grace = Duration::from_secs(options.shutdown_grace.into());
     let HostFlags { crd_installer, dry_run, .. } = options;
     let services = Services { cluster, images, elector, crd_installer, dry_run, recording };
@@ -99,7 +99,7 @@ pub async fn run_host(
         }
         tracing::info!("ready");
         ready()?;
-        heap::keep_trimming().await;
+        budget.keep_trimming().await;
         Ok(())
     };
     let result = tokio::select! {

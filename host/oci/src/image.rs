@@ -51,6 +51,15 @@ impl Image {
         self.ask(path, |image, _, path| image.list(path)).await
     }
 
+    /// `None` if no file is there.
+    pub async fn file_size(&self, path: &str) -> Result<Option<u64>> {
+        self.ask(path, |image, _, path| match image.resolve("", path)? {
+            Some(Target::File(_, extent)) => Ok(Some(extent.size)),
+            _ => Ok(None),
+        })
+        .await
+    }
+
     /// A file's content. `None` if no file is there.
     pub async fn read(&self, path: &str, max_bytes: u64) -> Result<Option<Vec<u8>>> {
         let limit = max_bytes.min(MAX_FILE);

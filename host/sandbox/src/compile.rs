@@ -13,28 +13,22 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use rustix::process::{Resource, Rlimit};
+use bulkhead_budget::Budget;
 use sha2::{Digest, Sha256};
-use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use wasmtime::component::Component;
 use wasmtime::{Config, Engine};
 
+use crate::compiler::{self, INVALID};
 use bulkhead_telemetry::metrics::METRICS;
 
 const COMPILERS_AT_ONCE: usize = 2;
-const COMPILER_TIME: Duration = Duration::from_secs(900);
-const COMPILER_MEMORY: u64 = 8 << 30;
 /// Past this, the entries that were used longest ago go.
 const CACHE_BYTES: u64 = 2 << 30;
-
-/// How the compiler's one lasting complaint begins. Any other may be gone at the next attempt.
-const INVALID: &str = "it is not a whole and valid component";
 
 /// Keeps an entry in the cache while it is mapped.
 #[derive(Clone)]
@@ -71,7 +65,7 @@ impl CompileCache {
         Ok(Self { precompiled, ..self })
     }
 
-    pub async fn get(&self, digest: &str, bytes: Vec<u8>) -> Result<(Component, EntryLock)> {
+    pub async fn get(&self, digest: &str, bytes: Vec<u8>, budget: &Arc<Budget>) -> Result<(Component, EntryLock)> {
         if let Some(entry) = self.precompiled.as_ref().map(|it| precompiled_entry(it, digest)).filter(|it| it.exists())
         {
             match self.map(&entry) {
@@ -91,8 +85,7 @@ impl CompileCache {
         // If there is an entry, it is damaged.
         remove_unless_mapped(&entry);
         let began = Instant::now();
-        let compiled = tokio::time::timeout(COMPILER_TIME, run_compiler(bytes, &entry)).await;
-        compiled.map_err(|_| anyhow!("compiling it took more than {COMPILER_TIME:?}"))??;
+        compiler::run(&bytes, &entry, budget).await?;
         METRICS.compilations.with_label_values::<&str>(&[]).inc();
         tracing::info!(digest, took = ?began.elapsed(), "compiled a component");
         self.map(&entry)
@@ -135,36 +128,9 @@ fn ensure_trusted(metadata: &Metadata) -> Result<()> {
     Ok(())
 }
 
-async fn run_compiler(bytes: Vec<u8>, entry: &Path) -> Result<()> {
-    // This name leads to the running program even after its file has been replaced.
-    let host = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = tokio::process::Command::new(host);
-    command.arg("compile-component").arg(entry).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut child = command.kill_on_drop(true).spawn().context("cannot start the compiler")?;
-    if let Some(mut input) = child.stdin.take() {
-        // If the compiler ends early, its own words say why.
-        _ = input.write_all(&bytes).await;
-    }
-    drop(bytes);
-    let output = child.wait_with_output().await?;
-    if output.status.success() {
-        return Ok(());
-    }
-    // An I/O error tells the caller that another attempt may succeed.
-    match String::from_utf8_lossy(&output.stderr).lines().next().map(|line| line.trim_start_matches("error: ")) {
-        Some(cause) if cause.starts_with(INVALID) => bail!("{cause}"),
-        Some(cause) => bail!(io::Error::other(cause.to_owned())),
-        None => bail!(io::Error::other(format!("the compiler ended with {}", output.status))),
-    }
-}
-
 /// The child's side: compiles the component on standard input into the cache entry `entry`.
-pub fn compile_standard_input(entry: &Path) -> Result<()> {
-    _ = rustix::process::nice(5);
-    _ = rustix::process::setrlimit(
-        Resource::Data,
-        Rlimit { current: Some(COMPILER_MEMORY), maximum: Some(COMPILER_MEMORY) },
-    );
+pub fn compile_standard_input(entry: &Path, memory: u64) -> Result<()> {
+    compiler::confine(memory);
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes)?;
     let code = compile(&crate::engine()?, &bytes)?;
@@ -265,7 +231,7 @@ mod tests {
         store(&compile(&crate::engine()?, EMPTY_COMPONENT)?, ahead.path(), &entry)?;
         assert!(plain.map(&entry).is_err() || !cfg!(target_arch = "x86_64"), "code for this CPU would have done");
         precompile(EMPTY_COMPONENT, ahead.path())?;
-        plain.get(&digest, Vec::new()).await.map(drop)
+        plain.get(&digest, Vec::new(), &Budget::new(Budget::SMALLEST)).await.map(drop)
     }
 
     #[test]

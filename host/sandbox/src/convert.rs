@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::arguments::clip;
 use crate::bindings::wit;
 use bulkhead_capability::Rule;
 use bulkhead_capability::client::Propagation;
@@ -51,7 +52,7 @@ impl From<wit::types::Kind> for Kind {
 
 impl From<wit::types::Key> for Key {
     fn from(key: wit::types::Key) -> Self {
-        Self::new(key.namespace.as_deref(), &key.name)
+        Self::new(key.namespace.as_deref().map(clip), clip(&key.name))
     }
 }
 

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use bulkhead_budget::{Account, Reservation, Shortage};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::Resource;
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use crate::Program;
 use crate::bindings::Plugin;
-use crate::lanes::{Interruption, Meter};
-use crate::memory::MemoryBudget;
+use crate::lanes::{Interruption, Meter, Signals};
+use crate::memory::{MemoryLimiter, Refusal};
 use crate::state::State;
 use crate::turn;
 use bulkhead_capability::log::{RunLog, cut};
@@ -24,29 +26,33 @@ use bulkhead_capability::manifest::Manifest;
 use bulkhead_capability::{Limits, Session};
 use bulkhead_runtime::controller::Outcome;
 use bulkhead_telemetry::metrics::METRICS;
-use bulkhead_telemetry::usage::Usage;
 
-/// What a guest may pass to one host call. The API server takes no request of even half this size.
-const LARGEST_ARGUMENTS: usize = 8 << 20;
 /// An instance is worth keeping only while there is work: a new one takes a fraction of a millisecond.
 const IDLE_LIFETIME: Duration = Duration::from_secs(3);
 /// The host is not ready until each plugin has described itself, so that gets less time than a reconcile may.
 const DESCRIBE_CPU_SECONDS: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const DESCRIBE_SECONDS: NonZeroU32 = NonZeroU32::new(60).unwrap();
+/// A key that fails for want of memory is tried again at least this often, since the cause passes by itself.
+const SHORTAGE_RETRY: Duration = Duration::from_secs(30);
+
+/// Instances with the time since which they have had no work. The most recently used last.
+type Idle = Mutex<Vec<(Instant, Instance)>>;
 
 pub struct Guest {
-    usage: Arc<Usage>,
+    account: Arc<Account>,
     program: Program,
     limits: Limits,
     meter: Arc<Meter>,
     slots: Semaphore,
-    /// The most recently used last.
-    idle: Mutex<Vec<(Instant, Instance)>>,
+    idle: Arc<Idle>,
+    _dropping_revoked: AbortOnDropHandle<()>,
 }
 
 struct Instance {
     store: Store<State>,
     exports: Plugin,
+    /// A store drops its data before its memories, and the budget must not give those to another until they are gone.
+    reservation: Arc<Reservation>,
 }
 
 /// A call that did not return. Its instance is gone.
@@ -56,24 +62,35 @@ struct Abort {
     message: String,
 }
 
+impl Abort {
+    const BUDGET: &str = "budget";
+
+    fn short_of_memory(shortage: Shortage) -> Self {
+        Self { cause: Self::BUDGET, message: shortage.to_string() }
+    }
+}
+
 /// What a call does with its instance.
 type Invoke<T> = for<'a> fn(&'a mut Instance) -> BoxFuture<'a, wasmtime::Result<T>>;
 
 impl Guest {
-    pub fn new(usage: Arc<Usage>, program: Program, limits: Limits) -> Self {
+    pub fn new(account: Arc<Account>, program: Program, limits: Limits) -> Self {
+        let idle = Arc::<Idle>::default();
+        let dropping_revoked = program.lanes.slow().spawn(drop_revoked(idle.clone(), account.idle_revoked()));
         Self {
-            meter: Arc::new(Meter::new(usage.clone())),
-            usage,
+            meter: Arc::new(Meter::new(account.usage.clone())),
+            account,
             program,
             limits,
             slots: Semaphore::new(limits.concurrency.get() as usize),
-            idle: Mutex::default(),
+            idle,
+            _dropping_revoked: AbortOnDropHandle::new(dropping_revoked),
         }
     }
 
     /// What the plugin declared, and its own verdict on its settings.
     pub async fn describe(&self, session: Session) -> anyhow::Result<(Manifest, Result<(), String>)> {
-        let invoke: Invoke<_> = |Instance { store, exports }| {
+        let invoke: Invoke<_> = |Instance { store, exports, .. }| {
             Box::pin(async move {
                 let manifest = store.data_mut().handles.hold(0, Manifest::default())?;
                 let lent = Resource::new_borrow(manifest.rep());
@@ -90,12 +107,16 @@ impl Guest {
             ..self.limits
         };
         let described = self.call(None, session, &limits, &CancellationToken::new(), invoke).await;
-        described.map(|(described, _)| described).map_err(|abort| anyhow!("describe failed: {}", abort.message))
+        described.map(|(described, _)| described).map_err(|Abort { cause, message }| {
+            let message = format!("describe failed: {message}");
+            // An I/O error tells the caller that another attempt may succeed.
+            if cause == Abort::BUDGET { std::io::Error::other(message).into() } else { anyhow!(message) }
+        })
     }
 
     /// Must be called on the sandbox's runtime.
     pub async fn reconcile(&self, session: Session, cancelled: &CancellationToken) -> Outcome {
-        let invoke: Invoke<_> = |Instance { store, exports }| {
+        let invoke: Invoke<_> = |Instance { store, exports, .. }| {
             Box::pin(async move {
                 let context = store.data_mut().handles.hold(0, ())?;
                 let lent = Resource::new_borrow(context.rep());
@@ -105,17 +126,27 @@ impl Guest {
         };
         // Waiting for a slot counts against no limit.
         let _slot = self.slots.acquire().await;
-        let reused = self.idle.lock().pop().map(|(_, instance)| instance);
-        match self.call(reused, session, &self.limits, cancelled, invoke).await {
+        match self.call(self.take_idle(), session, &self.limits, cancelled, invoke).await {
             Ok((outcome, instance)) => {
-                self.idle.lock().extend(instance.map(|instance| (Instant::now(), instance)));
+                if let Some(instance) = instance {
+                    // Under the lock, so that `drop_revoked` cannot look for it too early.
+                    let mut idle = self.idle.lock();
+                    instance.reservation.idle();
+                    idle.push((Instant::now(), instance));
+                }
                 outcome
             }
             Err(Abort { cause, message }) => {
-                METRICS.aborts.with_label_values(&[self.usage.plugin(), cause]).inc();
-                Outcome::retry(message)
+                METRICS.aborts.with_label_values(&[self.account.usage.plugin(), cause]).inc();
+                Outcome::Retry { message, max_delay: (cause == Abort::BUDGET).then_some(SHORTAGE_RETRY) }
             }
         }
+    }
+
+    fn take_idle(&self) -> Option<Instance> {
+        let mut idle = self.idle.lock();
+        let position = idle.iter().rposition(|(_, instance)| instance.reservation.resume())?;
+        Some(idle.remove(position).1)
     }
 
     /// Drops the instances that have not been needed lately.
@@ -138,11 +169,17 @@ impl Guest {
         let linked = self.program.linked.clone();
         let log = session.log.clone();
         let urgent = session.is_live();
-        let (mut store, exports) = reused.map_or_else(|| (self.new_store(), None), |it| (it.store, Some(it.exports)));
+        let (mut store, exports) = match reused {
+            Some(Instance { store, exports, .. }) => (store, Some(exports)),
+            None => (self.new_store(cancelled).await?, None),
+        };
+        // This outlives a store that is dropped during the call.
+        let reservation = store.data().memory.reservation.clone();
         store.data_mut().set_session(Some(session));
         // A start function runs guest code too, so instantiating is within the limits.
         let call = async move {
             store.set_epoch_deadline(1);
+            store.set_hostcall_fuel(store.data().memory.hostcall_fuel());
             let exports = match exports {
                 Some(exports) => exports,
                 None => {
@@ -151,7 +188,8 @@ impl Guest {
                     Plugin::new(&mut store, &instance).map_err(mismatched)?
                 }
             };
-            let mut instance = Instance { store, exports };
+            let reservation = store.data().memory.reservation.clone();
+            let mut instance = Instance { store, exports, reservation };
             let result = invoke(&mut instance).await.map_err(|error| trapped(&error, &mut instance.store, &log))?;
             let state = instance.store.data_mut();
             state.set_session(None);
@@ -159,21 +197,34 @@ impl Guest {
             let is_spent = state.memory.is_half_spent() || state.handles.is_cluttered();
             Ok((result, (!is_spent).then_some(instance)))
         };
-        let ended = self.program.lanes.run(Box::pin(call), &self.meter, limits, cancelled, urgent).await;
+        let signals = Signals { cancelled: cancelled.clone(), revoked: reservation.revoked().clone() };
+        let ended = self.program.lanes.run(Box::pin(call), &self.meter, limits, signals, urgent).await;
         ended.unwrap_or_else(|interruption| Err(self.interrupted(interruption, limits)))
     }
 
-    fn new_store(&self) -> Store<State> {
-        let memory = MemoryBudget::new(self.limits.memory, self.program.most_instances, self.usage.clone());
-        let mut store = Store::new(self.program.linked.engine(), State::new(memory));
-        store.limiter(|state| &mut state.memory);
-        store.set_hostcall_fuel(LARGEST_ARGUMENTS);
-        store.epoch_deadline_callback(|_| match turn::is_due() {
-            // wasmtime's own yield would be polled again at once, ahead of the lane's other tasks.
-            true => Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))),
-            false => Ok(UpdateDeadline::Continue(1)),
+    /// Waiting for the memory to begin with counts against no limit.
+    async fn new_store(&self, cancelled: &CancellationToken) -> Result<Store<State>, Abort> {
+        let Program { footprint, linked, .. } = &self.program;
+        let reservation = Reservation::new(&self.account);
+        match cancelled.run_until_cancelled(reservation.grow(footprint.bytes)).await {
+            Some(admitted) => admitted.map_err(Abort::short_of_memory)?,
+            None => return Err(self.interrupted(Interruption::Cancelled, &self.limits)),
+        }
+        let engine = linked.engine();
+        let account = self.account.clone();
+        let memory =
+            MemoryLimiter::new(self.limits.memory, footprint.most_instances, engine.clone(), account, reservation);
+        let mut store = Store::new(engine, State::new(memory));
+        store.limiter_async(|state| &mut state.memory);
+        store.epoch_deadline_callback(|mut store| {
+            store.set_hostcall_fuel(store.data().memory.hostcall_fuel());
+            match turn::is_due() {
+                // wasmtime's own yield would be polled again at once, ahead of the lane's other tasks.
+                true => Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))),
+                false => Ok(UpdateDeadline::Continue(1)),
+            }
         });
-        store
+        Ok(store)
     }
 
     fn interrupted(&self, interruption: Interruption, applied: &Limits) -> Abort {
@@ -190,23 +241,35 @@ impl Guest {
                 ("timeout", format!("it ran for more than {seconds} s ({source})"))
             }
             Interruption::Cancelled => ("cancelled", "the plugin was stopped".into()),
+            Interruption::Revoked => return Abort::short_of_memory(Shortage::Revoked),
         };
         Abort { cause, message }
     }
 }
 
+async fn drop_revoked(idle: Arc<Idle>, mut revoked: tokio::sync::watch::Receiver<()>) {
+    while revoked.changed().await.is_ok() {
+        let is_revoked = |(_, instance): &mut (Instant, Instance)| instance.reservation.revoked().is_cancelled();
+        let _dropped_after_the_lock: Vec<_> = idle.lock().extract_if(.., is_revoked).collect();
+    }
+}
+
 fn trapped(error: &wasmtime::Error, store: &mut Store<State>, log: &RunLog) -> Abort {
     store.data_mut().set_session(None);
+    let memory = &store.data().memory;
+    if let Some(Refusal::Budget(shortage)) = memory.refusal {
+        return Abort::short_of_memory(shortage);
+    }
     let root = error.root_cause().to_string();
     let (cause, message) = match (error.downcast_ref::<Trap>(), error.downcast_ref::<I32Exit>(), log.last_error()) {
-        _ if store.data().memory.exceeded => ("memory", root),
+        _ if memory.refusal.is_some() => ("memory", root),
         _ if turn::is_overrun() => ("cpu", turn::OVERRUN.into()),
         (Some(Trap::StackOverflow), ..) => ("trap", "it overflowed its stack".into()),
         (Some(Trap::UnreachableCodeReached), _, Some(last_error)) => ("trap", format!("it aborted: {last_error}")),
         (_, Some(I32Exit(code)), _) => ("trap", format!("it exited with status {code}")),
         // wasmtime does not export this error's type, and its words are about fuel.
         _ if root.contains("fuel allocated for hostcalls") => {
-            ("trap", format!("it passed more than {} MiB to the host at once", LARGEST_ARGUMENTS >> 20))
+            ("trap", format!("it passed more than {} MiB to the host at once", memory.hostcall_fuel() >> 20))
         }
         _ => ("trap", format!("it trapped: {}", cut(&root, 2048))),
     };

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug, Write};
 
+use bulkhead_budget::Buffer;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Result, bail};
 
@@ -11,6 +12,8 @@ use bulkhead_runtime::controller::{self, ControllerSpec, WatchSpec};
 
 const MOST_HANDLES: usize = 10_000;
 const MOST_BYTES: usize = 8 << 20;
+/// Roughly what a value takes before the guest has put anything into it.
+const HANDLE_BYTES: usize = 512;
 
 pub type Cluster = Held<()>;
 pub type Context = Held<()>;
@@ -33,13 +36,16 @@ pub struct Handles {
     pub table: ResourceTable,
     count: usize,
     bytes: usize,
+    /// The most that they have taken.
+    peak: usize,
+    memory: Buffer,
 }
 
 impl Handles {
-    pub fn new() -> Self {
+    pub fn new(memory: Buffer) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_HANDLES);
-        Self { table, count: 0, bytes: 0 }
+        Self { table, count: 0, bytes: 0, peak: 0, memory }
     }
 
     /// `weight` is that of the guest's arguments that went into the value.
@@ -88,6 +94,8 @@ impl Handles {
         if self.bytes > MOST_BYTES {
             bail!("its handles hold more than {} MiB", MOST_BYTES >> 20);
         }
+        self.peak = self.peak.max(self.bytes + self.count * HANDLE_BYTES);
+        self.memory.set(self.peak);
         Ok(())
     }
 }

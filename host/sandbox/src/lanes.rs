@@ -10,6 +10,8 @@ use std::task::Poll;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bulkhead_budget::Throttle;
+use bulkhead_budget::cpu::give_way;
 use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::usage::Usage;
 use futures::future::BoxFuture;
@@ -19,15 +21,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::Engine;
 
-use crate::throttle::Throttle;
 use crate::ticker::Ticker;
 use crate::turn;
 use bulkhead_capability::Limits;
 
 const FIRST_SLICE: Duration = Duration::from_millis(5);
 const MOST_THREADS: usize = 8;
-/// At which a thread gets a tenth of a contended core.
-const SLOW_NICENESS: i32 = 10;
 
 /// Why a call was ended from outside.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +34,15 @@ pub enum Interruption {
     Cpu,
     Timeout,
     Cancelled,
+    /// Its memory is needed.
+    Revoked,
+}
+
+/// What can end a call from outside.
+#[derive(Clone)]
+pub struct Signals {
+    pub cancelled: CancellationToken,
+    pub revoked: CancellationToken,
 }
 
 /// One plugin's use of the CPU.
@@ -101,6 +109,10 @@ impl Lanes {
         &self.fast
     }
 
+    pub fn slow(&self) -> &Handle {
+        &self.slow
+    }
+
     /// Runs `call` within the limits. It has been dropped by the time that this returns.
     ///
     /// With `urgent`, the caller is in the fast lane and the call may start there.
@@ -109,7 +121,7 @@ impl Lanes {
         call: BoxFuture<'static, T>,
         meter: &Arc<Meter>,
         limits: &Limits,
-        cancelled: &CancellationToken,
+        signals: Signals,
         urgent: bool,
     ) -> Result<T, Interruption> {
         let mut call = Metered {
@@ -118,7 +130,7 @@ impl Lanes {
             deadline: Instant::now() + limits.timeout(),
             meter: meter.clone(),
             ticker: self.ticker.clone(),
-            cancelled: cancelled.clone(),
+            signals,
         };
         if urgent && meter.admit() {
             match call.until(FIRST_SLICE).await {
@@ -139,7 +151,7 @@ struct Metered<T> {
     deadline: Instant,
     meter: Arc<Meter>,
     ticker: Arc<Ticker>,
-    cancelled: CancellationToken,
+    signals: Signals,
 }
 
 impl<T> Metered<T> {
@@ -153,15 +165,10 @@ impl<T> Metered<T> {
         });
         tokio::select! {
             biased;
-            () = self.cancelled.cancelled() => Err(Interruption::Cancelled),
+            () = self.signals.cancelled.cancelled() => Err(Interruption::Cancelled),
+            () = self.signals.revoked.cancelled() => Err(Interruption::Revoked),
             ended = call => ended,
             () = tokio::time::sleep_until(self.deadline.into()) => Err(Interruption::Timeout),
         }
     }
-}
-
-/// Lowers this thread's priority. Elsewhere than on Linux that would lower the whole process's.
-fn give_way() {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::nice(SLOW_NICENESS);
 }

@@ -1,8 +1,10 @@
 //! Runs plugins as WebAssembly components, within their limits. This is the only user of wasmtime.
 
+mod arguments;
 mod backtrace;
 mod bindings;
 mod compile;
+mod compiler;
 mod convert;
 mod footprint;
 mod guest;
@@ -12,7 +14,6 @@ mod lanes;
 mod memory;
 mod output;
 mod state;
-mod throttle;
 mod ticker;
 mod turn;
 
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use bulkhead_budget::Budget;
 pub use compile::{compile_standard_input, precompile};
 pub use guest::Guest;
 use sha2::{Digest, Sha256};
@@ -28,6 +30,7 @@ use wasmtime::{Config, Engine};
 
 use self::bindings::{Plugin, PluginPre};
 use self::compile::{CompileCache, EntryLock};
+use self::footprint::Footprint;
 use self::lanes::Lanes;
 use self::state::State;
 
@@ -40,6 +43,7 @@ const CONTRACT_VERSION: &str = "0.1";
 pub struct Sandbox {
     linker: Linker<State>,
     cache: CompileCache,
+    budget: Arc<Budget>,
     lanes: Arc<Lanes>,
 }
 
@@ -49,7 +53,7 @@ pub struct Program {
     /// Of the component's bytes, as `sha256:…`.
     pub digest: String,
     linked: PluginPre<State>,
-    most_instances: usize,
+    footprint: Footprint,
     lanes: Arc<Lanes>,
     _lock: EntryLock,
 }
@@ -84,12 +88,16 @@ fn has_ample_address_space() -> bool {
 
 impl Sandbox {
     /// Compiled code is kept in `cache_dir`, unless someone else can write there.
-    pub fn new(cache_dir: PathBuf) -> Result<Self> {
+    pub fn new(cache_dir: PathBuf, budget: Arc<Budget>) -> Result<Self> {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-        Ok(Self { linker, lanes: Arc::new(Lanes::new(&engine)?), cache: CompileCache::new(engine, cache_dir)? })
+        Ok(Self { linker, lanes: Arc::new(Lanes::new(&engine)?), cache: CompileCache::new(engine, cache_dir)?, budget })
+    }
+
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
     }
 
     /// Takes code from a folder that [`precompile`] has filled, before the cache.
@@ -105,20 +113,14 @@ impl Sandbox {
     /// Compiles a component, unless that has been done before, and links it.
     pub async fn load(&self, bytes: Vec<u8>) -> Result<Program> {
         check_header(&bytes)?;
-        let examine = || (hex::encode(Sha256::digest(&bytes)), footprint::most_instances(&bytes), bytes);
-        let (digest, most_instances, bytes) = tokio::task::spawn_blocking(examine).await?;
-        let (component, lock) = self.cache.get(&digest, bytes).await?;
+        let examine = || (hex::encode(Sha256::digest(&bytes)), footprint::of(&bytes), bytes);
+        let (digest, footprint, bytes) = tokio::task::spawn_blocking(examine).await?;
+        let (component, lock) = self.cache.get(&digest, bytes, &self.budget).await?;
         check_contract(&component)?;
         let linked = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
         let linked = PluginPre::new(linked.context("it imports something that this host does not offer")?);
         let linked = linked.map_err(anyhow::Error::from).context("its exports do not match the contract")?;
-        Ok(Program {
-            digest: format!("sha256:{digest}"),
-            linked,
-            most_instances,
-            lanes: self.lanes.clone(),
-            _lock: lock,
-        })
+        Ok(Program { digest: format!("sha256:{digest}"), linked, footprint, lanes: self.lanes.clone(), _lock: lock })
     }
 }
 

@@ -1,13 +1,14 @@
 //! What the host keeps for one instance.
 
+use bulkhead_budget::Buffer;
 use wasmtime::{Result, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::wit;
 use crate::handles::Handles;
-use crate::memory::MemoryBudget;
+use crate::memory::MemoryLimiter;
 use crate::output::Output;
-use crate::turn;
+use crate::{arguments, turn};
 use bulkhead_capability::{Call, Session};
 use bulkhead_telemetry::logging::Level;
 
@@ -16,7 +17,7 @@ pub type Answer<T> = Result<Result<T, wit::types::Error>>;
 
 pub struct State {
     pub handles: Handles,
-    pub memory: MemoryBudget,
+    pub memory: MemoryLimiter,
     /// Only during a call into the guest.
     session: Option<Session>,
     wasi: WasiCtx,
@@ -24,7 +25,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(memory: MemoryBudget) -> Self {
+    pub fn new(memory: MemoryLimiter) -> Self {
         let outputs = [Output::new(Level::Info), Output::new(Level::Warn)];
         // Files and environment are absent unless given; the network has to be taken away.
         let wasi = WasiCtx::builder()
@@ -35,11 +36,12 @@ impl State {
             .allow_ip_name_lookup(false)
             .max_random_size(1 << 16)
             .build();
-        Self { handles: Handles::new(), memory, session: None, wasi, outputs }
+        Self { handles: Handles::new(Buffer::new(&memory.reservation)), memory, session: None, wasi, outputs }
     }
 
     /// Begins a call into the guest, or with no session ends it.
-    pub fn set_session(&mut self, session: Option<Session>) {
+    pub fn set_session(&mut self, mut session: Option<Session>) {
+        session.iter_mut().for_each(|session| session.count_in(&self.memory.reservation));
         self.outputs.iter().for_each(|output| output.redirect(session.as_ref().map(|session| session.log.clone())));
         self.session = session;
     }
@@ -50,6 +52,12 @@ impl State {
     }
 
     pub async fn call<C: Call>(&mut self, call: C) -> Answer<C::Reply> {
+        // With no more fuel than that, wasmtime has checked.
+        if self.memory.hostcall_fuel() > arguments::LARGEST
+            && let Err(too_long) = arguments::check(&call)
+        {
+            return turn::check().map(|()| Err(too_long.into()));
+        }
         Ok(self.session()?.call(call).await.map_err(Into::into))
     }
 }

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
+use bulkhead_budget::cpu::thread_time;
 use wasmtime::{Result, bail};
 
 use crate::ticker;
@@ -31,16 +31,16 @@ thread_local! {
 /// Gives `guest` a turn, and says how much CPU time it took.
 pub fn take<T>(guest: impl FnOnce() -> T) -> (T, Duration) {
     TURN.set(Turn::Began(ticker::ticks()));
-    let before = cpu_time();
-    (guest(), cpu_time().saturating_sub(before))
+    let before = thread_time();
+    (guest(), thread_time().saturating_sub(before))
 }
 
 /// For each host call whose cost the guest can choose.
 pub fn check() -> Result<()> {
     match TURN.get() {
         // The first tick may have come before the guest's deadline was set.
-        Turn::Began(tick) if ticker::ticks() > tick + 1 => TURN.set(Turn::Due(cpu_time())),
-        Turn::Due(since) if cpu_time() > since + LONGEST_OVERRUN => TURN.set(Turn::Overrun),
+        Turn::Began(tick) if ticker::ticks() > tick + 1 => TURN.set(Turn::Due(thread_time())),
+        Turn::Due(since) if thread_time() > since + LONGEST_OVERRUN => TURN.set(Turn::Overrun),
         _ => {}
     }
     if is_overrun() {
@@ -56,8 +56,4 @@ pub fn is_due() -> bool {
 
 pub fn is_overrun() -> bool {
     matches!(TURN.get(), Turn::Overrun)
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

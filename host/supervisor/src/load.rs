@@ -10,11 +10,11 @@ use serde_json::Value;
 use crate::settings::{read, read_component};
 use crate::spelling::unknown_key;
 use crate::{Files, Settings, Source, SourcePoller, Sources};
+use bulkhead_budget::Account;
 use bulkhead_capability::log::{PluginLog, cut};
 use bulkhead_capability::manifest::Manifest;
 use bulkhead_capability::{Grant, Session};
 use bulkhead_sandbox::{Guest, Program, Sandbox};
-use bulkhead_telemetry::usage::Usage;
 
 pub struct Loader {
     pub sandbox: Sandbox,
@@ -101,7 +101,7 @@ impl Loader {
         let program = self.sandbox.load(bytes).await.with_context(|| origin.to_owned())?;
 
         let log = PluginLog::new(name.clone(), settings.log_level, &settings.limits).of(None);
-        let guest = Guest::new(Usage::new(&name), program.clone(), settings.limits);
+        let guest = Guest::new(Account::new(self.sandbox.budget(), &name), program.clone(), settings.limits);
         let described = guest.describe(Session::describing(config_json(&settings), log)).await;
         let (manifest, verdict) = described.with_context(|| origin.to_owned())?;
         let schema = manifest.settings_schema().with_context(|| origin.to_owned())?;

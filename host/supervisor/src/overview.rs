@@ -15,7 +15,7 @@ pub(crate) fn plugin(
     let state = if refusal.is_some() { "refused" } else { "loading" }.into();
     let unloaded =
         PluginStatus { name: name.into(), state, refusal: refusal.map(ToString::to_string), ..PluginStatus::default() };
-    let Some(Running { version, digest, settings, environment, usage, .. }) = running else { return unloaded };
+    let Some(Running { version, digest, settings, environment, account, .. }) = running else { return unloaded };
     let lease_holder = elector.and_then(|elector| elector.holder(name));
     let state = match elector {
         _ if settings.paused => "paused",
@@ -33,9 +33,10 @@ pub(crate) fn plugin(
         lease_holder,
         service_account: settings.service_account.clone(),
         grant: grant.rules.iter().map(ToString::to_string).chain(capabilities).collect(),
-        cpu_seconds: usage.cpu().as_secs_f64(),
-        memory_bytes: usage.memory_bytes(),
-        requests: usage.requests(),
+        cpu_seconds: account.usage.cpu().as_secs_f64(),
+        memory_bytes: account.usage.memory_bytes(),
+        budget: account.status(),
+        requests: account.usage.requests(),
         controllers: environment.controllers.iter().map(|controller| controller.status()).collect(),
         ..unloaded
     }

@@ -9,6 +9,7 @@ use crate::load::config_json;
 use crate::preflight::Preflight;
 use crate::recording::{FailureRecorder, RecordOptions, Recorded};
 use crate::{Loaded, Refusal, Settings};
+use bulkhead_budget::{Account, CacheLimit};
 use bulkhead_capability::events::EventRecorder;
 use bulkhead_capability::log::PluginLog;
 use bulkhead_capability::metrics::PluginMetrics;
@@ -16,11 +17,10 @@ use bulkhead_capability::{Authorizer, Environment, ReconcileRequest, Session};
 use bulkhead_leader::{Elector, WriteGate};
 use bulkhead_oci::Images;
 use bulkhead_runtime::cluster::{Caller, Client, Cluster};
-use bulkhead_runtime::controller::{Controller, Outcome, Reconciler, Run};
+use bulkhead_runtime::controller::{Controller, Outcome, Owner, Reconciler, Run};
 use bulkhead_sandbox::Guest;
 use bulkhead_telemetry::logging::Level;
 use bulkhead_telemetry::traces::Span;
-use bulkhead_telemetry::usage::Usage;
 
 /// Applies a CRD, and completes once it is served.
 pub type CrdInstaller = Box<dyn Fn(serde_json::Value) -> BoxFuture<'static, anyhow::Result<()>> + Send + Sync>;
@@ -58,7 +58,7 @@ pub struct Running {
     pub settings: Settings,
     pub environment: Arc<Environment>,
     pub guest: Guest,
-    pub usage: Arc<Usage>,
+    pub account: Arc<Account>,
     config: Arc<str>,
     log: Arc<PluginLog>,
     _preflight: AbortOnDropHandle<()>,
@@ -71,7 +71,7 @@ impl Running {
         services: &Services,
         client: Client,
         writes: Arc<WriteGate>,
-        usage: Arc<Usage>,
+        account: Arc<Account>,
     ) -> anyhow::Result<Arc<Self>> {
         let preflight = Preflight::new(&loaded, services.elector.as_ref())?.run(services.cluster.client.clone());
         let Loaded { name, settings, manifest, grant, program } = loaded;
@@ -83,7 +83,8 @@ impl Running {
             "serviceAccount cannot be used with a kubeconfig that impersonates: remove its `as` and `as-groups`"
         );
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
-        let authorizer = Authorizer::new(usage.clone(), grant, caller, &limits, cluster.clone(), client, writes);
+        let authorizer =
+            Authorizer::new(account.usage.clone(), grant, caller, &limits, cluster.clone(), client, writes);
         let authorizer =
             Arc::new(if settings.dry_run || services.dry_run { authorizer.in_dry_run() } else { authorizer });
         let plugin = name.to_string();
@@ -91,7 +92,8 @@ impl Running {
         let config = settings.config.clone();
         let recorded = Recorded { plugin, digest, config, limits };
         let recorder = services.recording.clone().map(|options| FailureRecorder::new(options, recorded));
-        let start = |spec| Controller::start(name.clone(), spec, cluster.clone(), authorizer.clone());
+        let owner = Owner::new(account.clone(), CacheLimit::new(limits.cache_bytes));
+        let start = |spec| Controller::start(&owner, spec, cluster.clone(), authorizer.clone());
         let environment = Environment {
             metrics: PluginMetrics::new(&name, &manifest.metrics)?,
             controllers: manifest.controllers.into_iter().map(start).collect(),
@@ -107,8 +109,8 @@ impl Running {
             environment: Arc::new(environment),
             config: config_json(&settings),
             log: PluginLog::new(name.clone(), settings.log_level, &limits),
-            guest: Guest::new(usage.clone(), program, limits),
-            usage,
+            guest: Guest::new(account.clone(), program, limits),
+            account,
             settings,
             _preflight: AbortOnDropHandle::new(cluster.client.runtime().spawn(preflight)),
             recorder,

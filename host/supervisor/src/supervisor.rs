@@ -17,12 +17,12 @@ use crate::routes::StatusProvider;
 use crate::running::Running;
 use crate::threads::FastThreads;
 use crate::{Files, Loaded, Loader, Refusal, Services, SourcePoller, overview, scan};
+use bulkhead_budget::Account;
 use bulkhead_leader::WriteGate;
 use bulkhead_runtime::cluster::{Client, Error, ErrorKind};
 use bulkhead_runtime::controller::Readiness;
 use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::status::Status;
-use bulkhead_telemetry::usage::Usage;
 
 /// A change takes effect once two scans in a row have seen it.
 const SCAN_INTERVAL: Duration = Duration::from_millis(300);
@@ -156,7 +156,7 @@ impl Supervisor {
     ) {
         // The Lease belongs to the name, so all versions write through one gate.
         let writes = Arc::new(WriteGate::default());
-        let usage = Usage::new(name);
+        let account = Account::new(self.loader.sandbox.budget(), name);
         let mut poller = SourcePoller::default();
         let mut runs_from_file = false;
         METRICS.load_errors.with_label_values(&[name]);
@@ -175,7 +175,7 @@ impl Supervisor {
                 .services
                 .install_crds(loaded)
                 .await
-                .and_then(|loaded| self.replace(loaded, client, &writes, &usage));
+                .and_then(|loaded| self.replace(loaded, client, &writes, &account));
             self.record(name, replaced.as_ref().err().cloned());
             runs_from_file |= has_file && replaced.is_ok();
             if let Ok(Some(new)) = replaced {
@@ -194,7 +194,7 @@ impl Supervisor {
         loaded: Loaded,
         client: &Client,
         writes: &Arc<WriteGate>,
-        usage: &Arc<Usage>,
+        account: &Arc<Account>,
     ) -> Result<Option<Arc<Running>>, Refusal> {
         let name = loaded.name.clone();
         let required = loaded.settings.required;
@@ -202,7 +202,7 @@ impl Supervisor {
         if old.is_some_and(|old| old.digest == loaded.program.digest && old.settings == loaded.settings) {
             return Ok(None);
         }
-        let new = Running::start(loaded, &self.services, client.clone(), writes.clone(), usage.clone());
+        let new = Running::start(loaded, &self.services, client.clone(), writes.clone(), account.clone());
         let new = new.map_err(|error| Refusal { cause: format!("{error:#}"), required })?;
         let version = &new.version;
         let digest = &new.digest;
@@ -253,6 +253,7 @@ impl StatusProvider for Supervisor {
             time: jiff::Timestamp::now(),
             identity: elector.map(|elector| elector.identity().into()),
             unready,
+            memory: self.loader.sandbox.budget().status(),
             plugins: plugins.collect(),
             caches: overview::caches(&self.services.cluster.caches),
         }
@@ -262,6 +263,10 @@ impl StatusProvider for Supervisor {
         self.services.cluster.caches.publish_sizes();
         METRICS.controller_ready.reset();
         self.running().iter().flat_map(|it| &it.environment.controllers).for_each(|it| it.publish_readiness());
+        METRICS.publish_memory(&self.loader.sandbox.budget().status());
+        for Running { account, .. } in self.running().iter().map(Arc::as_ref) {
+            METRICS.publish_plugin_memory(account.usage.plugin(), &account.status());
+        }
         let mut of_plugins = BTreeMap::new();
         self.running().iter().for_each(|running| running.environment.metrics.collect_into(&mut of_plugins));
         METRICS.gather().into_iter().chain(of_plugins.into_values()).collect()

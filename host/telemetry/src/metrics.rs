@@ -12,6 +12,8 @@ use prometheus::{
 };
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::status::{MemoryStatus, PluginMemory};
+
 /// A plugin's own metrics may not start with these.
 pub const HOST_PREFIXES: [&str; 6] =
     ["bulkhead_", "controller_runtime_", "workqueue_", "rest_client_", "leader_election_", "process_"];
@@ -76,11 +78,17 @@ metrics! {
     pub stale_caches: IntGaugeVec = "bulkhead_caches_stale" ["resource"] "Caches that are not being fed.";
     pub cache_objects: IntGaugeVec = "bulkhead_cache_objects" ["resource"] "Objects in the caches.";
     pub cache_bytes: IntGaugeVec = "bulkhead_cache_bytes" ["resource"] "Bytes of those objects, as they are kept.";
+    budget: IntGaugeVec = "bulkhead_memory_budget_bytes" [] "The host's memory budget.";
+    budget_used: IntGaugeVec = "bulkhead_memory_used_bytes" ["use"] "What the memory budget is used for.";
+    budget_share: IntGaugeVec = "bulkhead_memory_share_bytes" [] "What each plugin is sure to get for its caches, and again for its work.";
     pub compilations: IntCounterVec = "bulkhead_compilations_total" [] "Components that were not in the compile cache.";
     pub plugin_up: IntGaugeVec = "bulkhead_plugin_up" ["plugin"] "1 if the plugin is running, 0 if it was refused.";
     pub load_errors: IntCounterVec = "bulkhead_plugin_load_errors_total" ["plugin"] "Files of the plugin that were refused.";
-    pub(crate) cpu: CounterVec = "bulkhead_plugin_cpu_seconds_total" ["plugin"] "CPU time of the plugin's code and of its host calls.";
+    pub(crate) cpu: CounterVec = "bulkhead_plugin_cpu_seconds_total" ["plugin"] "CPU time of the plugin's code, its host calls and its watches.";
     pub(crate) instance_memory: IntGaugeVec = "bulkhead_plugin_memory_bytes" ["plugin"] "Memory of the plugin's live instances.";
+    plugin_cache: IntGaugeVec = "bulkhead_plugin_cache_bytes" ["plugin"] "The caches, indexes and queues that count against the plugin.";
+    plugin_work: IntGaugeVec = "bulkhead_plugin_work_bytes" ["plugin"] "What the plugin's reconciles and lists hold of the memory budget.";
+    plugin_waiting: IntGaugeVec = "bulkhead_plugin_waiting_for_memory" ["plugin"] "The plugin's reconciles and lists that wait for memory.";
     pub throttled: IntCounterVec = "bulkhead_plugin_throttled_total" ["plugin"] "Reconciles that ran at a low priority because the plugin had used its share of CPU.";
     pub aborts: IntCounterVec = "bulkhead_plugin_aborts_total" ["plugin", "cause"] "Reconciles ended by a trap or a limit.";
     pub(crate) plugin_requests: IntCounterVec = "bulkhead_plugin_requests_total" ["plugin", "verb"] "The plugin's own requests to the API server.";
@@ -89,6 +97,25 @@ metrics! {
 }
 
 impl Metrics {
+    pub fn publish_memory(&self, memory: &MemoryStatus) {
+        self.budget.with_label_values::<&str>(&[]).set(memory.budget_bytes as i64);
+        self.budget_share.with_label_values::<&str>(&[]).set(memory.share_bytes as i64);
+        for (use_, bytes) in [
+            ("host", memory.host_bytes),
+            ("caches", memory.cache_bytes),
+            ("work", memory.work_bytes),
+            ("compiler", memory.compiler_bytes),
+        ] {
+            self.budget_used.with_label_values(&[use_]).set(bytes as i64);
+        }
+    }
+
+    pub fn publish_plugin_memory(&self, plugin: &str, memory: &PluginMemory) {
+        self.plugin_cache.with_label_values(&[plugin]).set(memory.cache_bytes as i64);
+        self.plugin_work.with_label_values(&[plugin]).set(memory.work_bytes as i64);
+        self.plugin_waiting.with_label_values(&[plugin]).set(memory.waiting_for_memory as i64);
+    }
+
     pub fn gather(&self) -> Vec<MetricFamily> {
         // So that it shows as 0 before the first one.
         self.compilations.with_label_values::<&str>(&[]);

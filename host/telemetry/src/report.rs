@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use jiff::Timestamp;
 
-use crate::status::{CacheStatus, ControllerStatus, PluginStatus, Status};
+use crate::status::{CacheStatus, ControllerStatus, MemoryStatus, PluginStatus, Status};
 
 pub enum Block {
     /// A plugin or another main part, with its state.
@@ -27,6 +27,7 @@ pub fn report(status: &Status) -> Vec<Block> {
         blocks.push(Block::Note("There are no plugins yet: drop a .wasm file into the plugin folder.".into()));
     }
     blocks.extend(status.plugins.iter().flat_map(|plugin| plugin_blocks(plugin, status.time)));
+    blocks.extend(memory_blocks(status));
     if !status.caches.is_empty() {
         blocks.push(Block::Heading("Caches".into(), None));
         let problems = status
@@ -37,6 +38,29 @@ pub fn report(status: &Status) -> Vec<Block> {
         blocks.push(table("", &["Watch", "Shape", "Objects", "Size"], status.caches.iter().map(cache_row), false));
     }
     blocks.retain(|block| !matches!(block, Block::Table { rows, .. } if rows.is_empty()));
+    blocks
+}
+
+fn memory_blocks(status: &Status) -> Vec<Block> {
+    let MemoryStatus { budget_bytes, host_bytes, cache_bytes, work_bytes, compiler_bytes, share_bytes, .. } =
+        status.memory;
+    let [budget, host, caches, work, compiler, share] =
+        [budget_bytes, host_bytes, cache_bytes, work_bytes, compiler_bytes, share_bytes].map(ByteSize);
+    let mut blocks = vec![
+        Block::Heading("Memory".into(), None),
+        Block::Note(format!(
+            "Of a budget of {budget}, caches take {caches}, work {work}, the compiler {compiler}, and the host keeps {host}."
+        )),
+        Block::Note(format!("Each plugin is sure to get {share} for its caches, and as much for its work.")),
+    ];
+    if status.memory.compilers_waiting > 0 {
+        blocks.push(Block::Warning("The compiler waits for memory.".into()));
+    }
+    let row = |PluginStatus { name, budget, .. }: &PluginStatus| {
+        let [caches, work] = [budget.cache_bytes, budget.work_bytes].map(|bytes| ByteSize(bytes).to_string());
+        vec![name.clone(), caches, work, budget.waiting_for_memory.to_string()]
+    };
+    blocks.push(table("", &["Plugin", "Caches", "Work", "Waiting"], status.plugins.iter().map(row), false));
     blocks
 }
 
@@ -58,6 +82,9 @@ fn plugin_blocks(plugin: &PluginStatus, now: Timestamp) -> Vec<Block> {
     facts.push(digest.chars().take(19).collect());
     blocks.push(Block::Note(facts.join("; ")));
 
+    if let waiting @ 1.. = plugin.budget.waiting_for_memory {
+        blocks.push(Block::Warning(format!("{waiting} of its reconciles and lists wait for memory.")));
+    }
     let controllers = || plugin.controllers.iter();
     blocks.extend(
         controllers().filter_map(|it| Some(Block::Warning(format!("{} waits: {}", it.name, it.waiting.as_ref()?)))),

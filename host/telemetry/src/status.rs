@@ -12,8 +12,37 @@ pub struct Status {
     pub identity: Option<String>,
     /// Why the host is not ready.
     pub unready: Vec<String>,
+    #[serde(default)]
+    pub memory: MemoryStatus,
     pub plugins: Vec<PluginStatus>,
     pub caches: Vec<CacheStatus>,
+}
+
+/// The memory budget, and what it is used for.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemoryStatus {
+    pub budget_bytes: u64,
+    /// Kept for the host itself.
+    pub host_bytes: u64,
+    /// Caches, indexes and queues.
+    pub cache_bytes: u64,
+    /// Reconciles and the pages of lists.
+    pub work_bytes: u64,
+    pub compiler_bytes: u64,
+    pub compilers_waiting: u64,
+    /// What each plugin is sure to get for its caches, and again for its work.
+    pub share_bytes: u64,
+}
+
+/// One plugin's use of the memory budget.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PluginMemory {
+    pub cache_bytes: u64,
+    pub work_bytes: u64,
+    /// How many of its reconciles and lists do.
+    pub waiting_for_memory: u64,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -32,6 +61,8 @@ pub struct PluginStatus {
     pub grant: Vec<String>,
     pub cpu_seconds: f64,
     pub memory_bytes: u64,
+    #[serde(flatten)]
+    pub budget: PluginMemory,
     pub requests: u64,
     pub controllers: Vec<ControllerStatus>,
 }

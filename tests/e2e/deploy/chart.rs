@@ -147,6 +147,15 @@ async fn a_policy_comes_with_its_plugin_unless_it_is_turned_off_and_outlives_the
 }
 
 #[tokio::test]
+async fn the_memory_limit_is_the_budget_if_there_is_one() -> Result<()> {
+    for (resources, is_passed) in [(json!({}), true), (json!({"limits": null}), false), (Value::Null, false)] {
+        let objects = render(&json!({"resources": resources})).await?;
+        assert_eq!(only(&objects, "Deployment")?.to_string().contains("BULKHEAD_MEMORY_BUDGET"), is_passed);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn no_plugin_is_on_by_default() -> Result<()> {
     let rendered = render(&json!({})).await?;
     assert_eq!(only(&rendered, "ConfigMap")?["data"], json!({}));

@@ -42,7 +42,11 @@ impl Pod {
         command.arg(format!("KUBERNETES_SERVICE_HOST={}", server.host().context("no host")?));
         command.arg(format!("KUBERNETES_SERVICE_PORT={}", server.port().context("no port")?));
         command.args(items(&config["Env"]).map(text));
-        command.args(items(&container["env"]).map(|it| format!("{}={}", text(&it["name"]), text(&it["value"]))));
+        for variable in items(&container["env"]) {
+            let is_limit = variable["valueFrom"]["resourceFieldRef"]["resource"] == "limits.memory";
+            let value = if is_limit { &container["resources"]["limits"]["memory"] } else { &variable["value"] };
+            command.arg(format!("{}={}", text(&variable["name"]), text(value)));
+        }
         command.args(items(&config["Entrypoint"]).chain(items(&container["args"])).map(text));
         Ok(Self { process: Process::spawn(command, &folder.path().join("log"))?, folder })
     }

@@ -4,6 +4,7 @@ mod floods;
 pub mod handmade;
 mod idling;
 mod loading;
+mod memory;
 pub mod stage;
 mod time;
 mod traps;

@@ -13,7 +13,6 @@ async fn a_reconcile_that_dies_says_why_and_its_key_runs_again() -> Result<()> {
         ("stack", json!("recurse"), "it overflowed its stack"),
         ("exit", json!({"wasi": "exit"}), "it exited with status 1"),
         ("memory", json!({"allocate": 1000}), "it needs more than 32.0 MiB of memory (limits.memory)"),
-        ("argument", json!({"shout": 9}), "it passed more than 8 MiB to the host at once"),
         ("random", json!({"random": u32::MAX}), "random bytes, and the limit is 65536"),
         ("handles", json!({"hoard": 0}), "it holds more than 10000 handles"),
         ("handle-bytes", json!({"hoard": MIB}), "its handles hold more than 8 MiB"),

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
-use bulkhead_runtime::controller::{Controller, ControllerSpec, Readiness, WatchSpec};
+use bulkhead_budget::{Account, Budget, CacheLimit};
+use bulkhead_runtime::controller::{Controller, ControllerSpec, Owner, Readiness, WatchSpec};
 use http_body_util::{BodyExt, Full};
 use parking_lot::Mutex;
 use tokio::time::sleep;
@@ -59,13 +60,14 @@ impl Server {
             json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["list", "watch"], "namespaces": [granted]});
         let grant = serde_json::from_value(json!({"rules": [rule]})).unwrap();
         let caller = Caller::new("reader", account).unwrap();
-        let usage = Usage::new("reader");
+        let account = Account::new(&Budget::new(Budget::SMALLEST), "reader");
+        let usage = account.usage.clone();
         let authorizer =
             Authorizer::new(usage, grant, caller, &Limits::default(), cluster.clone(), client, Arc::default());
         let watch =
             WatchSpec { namespaces: vec!["ops".into()], ..WatchSpec::new("all".into(), Kind::new("v1", "Secret")) };
         let spec = ControllerSpec { watches: vec![watch], ..ControllerSpec::new("main".into()) };
-        Controller::start("reader".into(), spec, cluster, Arc::new(authorizer))
+        Controller::start(&Owner::new(account, CacheLimit::new(None)), spec, cluster, Arc::new(authorizer))
     }
 }
 

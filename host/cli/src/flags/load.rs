@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use bytesize::ByteSize;
 use futures::future::join_all;
 
+use bulkhead_budget::Budget;
 use bulkhead_oci::Images;
 use bulkhead_sandbox::Sandbox;
 use bulkhead_supervisor::{Loaded, Loader, Logins, Refusal, Sources, scan};
@@ -20,6 +22,11 @@ pub struct LoadFlags {
     /// A folder from `bulkhead precompile`, which is looked in before the cache and never written
     #[arg(long, env = "BULKHEAD_PRECOMPILED", value_name = "DIR")]
     precompiled: Option<PathBuf>,
+
+    /// The most memory for the host, its plugins and the compiler together, such as 512Mi [default: nine tenths of the
+    /// cgroup's limit, or else half of the machine's memory]
+    #[arg(long, env = "BULKHEAD_MEMORY_BUDGET", value_name = "SIZE", value_parser = memory_budget)]
+    memory_budget: Option<ByteSize>,
 
     /// Refuse any plugin whose settings file has no `allow`
     #[arg(long, env = "BULKHEAD_REQUIRE_GRANTS")]
@@ -54,7 +61,8 @@ impl LoadFlags {
     pub fn loader(&self) -> Result<Loader> {
         let cache_dir = self.cache_dir()?;
         let require_grants = self.require_grants;
-        let sandbox = Sandbox::new(cache_dir.join("compiled"))?.with_precompiled(self.precompiled.clone())?;
+        let budget = Budget::new(self.memory_budget.unwrap_or_else(Budget::default_size));
+        let sandbox = Sandbox::new(cache_dir.join("compiled"), budget)?.with_precompiled(self.precompiled.clone())?;
         let sources =
             Sources { images: Images::new(cache_dir, self.images.clone().into())?, logins: Logins::DockerConfig };
         Ok(Loader { sandbox, sources, require_grants })
@@ -65,5 +73,12 @@ impl LoadFlags {
         let found = scan(folder)?;
         let loader = self.loader()?;
         Ok(join_all(found.values().map(|files| loader.load(files))).await)
+    }
+}
+
+fn memory_budget(text: &str) -> Result<ByteSize, String> {
+    match text.parse::<ByteSize>() {
+        Ok(size) if size >= Budget::SMALLEST => Ok(size),
+        _ => Err(format!("it must be a size of at least {}, such as 512Mi or 2Gi", Budget::SMALLEST)),
     }
 }

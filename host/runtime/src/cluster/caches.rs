@@ -1,13 +1,15 @@
 //! All of the host's caches: one for each distinct spec, for as long as anyone subscribes to it.
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::watcher::Watcher;
-use super::{CacheSpec, Client, FieldPath, Store, Subscriber, Subscription};
+use super::{CacheSpec, Client, Store, Subscriber, Subscription};
 use bulkhead_telemetry::metrics::METRICS;
 
 /// A cache outlives its last subscriber by up to twice this, so that a reloaded plugin finds it still filled.
@@ -25,14 +27,22 @@ impl Caches {
     }
 
     /// Subscribes to the cache of this spec, and starts its watch if there is none.
-    pub fn subscribe(&self, spec: CacheSpec, subscriber: Arc<dyn Subscriber>, indexes: Vec<FieldPath>) -> Subscription {
+    pub fn subscribe(&self, spec: CacheSpec, subscriber: Arc<dyn Subscriber>) -> Subscription {
         let mut stores = self.stores.lock();
-        let store = stores.entry(spec).or_insert_with_key(|spec| {
-            let store = Store::new(spec.clone());
-            self.client.runtime().spawn(self.clone().run_watcher(store.clone()));
-            store
-        });
-        store.subscribe(subscriber, indexes)
+        if let Some(store) = stores.get(&spec) {
+            // From here on it has a reader, and so is not evicted.
+            let _reading = store.memory.read_by(subscriber.reader());
+            if !store.memory.evicted().is_cancelled() {
+                return store.subscribe(subscriber);
+            }
+        }
+        let alike = stores.values().find(|it| it.spec.resource == spec.resource && it.spec.shape == spec.shape);
+        let shared = alike.map(|store| store.shared.clone()).unwrap_or_default();
+        let store = Store::new(spec.clone(), shared, &subscriber.reader().account);
+        let subscription = store.subscribe(subscriber);
+        stores.insert(spec, store.clone());
+        self.client.runtime().spawn(self.clone().run_watcher(store));
+        subscription
     }
 
     pub fn all(&self) -> Vec<Arc<Store>> {
@@ -52,12 +62,21 @@ impl Caches {
         }
     }
 
+    /// However the watcher ends, the cache's readers are told, and subscribe to a new one.
     async fn run_watcher(self, store: Arc<Store>) {
         tracing::debug!(watch = %store.spec, "watch started");
         tokio::select! {
-            () = Watcher::new(&self.client, &store).run() => drop(self.stores.lock().remove(&store.spec)),
+            biased;
+            () = store.memory.evicted().cancelled() => {}
+            ended = AssertUnwindSafe(Watcher::new(&self.client, &store).run()).catch_unwind() => {
+                if ended.is_err() {
+                    tracing::error!(watch = %store.spec, "the host failed in a watch, and starts it again");
+                    METRICS.watch_errors.with_label_values(&[store.spec.resource.to_string()]).inc();
+                }
+            }
             () = self.remove_when_unused(&store) => {}
         }
+        remove(&mut self.stores.lock(), &store);
         store.update_health(|health| health.ended = true);
         tracing::debug!(watch = %store.spec, "watch ended");
     }
@@ -69,10 +88,16 @@ impl Caches {
             let mut stores = self.stores.lock();
             let unused = !store.has_subscribers();
             if unused && was_unused {
-                stores.remove(&store.spec);
-                return;
+                return remove(&mut stores, store);
             }
             was_unused = unused;
         }
+    }
+}
+
+/// An evicted cache may have been replaced already.
+fn remove(stores: &mut HashMap<CacheSpec, Arc<Store>>, store: &Store) {
+    if stores.get(&store.spec).is_some_and(|held| std::ptr::eq(&**held, store)) {
+        stores.remove(&store.spec);
     }
 }

@@ -293,6 +293,10 @@ async fn read(body: Body, request: &Request) -> Result<String, Error> {
             false => Error::new(lost_kind(request), format_args!("the API server's reply broke off: {error}")),
         })?;
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        if let Some(buffer) = &request.buffer {
+            // The objects that are cut from it take as much again.
+            buffer.reach(2 * bytes.len()).await?;
+        }
     }
     String::from_utf8(bytes).map_err(|_| Error { kind: lost_kind(request), ..Error::unreadable("a reply") })
 }

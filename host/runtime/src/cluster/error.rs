@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use bulkhead_budget::Shortage;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -137,6 +138,13 @@ fn is_unfit_apply(message: &str) -> bool {
     let has_bad_value = message.starts_with("failed to convert new object")
         && message.contains("unable to convert unstructured object");
     breaks_schema || has_bad_value
+}
+
+/// The same call may succeed later.
+impl From<Shortage> for Error {
+    fn from(shortage: Shortage) -> Self {
+        Self::new(ErrorKind::Unavailable, shortage)
+    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ mod caches;
 mod client;
 mod discovery;
 mod error;
-mod index;
 pub mod json;
 mod leases;
 mod mark;
@@ -19,8 +18,10 @@ mod parts;
 mod request;
 mod selector;
 mod shape;
+mod shared;
 mod snapshot;
 mod store;
+mod subscriber;
 mod watcher;
 
 pub use backoff::Backoff;
@@ -37,7 +38,8 @@ pub use parts::Parts;
 pub use request::{Request, Target, Verb};
 pub use selector::{FieldRequirement, FieldSelector, LabelSelector, LabelTest, Labels};
 pub use shape::{Content, FieldPath, FieldTree, Shape};
-pub use store::{CacheSpec, Cause, Change, Health, Selection, Store, Subscriber, Subscription};
+pub use store::{CacheSpec, Health, Store, Subscription};
+pub use subscriber::{Cause, Change, Subscriber};
 pub use watcher::Page;
 
 /// One connection to a cluster, shared by all plugins.

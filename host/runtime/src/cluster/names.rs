@@ -106,6 +106,11 @@ impl Key {
         self.parts().1
     }
 
+    /// The bytes of its text.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     /// Whether it is short enough to queue. No object's name comes near.
     pub fn is_reasonable(&self) -> bool {
         self.0.len() <= 1024

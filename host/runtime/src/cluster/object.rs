@@ -106,6 +106,11 @@ impl Object {
         self.metadata.len() + self.content.stored_size() + size_of_val(&*self.marks)
     }
 
+    /// The bytes that a look into it has to go through.
+    pub fn text_size(&self) -> usize {
+        self.metadata.len() + self.content.text_size()
+    }
+
     /// The object as a plugin sees it.
     pub fn to_json(&self, kind: &Kind) -> String {
         let mut metadata = ObjectWriter::with_capacity(self.metadata.len() + 48);

@@ -42,6 +42,13 @@ impl Packed {
         }
     }
 
+    pub fn text_size(&self) -> usize {
+        match self {
+            Self::Plain(text) => text.len(),
+            Self::Compressed { length, .. } => *length as usize,
+        }
+    }
+
     pub fn stored_size(&self) -> usize {
         match self {
             Self::Plain(text) => text.len(),

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use bulkhead_budget::Buffer;
 use bulkhead_leader::WriteGate;
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -168,6 +169,7 @@ pub struct Request {
     pub(super) caller: Option<Arc<Caller>>,
     pub(super) gate: Option<Arc<WriteGate>>,
     pub(super) longest_reply: usize,
+    pub(super) buffer: Option<Arc<Buffer>>,
     pub(super) info: RequestInfo,
 }
 
@@ -192,6 +194,7 @@ impl Request {
             caller: None,
             gate: None,
             longest_reply: 256 << 20,
+            buffer: None,
             info: RequestInfo::default(),
         }
     }
@@ -245,6 +248,11 @@ impl Request {
 
     pub fn longest_reply(self, bytes: usize) -> Self {
         Self { longest_reply: bytes, ..self }
+    }
+
+    /// Counts the reply against the memory budget as it arrives.
+    pub fn counted_in(self, buffer: Option<&Arc<Buffer>>) -> Self {
+        Self { buffer: buffer.cloned(), ..self }
     }
 
     pub fn verb(&self) -> Verb {

@@ -1,19 +1,26 @@
 //! One cache: the objects of one kind, scope, selector and shape, shared by all who watch them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use bulkhead_budget::{Account, Charge, Reading};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::index::Index;
 use super::own_writes::OwnWrites;
+use super::shared::SharedObjects;
 use super::snapshot::Snapshot;
 use super::{
-    Content, Error, FieldPath, FieldSelector, Key, LabelSelector, Labels, Object, Parts, Resource, Shape, Written,
+    Cause, Change, Content, Error, FieldSelector, Key, LabelSelector, Labels, Object, Parts, Resource, Shape,
+    Subscriber, Written,
 };
+
+/// Roughly what each object takes besides its text: its key, its place in the maps, and the allocator's headers.
+const OBJECT_OVERHEAD: usize = 320;
+/// Roughly the buffers of a watch's connection.
+const WATCH_OVERHEAD: usize = 64 << 10;
 
 /// What a cache holds. Equal specs share one cache and one watch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -55,82 +62,68 @@ pub struct Health {
     pub wanted: Option<Instant>,
     /// Why it is not being fed, if it is not.
     pub problem: Option<Error>,
-    /// The kind is no longer served, and the cache will never change again.
+    /// The cache will never change again, commonly because its kind is no longer served.
     pub ended: bool,
-}
-
-/// How a change became known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    /// The first list, or a subscription that starts or ends.
-    Initial,
-    Event,
-    Relist,
-}
-
-pub struct Change<'a> {
-    pub key: &'a Key,
-    pub old: Option<&'a Object>,
-    pub new: Option<&'a Object>,
-    pub cause: Cause,
-}
-
-/// Hears of every change, in order. It is called with the store locked, so it must be quick and not call back.
-pub trait Subscriber: Send + Sync {
-    fn changed(&self, change: &Change<'_>);
-
-    /// A list has taken the place of events, so states that objects had in between were never reported.
-    fn relisted(&self) {}
-}
-
-/// Which objects to read, before their labels are looked at.
-#[derive(Clone, Copy, Default)]
-pub struct Selection<'a> {
-    pub namespace: Option<&'a str>,
-    pub index: Option<(&'a FieldPath, &'a str)>,
 }
 
 pub struct Store {
     pub spec: CacheSpec,
+    pub(super) shared: Arc<SharedObjects>,
     contents: Mutex<Contents>,
     health: watch::Sender<Health>,
     advanced: Notify,
+    /// After the contents, so that they are dropped first.
+    pub(super) memory: Charge,
 }
 
-#[derive(Default)]
 struct Contents {
     snapshot: Snapshot,
     own_writes: OwnWrites,
-    subscribers: Subscribers,
-}
-
-/// All that must hear of a change: the indexes, the subscribers and the count of bytes.
-#[derive(Default)]
-struct Subscribers {
-    indexes: Vec<Index>,
-    all: Vec<Arc<dyn Subscriber>>,
+    subscribers: Vec<Arc<dyn Subscriber>>,
+    /// A subscriber's or, if there is none, the last one's.
+    account: Arc<Account>,
+    /// Of the snapshot's objects.
     bytes: usize,
+    /// Of all [`Incoming`].
+    incoming: usize,
 }
 
-impl Subscribers {
-    fn notify(&mut self, change: &Change<'_>, shape: &Shape) {
-        self.bytes = self.bytes + change.new.map_or(0, Object::stored_size) - change.old.map_or(0, Object::stored_size);
-        if let (Some(old), Some(new)) = (change.old, change.new) {
-            let only_named =
-                matches!(shape.content, Content::Fields(_)) && !shape.keeps(&["metadata", "resourceVersion"]);
-            if (only_named || old.version() == new.version()) && old.same_fields(new) {
-                return;
-            }
+impl Contents {
+    fn notify(&self, changes: Arc<[Change]>) {
+        if !changes.is_empty() {
+            self.subscribers.iter().for_each(|subscriber| subscriber.clone().changed(&changes));
         }
-        self.indexes.iter_mut().for_each(|index| index.update(change.key, change.old, change.new));
-        self.all.iter().for_each(|subscriber| subscriber.changed(change));
+    }
+
+    fn accounts(&self) -> impl Iterator<Item = &Arc<Account>> {
+        self.subscribers.iter().map(|subscriber| &subscriber.reader().account)
+    }
+
+    fn memory(&self) -> usize {
+        WATCH_OVERHEAD + self.snapshot.objects.len() * OBJECT_OVERHEAD + self.bytes + self.incoming
     }
 }
 
 /// Reading. Each read calls `depend` at the instant that it looks, so no change can fall between the two.
 impl Store {
-    pub fn new(spec: CacheSpec) -> Arc<Self> {
-        Arc::new(Self { spec, contents: Mutex::default(), health: watch::Sender::default(), advanced: Notify::new() })
+    /// `account` is that of its first subscriber.
+    pub fn new(spec: CacheSpec, shared: Arc<SharedObjects>, account: &Arc<Account>) -> Arc<Self> {
+        let contents = Contents {
+            snapshot: Snapshot::default(),
+            own_writes: OwnWrites::default(),
+            subscribers: Vec::new(),
+            account: account.clone(),
+            bytes: 0,
+            incoming: 0,
+        };
+        Arc::new(Self {
+            spec,
+            shared,
+            contents: Mutex::new(contents),
+            health: watch::Sender::default(),
+            advanced: Notify::new(),
+            memory: Charge::shared(account),
+        })
     }
 
     pub fn get(&self, key: &Key, depend: impl FnOnce()) -> Option<Arc<Object>> {
@@ -139,25 +132,20 @@ impl Store {
         contents.snapshot.objects.get(key).cloned()
     }
 
-    /// In order.
-    pub fn select(&self, selection: Selection<'_>, depend: impl FnOnce()) -> Vec<(Key, Arc<Object>)> {
+    /// The objects of this namespace, or of all, in order.
+    pub fn select(&self, namespace: Option<&str>, depend: impl FnOnce()) -> Vec<(Key, Arc<Object>)> {
         let contents = self.contents.lock();
         depend();
+        let from = contents.snapshot.objects.range(Key::new(namespace, "")..);
+        let within = from.take_while(|(key, _)| namespace.is_none() || key.namespace() == namespace);
+        within.map(|(key, object)| (key.clone(), object.clone())).collect()
+    }
+
+    /// The objects of those keys that exist, in order. `keys` is called at the instant that it looks.
+    pub fn get_all(&self, keys: impl FnOnce() -> BTreeSet<Key>) -> Vec<(Key, Arc<Object>)> {
+        let contents = self.contents.lock();
         let objects = &contents.snapshot.objects;
-        let within = |key: &Key| selection.namespace.is_none_or(|namespace| key.namespace() == Some(namespace));
-        let owned = |(key, object): (&Key, &Arc<Object>)| (key.clone(), object.clone());
-        match selection.index {
-            None => objects
-                .range(Key::new(selection.namespace, "")..)
-                .take_while(|(key, _)| within(key))
-                .map(owned)
-                .collect(),
-            Some((path, value)) => {
-                let index = contents.subscribers.indexes.iter().find(|index| index.path == *path);
-                let keys = index.into_iter().flat_map(|index| index.keys(value)).filter(|key| within(key));
-                keys.filter_map(|key| objects.get_key_value(key)).map(owned).collect()
-            }
-        }
+        keys().into_iter().filter_map(|key| objects.get(&key).cloned().map(|object| (key, object))).collect()
     }
 
     /// The resource version that the watch has reached.
@@ -168,7 +156,7 @@ impl Store {
     /// How many objects it holds, and their bytes.
     pub fn size(&self) -> (usize, usize) {
         let contents = self.contents.lock();
-        (contents.snapshot.objects.len(), contents.subscribers.bytes)
+        (contents.snapshot.objects.len(), contents.bytes)
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {
@@ -186,24 +174,41 @@ impl Store {
         self.update_health(|health| health.wanted = health.wanted.max(Some(since)));
     }
 
-    /// Tells `subscriber` of each object there is and of every change, and keeps these indexes, until dropped.
-    pub fn subscribe(self: &Arc<Self>, subscriber: Arc<dyn Subscriber>, indexes: Vec<FieldPath>) -> Subscription {
-        let Contents { snapshot, subscribers, .. } = &mut *self.contents.lock();
-        for path in &indexes {
-            match subscribers.indexes.iter_mut().find(|index| index.path == *path) {
-                Some(index) => index.users += 1,
-                None => subscribers.indexes.push(Index::new(path.clone(), &snapshot.objects)),
-            }
+    /// Tells `subscriber` of each object there is and of every change, until the result is dropped.
+    pub fn subscribe(self: &Arc<Self>, subscriber: Arc<dyn Subscriber>) -> Subscription {
+        let reading = self.memory.read_by(subscriber.reader());
+        let mut contents = self.contents.lock();
+        let arrival = |(key, object): (&Key, &Arc<Object>)| Change {
+            key: key.clone(),
+            old: None,
+            new: Some(object.clone()),
+            cause: Cause::Initial,
+        };
+        if !contents.snapshot.objects.is_empty() {
+            subscriber.clone().changed(&contents.snapshot.objects.iter().map(arrival).collect());
         }
-        for (key, object) in &snapshot.objects {
-            subscriber.changed(&Change { key, old: None, new: Some(object), cause: Cause::Initial });
-        }
-        subscribers.all.push(subscriber.clone());
-        Subscription { store: self.clone(), subscriber, indexes }
+        contents.account = subscriber.reader().account.clone();
+        contents.subscribers.push(subscriber.clone());
+        Subscription { store: self.clone(), subscriber, _reading: reading }
     }
 
     pub(super) fn has_subscribers(&self) -> bool {
-        !self.contents.lock().subscribers.all.is_empty()
+        !self.contents.lock().subscribers.is_empty()
+    }
+}
+
+/// Who pays for feeding it. That is the reader who can best afford to, so that a busy one slows no other's cache.
+impl Store {
+    pub(super) fn payer_of_cpu(&self) -> Arc<Account> {
+        let contents = self.contents.lock();
+        let idle = contents.accounts().find(|account| account.may_work_inline());
+        let in_credit = idle.or_else(|| contents.accounts().find(|account| account.has_credit()));
+        in_credit.unwrap_or(&contents.account).clone()
+    }
+
+    pub(super) fn payer_of_pages(&self) -> Arc<Account> {
+        let contents = self.contents.lock();
+        contents.accounts().min_by_key(|account| account.reserved()).unwrap_or(&contents.account).clone()
     }
 }
 
@@ -244,21 +249,28 @@ impl Store {
 
 /// Writing, which only the watcher does.
 impl Store {
-    /// Applies a watch event. `object` is none for a deletion.
-    pub fn apply(&self, key: Key, object: Option<Object>, version: u64) {
-        let new = object.map(|object| Arc::new(object.compress()));
+    /// An object in the form in which it is kept, and as the same copy if this or an overlapping cache has it.
+    pub fn share(&self, object: Object) -> Arc<Object> {
+        self.shared.share(object)
+    }
+
+    /// Applies a watch event. `new` is none for a deletion.
+    pub fn apply(&self, key: Key, new: Option<Arc<Object>>, version: u64) {
         {
-            let Contents { snapshot, own_writes, subscribers } = &mut *self.contents.lock();
+            let contents = &mut *self.contents.lock();
+            let snapshot = &mut contents.snapshot;
             let key = snapshot.objects.get_key_value(&key).map_or(key.clone(), |(shared, _)| shared.clone());
             let old = match &new {
                 Some(new) => snapshot.objects.insert(key.clone(), new.clone()),
                 None => snapshot.objects.remove(&key),
             };
             snapshot.version = version;
-            own_writes.observed(&key, snapshot);
-            if old.is_some() || new.is_some() {
-                let change = Change { key: &key, old: old.as_deref(), new: new.as_deref(), cause: Cause::Event };
-                subscribers.notify(&change, &self.spec.shape);
+            contents.own_writes.observed(&key, snapshot);
+            let size = |object: &Option<Arc<Object>>| object.as_deref().map_or(0, Object::stored_size);
+            contents.bytes = contents.bytes + size(&new) - size(&old);
+            self.memory.set(contents.memory());
+            if (old.is_some() || new.is_some()) && self.is_news(old.as_ref(), new.as_ref()) {
+                contents.notify([Change { key, old, new, cause: Cause::Event }].into());
             }
         }
         self.advanced.notify_waiters();
@@ -274,37 +286,58 @@ impl Store {
         self.advanced.notify_waiters();
     }
 
-    /// A listed object, shared with the cache's own if that is the same, so that a relist does not double the memory.
-    pub fn share(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
-        let held = self.contents.lock().snapshot.objects.get_key_value(&key).map(|(key, it)| (key.clone(), it.clone()));
-        match held {
-            Some((key, held)) if *held == object => (key, held),
-            Some((key, _)) => (key, Arc::new(object.compress())),
-            None => (key, Arc::new(object.compress())),
+    /// Makes listed objects the cache's own where those are the same, so that a relist does not double the memory.
+    /// Returns the bytes that the others take.
+    pub(super) fn adopt(&self, listed: &mut [(Key, Arc<Object>)]) -> usize {
+        let contents = self.contents.lock();
+        let mut bytes = 0;
+        for (key, object) in listed {
+            let held = contents.snapshot.objects.get_key_value(key);
+            if let Some((shared, _)) = held {
+                *key = shared.clone();
+            }
+            match held.filter(|(_, held)| *held == object) {
+                Some((_, held)) => *object = held.clone(),
+                None => bytes += OBJECT_OVERHEAD + object.stored_size(),
+            }
         }
+        bytes
     }
 
     /// Publishes a whole list, which began at `began`, and tells how it differs from what was here.
     pub fn replace(&self, objects: BTreeMap<Key, Arc<Object>>, version: u64, began: Instant) {
         {
-            let Contents { snapshot, own_writes, subscribers } = &mut *self.contents.lock();
-            let before = std::mem::replace(snapshot, Snapshot { objects, version, listed: Some(began) });
+            let contents = &mut *self.contents.lock();
+            contents.bytes = objects.values().map(|object| object.stored_size()).sum();
+            let before = std::mem::replace(&mut contents.snapshot, Snapshot { objects, version, listed: Some(began) });
+            self.memory.set(contents.memory());
+            let now = &contents.snapshot.objects;
             let cause = if before.listed.is_some() { Cause::Relist } else { Cause::Initial };
-            let vanished = before.objects.keys().filter(|key| !snapshot.objects.contains_key(*key));
+            let vanished = before.objects.keys().filter(|key| !now.contains_key(*key));
             // One that was created and deleted while no event came is in neither list, yet its writer counts on it.
-            let in_neither = |key: &&Key| !before.objects.contains_key(*key) && !snapshot.objects.contains_key(*key);
-            for key in vanished.chain(own_writes.unseen().filter(in_neither)).chain(snapshot.objects.keys()) {
-                let old = before.objects.get(key).map(|it| &**it);
-                let new = snapshot.objects.get(key).map(|it| &**it);
-                subscribers.notify(&Change { key, old, new, cause }, &self.spec.shape);
-            }
+            let in_neither = |key: &&Key| !before.objects.contains_key(*key) && !now.contains_key(*key);
+            let keys = vanished.chain(contents.own_writes.unseen().filter(in_neither)).chain(now.keys());
+            let changes = keys.filter_map(|key| {
+                let old = before.objects.get(key);
+                let new = now.get(key);
+                self.is_news(old, new).then(|| Change { key: key.clone(), old: old.cloned(), new: new.cloned(), cause })
+            });
+            contents.notify(changes.collect());
             if cause == Cause::Relist {
-                subscribers.all.iter().for_each(|subscriber| subscriber.relisted());
+                contents.subscribers.iter().for_each(|subscriber| subscriber.clone().relisted());
             }
-            own_writes.tidy(snapshot);
+            contents.own_writes.tidy(&contents.snapshot);
         }
         self.advanced.notify_waiters();
         self.update_health(|health| (health.listed, health.problem) = (Some(began), None));
+    }
+
+    fn is_news(&self, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) -> bool {
+        let (Some(old), Some(new)) = (old, new) else { return true };
+        let shape = &self.spec.shape;
+        let only_named = matches!(shape.content, Content::Fields(_)) && !shape.keeps(&["metadata", "resourceVersion"]);
+        let is_same = Arc::ptr_eq(old, new) || ((only_named || old.version() == new.version()) && old.same_fields(new));
+        !is_same
     }
 
     pub(super) fn update_health(&self, update: impl FnOnce(&mut Health)) {
@@ -316,23 +349,52 @@ impl Store {
     }
 }
 
-/// A subscriber's hold on a cache. When it ends, the subscriber hears of each object's going.
+/// What a watcher holds for a cache and has not applied yet. It counts as a part of the cache.
+pub(super) struct Incoming<'a> {
+    store: &'a Store,
+    bytes: usize,
+}
+
+impl<'a> Incoming<'a> {
+    pub fn new(store: &'a Store) -> Self {
+        Self { store, bytes: 0 }
+    }
+
+    pub fn add(&mut self, bytes: usize) {
+        let mut contents = self.store.contents.lock();
+        self.bytes += bytes;
+        contents.incoming += bytes;
+        self.store.memory.set(contents.memory());
+    }
+}
+
+impl Drop for Incoming<'_> {
+    /// The charge is left as it is until the next change, which is commonly that these bytes are applied.
+    fn drop(&mut self) {
+        self.store.contents.lock().incoming -= self.bytes;
+    }
+}
+
+/// A subscriber's hold on a cache.
 pub struct Subscription {
     pub store: Arc<Store>,
     subscriber: Arc<dyn Subscriber>,
-    indexes: Vec<FieldPath>,
+    _reading: Reading,
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let Contents { snapshot, subscribers, .. } = &mut *self.store.contents.lock();
-        subscribers.all.retain(|other| !Arc::ptr_eq(other, &self.subscriber));
-        subscribers.indexes.retain_mut(|index| {
-            index.users -= self.indexes.iter().filter(|path| **path == index.path).count();
-            index.users > 0
-        });
-        for (key, object) in &snapshot.objects {
-            self.subscriber.changed(&Change { key, old: Some(object), new: None, cause: Cause::Initial });
+        let mut contents = self.store.contents.lock();
+        contents.subscribers.retain(|other| !Arc::ptr_eq(other, &self.subscriber));
+        if let Some(other) = contents.subscribers.first() {
+            contents.account = other.reader().account.clone();
         }
+        let departure = |(key, object): (&Key, &Arc<Object>)| Change {
+            key: key.clone(),
+            old: Some(object.clone()),
+            new: None,
+            cause: Cause::Initial,
+        };
+        self.subscriber.clone().unsubscribed(contents.snapshot.objects.iter().map(departure).collect());
     }
 }

@@ -3,15 +3,33 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::cluster::{Change, FieldPath, Key, LabelSelector, Labels};
+use crate::cluster::{Change, Key, LabelSelector, Labels};
 
 /// Past either, a further dependency stands for its whole watch.
 const MOST_PER_KEY: usize = 1000;
 const MOST_BYTES: usize = 64 << 20;
 /// Each change is held against all the selectors of its topic. Past this many, a further one stands for the topic.
 const MOST_SELECTORS: usize = 64;
+/// A change with more values in its watch's indexes affects every key that has read by an index.
+const MOST_VALUES: usize = 1000;
 
 pub(super) type WatchId = u32;
+
+/// The values that a changed object had or has in its watch's indexes, each with the position of its index.
+#[derive(Default)]
+pub(super) struct IndexValues {
+    values: Vec<(usize, String)>,
+    too_many: bool,
+}
+
+impl IndexValues {
+    pub fn add(&mut self, index: usize, values: Vec<String>) {
+        self.too_many |= self.values.len() + values.len() > MOST_VALUES;
+        if !self.too_many {
+            self.values.extend(values.into_iter().map(|value| (index, value)));
+        }
+    }
+}
 
 /// Something that was read from one watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -191,36 +209,49 @@ impl Dependencies {
         from(&self.readers, live.clone()).take_while(move |(dependency, _)| *dependency == live).map(|(_, key)| key)
     }
 
-    /// Adds to `keys` those that depend on the old or the new state of a changed object.
-    pub fn affected(&self, watch: WatchId, indexes: &[FieldPath], change: &Change<'_>, keys: &mut BTreeSet<Key>) {
-        let mut collect = |topic: Topic, labels: &Labels<'_>| {
-            let start = Arc::new(Dependency::on(watch, topic));
-            let readers =
-                from(&self.readers, start.clone()).take_while(|(it, _)| it.watch == watch && it.topic == start.topic);
-            keys.extend(readers.filter(|(it, _)| it.labels.matches(labels)).map(|(_, key)| key.clone()));
+    /// The keys that depend on the old or the new state of a changed object. None if finding them would mean looking
+    /// at more than `most` dependencies.
+    pub fn affected(&self, watch: WatchId, change: &Change, values: IndexValues, mut most: usize) -> Option<Vec<Key>> {
+        let mut keys = Vec::new();
+        let mut collect = |first: Topic, is_within: fn(&Topic, &Topic) -> bool, labels: &Labels<'_>| {
+            let start = Arc::new(Dependency::on(watch, first));
+            let is_within = |it: &Dependency| it.watch == watch && is_within(&it.topic, &start.topic);
+            for (dependency, key) in from(&self.readers, start.clone()).take_while(|(it, _)| is_within(it)) {
+                most = most.checked_sub(1)?;
+                keys.extend(dependency.labels.matches(labels).then(|| key.clone()));
+            }
+            Some(())
         };
-        collect(Topic::Object(change.key.clone()), &Labels::default());
+        let no_labels = Labels::default();
+        collect(Topic::Object(change.key.clone()), Topic::eq, &no_labels)?;
 
         // Most watches are read only by name, and then the object need not be looked into.
-        let past_names = Arc::new(Dependency::on(watch, Topic::Index { index: 0, value: "".into() }));
+        let first_index = Topic::Index { index: 0, value: "".into() };
+        let past_names = Arc::new(Dependency::on(watch, first_index.clone()));
         if from(&self.readers, past_names).next().is_none_or(|(dependency, _)| dependency.watch != watch) {
-            return;
+            return Some(keys);
         }
-        for object in change.old.into_iter().chain(change.new) {
+        if values.too_many {
+            collect(first_index, |topic, _| matches!(topic, Topic::Index { .. }), &no_labels)?;
+        }
+        for (index, value) in values.values {
+            collect(Topic::Index { index, value: value.into() }, Topic::eq, &no_labels)?;
+        }
+        for object in change.old.iter().chain(&change.new) {
             let labels = object.labels();
-            for (index, path) in indexes.iter().enumerate() {
-                object
-                    .values(path)
-                    .into_iter()
-                    .for_each(|value| collect(Topic::Index { index, value: value.into() }, &labels));
-            }
             for namespace in [None].into_iter().chain(change.key.namespace().map(Some)) {
                 for label in [None].into_iter().chain(labels.iter().map(Some)) {
                     let label = label.map(|(label, value)| Box::new((label.into(), value.into())));
-                    collect(Topic::Objects { namespace: namespace.map(Into::into), label }, &labels);
+                    collect(Topic::Objects { namespace: namespace.map(Into::into), label }, Topic::eq, &labels)?;
                 }
             }
         }
+        Some(keys)
+    }
+
+    /// Roughly what all of them take.
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.by_key.capacity() * size_of::<(Key, Read)>()
     }
 
     #[cfg(test)]
@@ -248,14 +279,8 @@ mod tests {
     fn woken_by(dependencies: &Dependencies, name: &str) -> usize {
         let (key, object) =
             Object::parse(&format!(r#"{{"metadata":{{"name":"{name}"}}}}"#), &Shape::default()).unwrap();
-        let mut keys = BTreeSet::new();
-        dependencies.affected(
-            0,
-            &[],
-            &Change { key: &key, old: None, new: Some(&object), cause: Cause::Event },
-            &mut keys,
-        );
-        keys.len()
+        let change = Change { key, old: None, new: Some(Arc::new(object)), cause: Cause::Event };
+        BTreeSet::from_iter(dependencies.affected(0, &change, IndexValues::default(), usize::MAX).unwrap()).len()
     }
 
     #[test]
@@ -278,6 +303,18 @@ mod tests {
             dependencies.add(&key(&number.to_string()), Dependency::objects(0, None, &labels));
         }
         assert_eq!(woken_by(&dependencies, "unlabelled"), 500 - MOST_SELECTORS);
+    }
+
+    #[test]
+    fn a_change_with_too_many_values_affects_every_reader_of_an_index() {
+        let mut dependencies = Dependencies::default();
+        dependencies.add(&key("k"), Dependency::index(0, 3, "wanted"));
+        let change = Change { key: key("a"), old: None, new: None, cause: Cause::Event };
+        for (count, woken) in [(MOST_VALUES, 0), (MOST_VALUES + 1, 1)] {
+            let mut values = IndexValues::default();
+            values.add(3, vec!["other".into(); count]);
+            assert_eq!(dependencies.affected(0, &change, values, usize::MAX).unwrap().len(), woken);
+        }
     }
 
     #[test]

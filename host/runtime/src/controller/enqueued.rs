@@ -9,6 +9,7 @@ use crate::cluster::Key;
 pub(super) struct Enqueued {
     positions: HashMap<Key, u64>,
     keys: BTreeMap<u64, Key>,
+    key_bytes: usize,
 }
 
 impl Enqueued {
@@ -17,17 +18,19 @@ impl Enqueued {
         let position = self.keys.last_key_value().map_or(0, |(last, _)| last + 1);
         self.positions.insert(key.clone(), position);
         self.keys.insert(position, key.clone());
+        self.key_bytes += key.size();
     }
 
     pub fn remove(&mut self, key: &Key) {
         if let Some(position) = self.positions.remove(key) {
             self.keys.remove(&position);
+            self.key_bytes -= key.size();
         }
     }
 
     pub fn pop_oldest(&mut self) -> Option<Key> {
-        let (_, key) = self.keys.pop_first()?;
-        self.positions.remove(&key);
+        let key = self.keys.first_key_value()?.1.clone();
+        self.remove(&key);
         Some(key)
     }
 
@@ -37,6 +40,11 @@ impl Enqueued {
 
     pub fn len(&self) -> usize {
         self.keys.len()
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.key_bytes + (self.positions.capacity() + 2 * self.keys.len()) * size_of::<(Key, u64)>()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Key> {

@@ -7,10 +7,14 @@ mod dispatch;
 mod echo;
 mod enqueued;
 mod history;
+mod index;
 mod keys;
+mod listener;
 #[cfg(test)]
 mod model;
+mod owner;
 mod queue;
+mod restart;
 mod run;
 mod schedule;
 mod spec;
@@ -19,12 +23,16 @@ mod tests;
 mod watch;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bulkhead_budget::{Charge, Reader};
 pub use dispatch::Reconciler;
 pub use echo::Intent;
+use futures::FutureExt;
+pub use owner::Owner;
 use parking_lot::{Mutex, RwLock};
 pub use queue::{Outcome, Trigger};
 pub use run::{PendingWrite, Query, Run};
@@ -56,6 +64,9 @@ pub struct Controller {
     written: Mutex<LastWrites>,
     cluster: Arc<Cluster>,
     access: Arc<dyn Access>,
+    /// What its caches, indexes and queue count against.
+    reader: Mutex<Arc<Reader>>,
+    restarter: OnceLock<AbortOnDropHandle<()>>,
 }
 
 /// When the plugin last wrote. A watch that it adds must not show anything older.
@@ -83,12 +94,13 @@ pub enum Readiness {
 }
 
 impl Controller {
-    pub fn start(owner: Arc<str>, spec: ControllerSpec, cluster: Arc<Cluster>, access: Arc<dyn Access>) -> Arc<Self> {
-        let schedule = Arc::new(Schedule::new(&format!("{owner}/{}", spec.name), &spec.keys));
-        let controller = Self {
-            owner,
+    pub fn start(owner: &Owner, spec: ControllerSpec, cluster: Arc<Cluster>, access: Arc<dyn Access>) -> Arc<Self> {
+        let reader = owner.new_reader();
+        let schedule = Schedule::new(&format!("{}/{}", owner.name(), spec.name), &spec.keys, Charge::of(&reader));
+        let controller = Arc::new(Self {
+            owner: owner.name().into(),
             spec,
-            schedule,
+            schedule: Arc::new(schedule),
             history: Mutex::default(),
             watches: RwLock::default(),
             watches_started: AtomicU32::new(0),
@@ -96,24 +108,49 @@ impl Controller {
             written: Mutex::default(),
             cluster,
             access,
-        };
-        let watches = controller.spec.watches.iter().map(|spec| (spec.name.clone(), controller.supervise(spec, true)));
-        let watches = watches.collect();
-        *controller.watches.write() = watches;
-        Arc::new(controller)
+            reader: Mutex::new(reader.clone()),
+            restarter: OnceLock::new(),
+        });
+        controller.start_watches(&reader);
+        let restarter = Self::restart_when_stopped(Arc::downgrade(&controller), owner.clone());
+        controller
+            .restarter
+            .get_or_init(|| AbortOnDropHandle::new(controller.cluster.client.runtime().spawn(restarter)));
+        controller
     }
 
-    fn supervise(&self, spec: &WatchSpec, declared: bool) -> Supervised {
+    fn start_watches(&self, reader: &Arc<Reader>) {
+        let watches = self.spec.watches.iter().map(|spec| (spec.name.clone(), self.supervise(spec, true, reader)));
+        let watches = watches.collect();
+        *self.watches.write() = watches;
+    }
+
+    fn supervise(&self, spec: &WatchSpec, declared: bool, reader: &Arc<Reader>) -> Supervised {
         let id = self.watches_started.fetch_add(1, Ordering::Relaxed);
-        let mut watch = Watch::new(id, spec.clone(), declared, self.schedule.clone());
+        let mut watch = Watch::new(id, spec.clone(), declared, self.schedule.clone(), reader.clone());
         let written = self.written.lock();
         watch.not_before = written.elsewhere.max(written.here.get(&spec.kind.kind).copied());
         let watch = Arc::new(watch);
-        let task = self.cluster.client.runtime().spawn(watch.clone().run(self.cluster.clone(), self.access.clone()));
+        let run = AssertUnwindSafe(watch.clone().run(self.cluster.clone(), self.access.clone())).catch_unwind();
+        let reader = reader.clone();
+        let task = self.cluster.client.runtime().spawn(run.map(move |_| reader.stop("the host failed in a watch")));
         Supervised { watch, _task: AbortOnDropHandle::new(task) }
     }
 
+    fn reader(&self) -> Arc<Reader> {
+        self.reader.lock().clone()
+    }
+
+    /// Fails from when it is stopped until it starts afresh.
+    fn check_not_stopped(&self) -> Result<(), Error> {
+        let Some(reason) = self.reader.lock().stop_reason().map(str::to_owned) else { return Ok(()) };
+        Err(Error::new(ErrorKind::LimitExceeded, format_args!("controller {} is stopped: {reason}", self.spec.name)))
+    }
+
     pub fn readiness(&self) -> Readiness {
+        if let Err(reason) = self.check_not_stopped() {
+            return Readiness::Waiting(reason);
+        }
         let mut readiness = Readiness::Ready;
         for Supervised { watch, .. } in self.watches.read().values().filter(|it| it.watch.declared) {
             match watch.condition() {
@@ -188,6 +225,7 @@ impl Controller {
 
     /// Queues a key, unless the queue holds `most` keys already.
     pub fn enqueue(&self, key: &Key, most: usize) -> Result<(), Error> {
+        self.check_not_stopped()?;
         self.schedule.enqueue(key, most).then_some(()).ok_or_else(|| {
             Error::new(
                 ErrorKind::LimitExceeded,
@@ -197,6 +235,7 @@ impl Controller {
     }
 
     fn watch(&self, name: &str) -> Result<Arc<Watch>, Error> {
+        self.check_not_stopped()?;
         let watches = self.watches.read();
         watches.get(name).map(|it| it.watch.clone()).ok_or_else(|| {
             let known: Vec<_> = watches.keys().collect();
@@ -204,9 +243,11 @@ impl Controller {
         })
     }
 
-    fn add_watch(&self, spec: &WatchSpec) -> Arc<Watch> {
+    fn add_watch(&self, spec: &WatchSpec) -> Result<Arc<Watch>, Error> {
+        self.check_not_stopped()?;
         let mut watches = self.watches.write();
-        watches.entry(spec.name.clone()).or_insert_with(|| self.supervise(spec, false)).watch.clone()
+        let added = watches.entry(spec.name.clone()).or_insert_with(|| self.supervise(spec, false, &self.reader()));
+        Ok(added.watch.clone())
     }
 
     /// Notes a write that was answered, and returns the caches that must show it before the plugin reads them.

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use bulkhead_budget::{Account, Budget, CacheLimit};
+use bytesize::ByteSize;
 use fastrand::Rng;
 use futures::FutureExt;
 use futures::future::{BoxFuture, LocalBoxFuture};
@@ -14,6 +16,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::keys::KeyMapper;
+use super::listener::Listener;
 use super::watch::Watch;
 use super::*;
 use crate::cluster::{
@@ -70,6 +73,7 @@ impl Server {
 /// A cache, and how far its watch has got.
 struct Informer {
     subscription: Subscription,
+    listener: Arc<Listener>,
     version: usize,
 }
 
@@ -83,7 +87,13 @@ impl Informer {
         selected.map(|object| Object::parse(&object, &source.shape).unwrap()).collect()
     }
 
+    /// The next event, and all that follows from it.
     fn deliver(&mut self, server: &Server) {
+        self.apply_next(server);
+        while self.listener.step_once() {}
+    }
+
+    fn apply_next(&mut self, server: &Server) {
         let Some(next) = server.0.get(self.version + 1) else { return };
         let mut before = self.held(&server.0[self.version]);
         let after = self.held(next);
@@ -92,7 +102,7 @@ impl Informer {
         let version = self.version as u64;
         for (key, object) in after {
             if before.remove(&key).as_ref() != Some(&object) {
-                store.apply(key, Some(object), version);
+                store.apply(key, Some(store.share(object)), version);
             }
         }
         before.into_keys().for_each(|key| store.apply(key, None, version));
@@ -100,7 +110,7 @@ impl Informer {
 
     fn relist(&mut self, server: &Server) {
         let store = &self.subscription.store;
-        let objects = self.held(server.now()).into_iter().map(|(key, object)| store.share(key, object)).collect();
+        let objects = self.held(server.now()).into_iter().map(|(key, object)| (key, store.share(object))).collect();
         self.version = server.0.len() - 1;
         store.replace(objects, self.version as u64, tokio::time::Instant::now());
     }
@@ -228,13 +238,19 @@ fn unused_cluster() -> Arc<Cluster> {
     Arc::new(Cluster::new(Client::with_handler(|_| unreachable!("the model sends no request"))))
 }
 
+fn owner() -> Owner {
+    Owner::new(Account::new(&Budget::new(ByteSize::gib(1)), "model"), CacheLimit::new(None))
+}
+
 fn informer(controller: &Controller, id: u32, spec: WatchSpec, server: &Server) -> Informer {
-    let store = Store::new(spec.cache_specs(&resource()).remove(0));
-    let watch = Arc::new(Watch::new(id, spec.clone(), true, controller.schedule.clone()));
+    let reader = controller.reader();
+    let store = Store::new(spec.cache_specs(&resource()).remove(0), Arc::default(), &reader.account);
+    let watch = Arc::new(Watch::new(id, spec.clone(), true, controller.schedule.clone(), reader));
     let mapper = KeyMapper { sources: spec.key_sources.clone(), ..KeyMapper::default() };
-    let mut informer =
-        Informer { subscription: store.subscribe(watch.listener(mapper), spec.index_paths().collect()), version: 0 };
+    let subscription = watch.listen(mapper, &tokio::runtime::Handle::current(), |listener| store.subscribe(listener));
+    let mut informer = Informer { subscription, listener: watch.listener_of(&store).unwrap(), version: 0 };
     informer.relist(server);
+    while informer.listener.step_once() {}
     watch.set(Condition::Filled([store].into()));
     controller
         .watches
@@ -252,7 +268,7 @@ fn simulate(cluster: &Arc<Cluster>, seed: u64, keys: &[&str], mut disturbances: 
         keys: keys.iter().map(|key| Key::new(None, key)).collect(),
         ..ControllerSpec::new("model".into())
     };
-    let controller = Controller::start("model".into(), spec, cluster.clone(), Arc::new(Unreviewed));
+    let controller = Controller::start(&owner(), spec, cluster.clone(), Arc::new(Unreviewed));
     let thing = |name: &str| WatchSpec::new(name.into(), Kind::new("v1", "Thing"));
     let all = WatchSpec {
         indexes: vec![("tier".into(), ["metadata", "labels", "tier"].map(Into::into).into())],
@@ -280,10 +296,12 @@ fn simulate(cluster: &Arc<Cluster>, seed: u64, keys: &[&str], mut disturbances: 
         if let Some(job) = job {
             world.borrow_mut().runs += 1;
             let run = Run::new(controller.clone(), job.key.clone(), job.trigger, Default::default());
-            running.push((job.key, reconcile(run, world.clone(), random.usize(1..5)).boxed_local()));
+            let reconcile = reconcile(run, world.clone(), random.usize(1..5));
+            running.push((job.key, tokio::task::unconstrained(reconcile).boxed_local()));
         }
         let delivered = informers.iter().all(|informer| informer.version + 1 == world.borrow().server.0.len());
-        if delivered && disturbances == 0 && running.is_empty() && schedule.next_timer().is_none() {
+        let is_behind = informers.iter().any(|informer| informer.listener.is_behind());
+        if delivered && !is_behind && disturbances == 0 && running.is_empty() && schedule.next_timer().is_none() {
             break;
         }
         match (random.u8(..20), random.usize(..2)) {
@@ -292,7 +310,12 @@ fn simulate(cluster: &Arc<Cluster>, seed: u64, keys: &[&str], mut disturbances: 
                 world.borrow_mut().server.disturb(&mut random);
             }
             (2, which) if faulty && random.u8(..4) == 0 => informers[which].relist(&world.borrow().server),
-            (3..8, which) => informers[which].deliver(&world.borrow().server),
+            (3..6, which) => informers[which].apply_next(&world.borrow().server),
+            (6..8, which) => {
+                let listener = informers[which].listener.clone();
+                listener.while_busy(|| informers[which].apply_next(&world.borrow().server));
+            }
+            (8..10, which) => _ = informers[which].listener.step_once(),
             (_, which) if which < running.len() => {
                 let Some(beliefs) = (&mut running[which].1).now_or_never() else { continue };
                 let (key, _) = running.swap_remove(which);
@@ -329,7 +352,7 @@ async fn an_enqueued_key_that_gave_up_runs_again_when_what_it_read_changes() {
     let mut server = Server(vec![Objects::new()]);
     let key = Key::new(None, "job");
     let spec = ControllerSpec::new("jobs".into());
-    let controller = Controller::start("model".into(), spec, unused_cluster(), Arc::new(Unreviewed));
+    let controller = Controller::start(&owner(), spec, unused_cluster(), Arc::new(Unreviewed));
     let mut informer = informer(&controller, 0, WatchSpec::new("all".into(), Kind::new("v1", "Thing")), &server);
     controller.enqueue(&key, 1).unwrap();
     controller.schedule.begin();
@@ -348,7 +371,7 @@ async fn a_child_that_is_created_and_deleted_between_two_lists_wakes_its_writer(
     let mut server = Server(vec![Objects::new()]);
     let key = Key::new(None, "owner");
     let spec = ControllerSpec { keys: vec![key.clone()], ..ControllerSpec::new("owners".into()) };
-    let controller = Controller::start("model".into(), spec, unused_cluster(), Arc::new(Unreviewed));
+    let controller = Controller::start(&owner(), spec, unused_cluster(), Arc::new(Unreviewed));
     let mut informer = informer(&controller, 0, WatchSpec::new("all".into(), Kind::new("v1", "Thing")), &server);
     controller.schedule.begin();
     let job = controller.schedule.next(Instant::now()).unwrap();
@@ -362,6 +385,7 @@ async fn a_child_that_is_created_and_deleted_between_two_lists_wakes_its_writer(
 
     server.edit("a", |object| *object = None);
     informer.relist(&server);
+    while informer.listener.step_once() {}
     assert_eq!(controller.schedule.next(Instant::now()).map(|job| job.key), Some(key));
 }
 
@@ -369,12 +393,8 @@ async fn a_child_that_is_created_and_deleted_between_two_lists_wakes_its_writer(
 async fn a_deleted_primary_runs_once_more_and_is_then_forgotten() {
     let mut server = Server(vec![Objects::new()]);
     server.disturb(&mut Rng::with_seed(0));
-    let controller = Controller::start(
-        "model".into(),
-        ControllerSpec::new("primary".into()),
-        unused_cluster(),
-        Arc::new(Unreviewed),
-    );
+    let controller =
+        Controller::start(&owner(), ControllerSpec::new("primary".into()), unused_cluster(), Arc::new(Unreviewed));
     let primary =
         WatchSpec { key_sources: vec![KeySource::Object], ..WatchSpec::new("all".into(), Kind::new("v1", "Thing")) };
     let mut informer = informer(&controller, 0, primary, &server);

@@ -113,12 +113,16 @@ pub(super) struct Queue {
     timers: BTreeSet<(Instant, Key)>,
     waiting: usize,
     turn: usize,
+    key_bytes: usize,
 }
 
 impl Queue {
     /// Runs the key as soon as its priority allows, whatever timer it had. Returns whether that is one run more.
     pub fn add(&mut self, key: &Key, priority: Priority, trigger: Trigger, now: Instant) -> bool {
-        let slot = self.slots.entry(key.clone()).or_insert(Slot { phase: Phase::GivenUp, failures: 0 });
+        let slot = self.slots.entry(key.clone()).or_insert_with(|| {
+            self.key_bytes += key.size();
+            Slot { phase: Phase::GivenUp, failures: 0 }
+        });
         match &mut slot.phase {
             Phase::Running { again: Some(_) } => return false,
             Phase::Running { again } => {
@@ -205,7 +209,7 @@ impl Queue {
 
     /// Drops the failures of a key that has no run ahead.
     pub fn forget(&mut self, key: &Key) {
-        self.slots.remove(key);
+        self.key_bytes -= self.slots.remove(key).map_or(0, |_| key.size());
         if self.slots.is_empty() {
             // The room that a backlog took is given back.
             self.slots.shrink_to(32);
@@ -214,6 +218,24 @@ impl Queue {
                 priority.shrink_to(32);
             });
         }
+    }
+
+    /// Moves these running keys to a queue of their own.
+    pub fn split_off<'a>(&mut self, running: impl Iterator<Item = &'a Key>) -> Self {
+        let slots: HashMap<_, _> = running.filter_map(|key| self.slots.remove_entry(key)).collect();
+        let key_bytes: usize = slots.keys().map(Key::size).sum();
+        self.key_bytes -= key_bytes;
+        Self { slots, key_bytes, ..Self::default() }
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let in_order = self.by_priority.iter().map(VecDeque::capacity).sum::<usize>() + 4 * self.timers.len();
+        self.key_bytes + self.slots.capacity() * size_of::<(Key, Slot)>() + in_order * size_of::<Key>()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.slots.keys()
     }
 
     /// How many keys wait for a worker.

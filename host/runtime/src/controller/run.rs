@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_budget::Buffer;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::dependencies::Dependency;
 use super::echo::EventId;
+use super::listener::Candidates;
 use super::watch::{Condition, Watch};
 use super::{Controller, Intent, KeySource, Trigger, WatchSpec};
-use crate::cluster::{Content, Error, ErrorKind, Key, LabelSelector, Object, Resource, Selection, Store, Written};
+use crate::cluster::{Content, Error, ErrorKind, Key, LabelSelector, Object, Resource, Store, Written};
 
 /// How long a cached read waits to see its plugin's own writes.
 const OWN_WRITES_PATIENCE: Duration = Duration::from_secs(10);
@@ -25,6 +27,8 @@ pub struct Run {
     pub id: u64,
     /// The run must end now, and do nothing more.
     pub cancelled: CancellationToken,
+    /// What a large reply counts against.
+    pub replies: Option<Arc<Buffer>>,
     /// The resources that it has read live, and so may know more of than a cache shows.
     read_live: Vec<Resource>,
 }
@@ -42,7 +46,7 @@ pub struct Query {
 /// Cached reads.
 impl Run {
     pub(super) fn new(controller: Arc<Controller>, key: Key, trigger: Trigger, cancelled: CancellationToken) -> Self {
-        Self { controller, key, trigger, id: fastrand::u64(..), cancelled, read_live: Vec::new() }
+        Self { controller, key, trigger, id: fastrand::u64(..), cancelled, replies: None, read_live: Vec::new() }
     }
 
     pub async fn get(&self, name: &str, key: &Key) -> Result<Option<String>, Error> {
@@ -95,17 +99,26 @@ impl Run {
                 continue;
             }
             self.patiently(&watch, store.shows_writes_in(&self.controller.owner, namespace)).await?;
-            let dependency = match index {
-                Some((index, value)) => Dependency::index(watch.id, index, value),
-                None => Dependency::objects(watch.id, namespace, &query.labels),
+            let Candidates { objects, unchecked } = match index {
+                Some((index, value)) => self.by_index(&watch, store, index, value).await?,
+                None => {
+                    let depend = || self.depend(Dependency::objects(watch.id, namespace, &query.labels));
+                    Candidates { objects: store.select(namespace, depend), unchecked: Default::default() }
+                }
             };
-            let selection =
-                Selection { namespace, index: index.map(|(index, value)| (&watch.spec.indexes[index].1, value)) };
-            for (count, (_, object)) in (1..).zip(store.select(selection, || self.depend(dependency))) {
+            let has_value = |object: &Object| {
+                index.is_none_or(|(index, value)| {
+                    object.values(&watch.spec.indexes[index].1).iter().any(|it| it == value)
+                })
+            };
+            for (count, (key, object)) in (1..).zip(objects) {
                 if count % OBJECTS_PER_TURN == 0 {
                     tokio::task::yield_now().await;
                 }
-                if query.labels.is_empty() || query.labels.matches(&object.labels()) {
+                if (namespace.is_none() || key.namespace() == namespace)
+                    && (query.labels.is_empty() || query.labels.matches(&object.labels()))
+                    && (!unchecked.contains(&key) || has_value(&object))
+                {
                     let json = object.to_json(&watch.spec.kind);
                     bytes += json.len();
                     if bytes > most_bytes {
@@ -113,6 +126,7 @@ impl Run {
                             format!("the objects are over {most_bytes} bytes (limits.replyBytes): narrow the query");
                         return Err(Error::new(ErrorKind::LimitExceeded, message));
                     }
+                    self.reserve_for_reply(bytes).await?;
                     found.push(json);
                 }
             }
@@ -120,9 +134,22 @@ impl Run {
         Ok(found)
     }
 
+    async fn by_index(&self, watch: &Watch, store: &Store, index: usize, value: &str) -> Result<Candidates, Error> {
+        let gone = || Error::new(ErrorKind::NotSynced, format_args!("watch {:?} is starting again", watch.spec.name));
+        let listener = watch.listener_of(store).ok_or_else(gone)?;
+        let depend = || self.depend(Dependency::index(watch.id, index, value));
+        listener.find(store, index, value, depend).await.ok_or_else(gone)
+    }
+
+    /// Waits until the memory budget has room for a reply of this size.
+    pub async fn reserve_for_reply(&self, bytes: usize) -> Result<(), Error> {
+        let Some(replies) = &self.replies else { return Ok(()) };
+        Ok(replies.reach(bytes).await?)
+    }
+
     /// Starts a watch, or keeps it alive, and says whether it is filled. The key runs again when that changes.
     pub fn add_watch(&self, spec: &WatchSpec) -> Result<bool, Error> {
-        let watch = self.controller.add_watch(spec);
+        let watch = self.controller.add_watch(spec)?;
         if watch.spec != *spec {
             return Err(Error::bad_request(format_args!("another watch is already named {:?}", spec.name)));
         }

@@ -1,25 +1,51 @@
 //! Turns changes into queued keys. One lock covers the queue and what wakes it, so that no wake-up falls between them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use bulkhead_budget::{Charge, Reader};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use super::dependencies::{Dependencies, Dependency, WatchId};
+use super::dependencies::{Dependencies, Dependency, IndexValues, WatchId};
 use super::echo::EventId;
 use super::enqueued::Enqueued;
-use super::keys::KeyMapper;
 use super::queue::{Job, Priority, Queue};
 use super::{Outcome, Trigger};
-use crate::cluster::{Cause, Change, FieldPath, Key, Subscriber};
+use crate::cluster::{Cause, Change, Key};
 use bulkhead_telemetry::metrics::ControllerMetrics;
 
 /// More events than this during one write cannot all be its echo.
 const MOST_HELD: usize = 32;
 /// An echo that has not come in this time may never; if it does, it costs one run.
 const ECHO_PATIENCE: Duration = Duration::from_secs(60);
+/// A brief effort waits this long for the lock, and looks at so many dependencies.
+const BRIEF_WAIT: Duration = Duration::from_millis(1);
+const BRIEF_KEYS: usize = 256;
+/// After waking so many, others get the lock.
+const KEYS_PER_TURN: usize = 1024;
+/// Roughly what a named key takes besides its text, and what a key's echoes take.
+const NAME_BYTES: usize = 96;
+const ECHOES_BYTES: usize = 256;
+
+/// How long the thread that routes a change may be kept.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effort {
+    Brief,
+    Any,
+}
+
+/// A change, with all that has to be looked up in its objects.
+pub(super) struct Routed<'a> {
+    pub watch: WatchId,
+    pub kind: &'a Arc<str>,
+    pub change: &'a Change,
+    pub values: IndexValues,
+    /// The keys that the old object names, and those of the new one.
+    pub named_before: BTreeSet<Key>,
+    pub named: BTreeSet<Key>,
+}
 
 pub(super) struct Schedule {
     state: Mutex<State>,
@@ -28,15 +54,39 @@ pub(super) struct Schedule {
     pub metrics: ControllerMetrics,
 }
 
-#[derive(Default)]
 struct State {
     /// How often each key is named, by objects or as a fixed key.
     names: HashMap<Key, u32>,
+    name_bytes: usize,
     /// What was enqueued while no one worked.
     early: Enqueued,
     /// Another replica does the work, and enqueues the same keys for itself.
     standby: bool,
     work: Option<Work>,
+    memory: Charge,
+}
+
+impl State {
+    fn publish_size(&self) {
+        self.memory.set(self.name_bytes + self.early.bytes() + self.work.as_ref().map_or(0, Work::bytes));
+    }
+
+    fn name(&mut self, key: &Key) {
+        let count = self.names.entry(key.clone()).or_default();
+        self.name_bytes += if *count == 0 { NAME_BYTES + key.size() } else { 0 };
+        *count += 1;
+    }
+
+    fn let_go(&mut self, key: &Key) {
+        let Some(count) = self.names.get_mut(key) else { return };
+        *count -= 1;
+        if *count == 0 {
+            self.names.remove(key);
+            self.name_bytes -= NAME_BYTES + key.size();
+            // A key ends with the last object that named it, even if it was once enqueued too.
+            self.work.iter_mut().for_each(|work| work.enqueued.remove(key));
+        }
+    }
 }
 
 #[derive(Default)]
@@ -86,6 +136,10 @@ impl Work {
         self.enqueued.remove(key);
     }
 
+    fn bytes(&self) -> usize {
+        self.queue.bytes() + self.dependencies.bytes() + self.enqueued.bytes() + self.echoes.len() * ECHOES_BYTES
+    }
+
     fn release_held(&mut self, key: &Key) {
         let held = self.running.get_mut(key).and_then(|running| running.held.take());
         held.into_iter().flatten().for_each(|(event, trigger)| self.wake(key, Priority::Change, trigger, Some(event)));
@@ -93,17 +147,26 @@ impl Work {
 }
 
 impl Schedule {
-    pub fn new(label: &str, fixed_keys: &[Key]) -> Self {
-        let state = State { names: fixed_keys.iter().map(|key| (key.clone(), 1)).collect(), ..State::default() };
+    pub fn new(label: &str, fixed_keys: &[Key], memory: Charge) -> Self {
+        let mut state = State {
+            names: HashMap::new(),
+            name_bytes: 0,
+            early: Enqueued::default(),
+            standby: false,
+            work: None,
+            memory,
+        };
+        fixed_keys.iter().for_each(|key| state.name(key));
         Self { state: Mutex::new(state), changed: Notify::new(), metrics: ControllerMetrics::new(label) }
     }
 
     /// Runs `change` if someone is working, and publishes what it did to the queue.
     fn with_work<T>(&self, change: impl FnOnce(&mut Work, &HashMap<Key, u32>) -> T) -> Option<T> {
-        let State { names, work, .. } = &mut *self.state.lock();
-        let work = work.as_mut()?;
-        let result = change(work, names);
+        let state = &mut *self.state.lock();
+        let work = state.work.as_mut()?;
+        let result = change(work, &state.names);
         self.publish(work);
+        state.publish_size();
         Some(result)
     }
 
@@ -130,8 +193,44 @@ impl Schedule {
     }
 
     pub fn end(&self) {
-        self.state.lock().work = None;
+        let mut state = self.state.lock();
+        state.work = None;
+        state.publish_size();
         self.metrics.depth.set(0);
+    }
+
+    /// Queues every named key again, if someone is working.
+    pub fn rerun(&self) {
+        self.with_work(|work, names| {
+            names.keys().for_each(|key| work.wake(key, Priority::Backlog, Trigger::Start, None));
+        });
+        self.changed.notify_one();
+    }
+
+    /// Forgets all but the fixed keys and those that are running. Returns whether no object would bring one back.
+    pub fn clear(&self, fixed_keys: &[Key]) -> bool {
+        let mut state = self.state.lock();
+        let names = std::mem::take(&mut state.names);
+        let early = std::mem::take(&mut state.early);
+        state.name_bytes = 0;
+        fixed_keys.iter().for_each(|key| state.name(key));
+        let forgotten = state.work.as_mut().map(|work| {
+            let mut old = std::mem::take(work);
+            work.running = std::mem::take(&mut old.running);
+            work.queue = old.queue.split_off(work.running.keys());
+            old
+        });
+        drop(state);
+        self.metrics.depth.set(0);
+        let lost_work = |work: Work| work.queue.keys().chain(work.enqueued.iter()).any(|key| !names.contains_key(key));
+        let is_lost = early.len() > 0 || forgotten.is_some_and(lost_work);
+        drop(names);
+        self.state.lock().publish_size();
+        is_lost
+    }
+
+    pub fn count_in(&self, memory: Charge) {
+        self.state.lock().memory = memory;
     }
 
     pub fn set_standby(&self, standby: bool) {
@@ -145,7 +244,9 @@ impl Schedule {
 
     /// Returns false if the queue is full. A key for a controller that has not begun waits until it has.
     pub fn enqueue(&self, key: &Key, most: usize) -> bool {
-        let State { names, early, standby, work } = &mut *self.state.lock();
+        let mut state = self.state.lock();
+        state.publish_size();
+        let State { names, early, standby, work, .. } = &mut *state;
         let Some(work) = work else {
             let has_room = early.len() < most || early.contains(key);
             if has_room && !*standby {
@@ -276,54 +377,66 @@ impl Schedule {
     }
 }
 
-/// Carries one watch's changes to a schedule.
-pub(super) struct Listener {
-    pub schedule: Arc<Schedule>,
-    pub watch: WatchId,
-    pub kind: Arc<str>,
-    pub mapper: KeyMapper,
-    pub indexes: Vec<FieldPath>,
-}
+/// What the caches report.
+impl Schedule {
+    /// Wakes the keys that a change concerns. Returns false, having done nothing, if that takes too much effort.
+    pub fn route(&self, routed: Routed<'_>, reader: &Reader, effort: Effort) -> bool {
+        let Routed { watch, kind, change, values, named_before, named } = routed;
+        let (state, most) = match effort {
+            Effort::Brief => (self.state.try_lock_for(BRIEF_WAIT), BRIEF_KEYS),
+            Effort::Any => (Some(self.state.lock()), usize::MAX),
+        };
+        let Some(mut state) = state else { return false };
+        if reader.stop_reason().is_some() {
+            return true;
+        }
+        let affected = match &state.work {
+            Some(work) => work.dependencies.affected(watch, change, values, most),
+            None => Some(Vec::new()),
+        };
+        let Some(affected) = affected else { return false };
+        named.difference(&named_before).for_each(|key| state.name(key));
+        named_before.difference(&named).for_each(|key| state.let_go(key));
+        state.publish_size();
+        if state.work.is_none() || (affected.is_empty() && named.is_empty() && named_before.is_empty()) {
+            return true;
+        }
 
-impl Subscriber for Listener {
-    fn changed(&self, change: &Change<'_>) {
-        let named_before = self.mapper.keys(change.key, change.old);
-        let mut keys = self.mapper.keys(change.key, change.new);
-        let let_go: Vec<_> = named_before.difference(&keys).cloned().collect();
-        let State { names, work, .. } = &mut *self.schedule.state.lock();
-        for key in keys.difference(&named_before) {
-            *names.entry(key.clone()).or_default() += 1;
-        }
-        for key in &let_go {
-            match names.get_mut(key) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => drop(names.remove(key)),
-            }
-        }
-
-        let Some(work) = work else { return };
-        // A key ends with the last object that named it, even if it was once enqueued too.
-        let_go.iter().filter(|key| !names.contains_key(*key)).for_each(|key| work.enqueued.remove(key));
-        work.dependencies.affected(self.watch, &self.indexes, change, &mut keys);
-        if keys.is_empty() && let_go.is_empty() {
-            return;
-        }
         let priority = if change.cause == Cause::Initial { Priority::Backlog } else { Priority::Change };
-        let trigger = Trigger::Change { kind: self.kind.clone(), object: Some(change.key.clone()) };
-        let event = change.new.filter(|_| change.cause == Cause::Event);
-        let event = event.and_then(|new| EventId::new(self.watch, &new.uid(), new.version()));
-        keys.iter().for_each(|key| work.wake(key, priority, trigger.clone(), event));
-        // Even for an echo, since a key's state is dropped only at the end of a run.
-        let_go.iter().for_each(|key| work.wake(key, priority, trigger.clone(), None));
-        self.schedule.publish(work);
+        let trigger = Trigger::Change { kind: kind.clone(), object: Some(change.key.clone()) };
+        let event = change.new.as_ref().filter(|_| change.cause == Cause::Event);
+        let event = event.and_then(|new| EventId::new(watch, &new.uid(), new.version()));
+        let keys: BTreeSet<_> = named.iter().chain(&affected).collect();
+        // Even an echo wakes a key that it lets go, since a key's state is dropped only at the end of a run.
+        let let_go = named_before.difference(&named).map(|key| (key, None));
+        self.wake_all(state, keys.into_iter().map(|key| (key, event)).chain(let_go), priority, &trigger);
+        true
     }
 
-    /// An object that a key read live may have come and gone, or changed and changed back, between the two lists.
-    fn relisted(&self) {
-        self.schedule.with_work(|work, _| {
-            let keys: Vec<_> = work.dependencies.live_readers(self.watch).cloned().collect();
-            let trigger = Trigger::Change { kind: self.kind.clone(), object: None };
-            keys.iter().for_each(|key| work.wake(key, Priority::Backlog, trigger.clone(), None));
-        });
+    /// An object that a key read live may have come and gone, or changed and changed back, between two lists.
+    pub fn wake_live_readers(&self, watch: WatchId, kind: &Arc<str>) {
+        let state = self.state.lock();
+        let keys: Vec<_> = state.work.iter().flat_map(|work| work.dependencies.live_readers(watch)).cloned().collect();
+        let trigger = Trigger::Change { kind: kind.clone(), object: None };
+        self.wake_all(state, keys.iter().map(|key| (key, None)), Priority::Backlog, &trigger);
+    }
+
+    fn wake_all<'a>(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        keys: impl Iterator<Item = (&'a Key, Option<EventId>)>,
+        priority: Priority,
+        trigger: &Trigger,
+    ) {
+        for (count, (key, event)) in (1..).zip(keys) {
+            let Some(work) = &mut state.work else { return };
+            work.wake(key, priority, trigger.clone(), event);
+            // The plugin's thread needs the lock too, and has other plugins to serve.
+            if count % KEYS_PER_TURN == 0 {
+                MutexGuard::bump(&mut state);
+            }
+        }
+        state.work.iter_mut().for_each(|work| self.publish(work));
+        state.publish_size();
     }
 }

@@ -1,7 +1,10 @@
 //! A controller on a paused clock. Its server answers only discovery, and each test fills the caches by hand.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use bulkhead_budget::{Account, Budget, CacheLimit};
+use bytesize::ByteSize;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
@@ -9,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::*;
-use crate::cluster::{CacheSpec, Client, Kind, Object, Parts, Resource, Shape, Written};
+use crate::cluster::{CacheSpec, Change, Client, Kind, Object, Parts, Resource, Shape, Subscriber, Written};
 
 const V1: &str = "example.com/v1";
 
@@ -68,10 +71,19 @@ async fn settle() {
     sleep(Duration::from_millis(1)).await;
 }
 
+fn owner(cache_limit: Option<ByteSize>) -> Owner {
+    static BUDGET: LazyLock<Arc<Budget>> = LazyLock::new(|| Budget::new(ByteSize::gib(1)));
+    Owner::new(Account::new(&BUDGET, "test"), CacheLimit::new(cache_limit))
+}
+
 async fn start(cluster: &Arc<Cluster>, keys: &[&str], watches: Vec<WatchSpec>) -> Arc<Controller> {
+    start_as(&owner(None), cluster, keys, watches).await
+}
+
+async fn start_as(owner: &Owner, cluster: &Arc<Cluster>, keys: &[&str], watches: Vec<WatchSpec>) -> Arc<Controller> {
     let keys = keys.iter().map(|name| key(name)).collect();
     let spec = ControllerSpec { keys, watches, ..ControllerSpec::new("main".into()) };
-    let controller = Controller::start("test".into(), spec, cluster.clone(), Arc::new(AnyAccess));
+    let controller = Controller::start(owner, spec, cluster.clone(), Arc::new(AnyAccess));
     settle().await;
     controller
 }
@@ -84,7 +96,7 @@ async fn publish_list(cluster: &Cluster, version: u64, began: Instant) {
 
 fn deliver(cluster: &Cluster, name: &str, version: u64) {
     let (key, object) = Object::parse(&thing(name, version), &Shape::default()).unwrap();
-    cluster.caches.all()[0].apply(key, Some(object), version);
+    cluster.caches.all()[0].apply(key, Some(Arc::new(object)), version);
 }
 
 fn next_run(controller: &Arc<Controller>) -> Option<Run> {
@@ -233,4 +245,97 @@ async fn an_optional_watch_is_empty_only_if_its_kind_is_stored_in_no_version() {
             readiness => assert!(is_empty && readiness == Readiness::Ready, "{documents:?}"),
         }
     }
+}
+
+/// Delivers a thing whose `spec` is this.
+fn deliver_with(cluster: &Cluster, name: &str, spec: Value) {
+    let thing = json!({"metadata": {"name": name, "resourceVersion": "2"}, "spec": spec});
+    let (key, object) = Object::parse(&thing.to_string(), &Shape::default()).unwrap();
+    cluster.caches.all()[0].apply(key, Some(Arc::new(object)), 2);
+}
+
+fn is_stopped(controller: &Controller) -> bool {
+    controller.status().waiting.is_some_and(|reason| reason.contains("(limits.cacheBytes)"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_whose_cache_outgrows_the_limit_lets_go_of_it_and_later_starts_afresh() {
+    let cluster = cluster();
+    let controller = start_as(&owner(Some(ByteSize::kib(200))), &cluster, &["fixed"], vec![things()]).await;
+    publish_list(&cluster, 1, Instant::now()).await;
+    controller.schedule.begin();
+    let run = next_run(&controller).unwrap();
+    deliver_with(&cluster, "large", json!("x".repeat(200 << 10)));
+    settle().await;
+    assert!(is_stopped(&controller) && cluster.caches.all().is_empty());
+    assert!(run.get("things", &key("large")).await.is_err(), "a stopped cache does not read as empty");
+    finish(run);
+
+    sleep(Duration::from_secs(31)).await;
+    assert_eq!(controller.readiness(), Readiness::Starting);
+    publish_list(&cluster, 3, Instant::now()).await;
+    assert_eq!(controller.readiness(), Readiness::Ready);
+    assert_eq!(next_run(&controller).map(|run| run.key), Some(key("fixed")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_index_counts_against_its_own_plugin_and_no_other_reader_of_the_cache() {
+    let cluster = cluster();
+    let indexed = WatchSpec { indexes: vec![("items".into(), vec!["spec".into()])], ..things() };
+    let indexer = start_as(&owner(Some(ByteSize::kib(200))), &cluster, &[], vec![indexed]).await;
+    let neighbour = start_as(&owner(Some(ByteSize::kib(200))), &cluster, &[], vec![things()]).await;
+    publish_list(&cluster, 1, Instant::now()).await;
+    deliver_with(&cluster, "many", (0..3000).collect());
+    settle().await;
+    assert!(is_stopped(&indexer));
+    assert_eq!(neighbour.readiness(), Readiness::Ready);
+    assert_eq!(cluster.caches.all()[0].size().0, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_counts_too_and_the_keys_that_it_loses_are_enqueued_again() {
+    let cluster = cluster();
+    let owner = owner(Some(ByteSize::kib(200)));
+    let producer = start_as(&owner, &cluster, &["source"], Vec::new()).await;
+    let consumer = start_as(&owner, &cluster, &[], Vec::new()).await;
+    producer.schedule.begin();
+    consumer.schedule.begin();
+    finish(next_run(&producer).unwrap());
+    assert!((0..10_000).any(|number| consumer.enqueue(&key(&number.to_string()), 10_000).is_err()));
+    settle().await;
+    assert!(is_stopped(&consumer) && consumer.status().queued == 0);
+
+    sleep(Duration::from_secs(31)).await;
+    assert_eq!(next_run(&producer).map(|run| run.key), Some(key("source")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watcher_that_dies_is_started_again() {
+    struct Faulty(Arc<Reader>);
+    impl Subscriber for Faulty {
+        fn reader(&self) -> &Reader {
+            &self.0
+        }
+        fn changed(self: Arc<Self>, _: &Arc<[Change]>) {
+            panic!("a fault in the host");
+        }
+        fn relisted(self: Arc<Self>) {}
+        fn unsubscribed(self: Arc<Self>, _: Arc<[Change]>) {}
+    }
+
+    let cluster = Arc::new(Cluster::new(Client::with_handler(|request| {
+        let body = match request.uri().query() {
+            None => listing().to_string(),
+            Some(query) if query.contains("watch=true") => return std::future::pending().boxed(),
+            Some(_) => format!(r#"{{"metadata":{{"resourceVersion":"2"}},"items":[{}]}}"#, thing("a", 2)),
+        };
+        std::future::ready(http::Response::new(Full::from(body).map_err(|never| match never {}).boxed())).boxed()
+    })));
+    let spec = things().cache_specs(&Arc::new(resource())).remove(0);
+    let faulty = cluster.caches.subscribe(spec, Arc::new(Faulty(owner(None).new_reader())));
+    let controller = start(&cluster, &[], vec![things()]).await;
+    sleep(Duration::from_secs(10)).await;
+    assert!(faulty.store.health().borrow().ended);
+    assert_eq!(controller.readiness(), Readiness::Ready);
+    assert!(!Arc::ptr_eq(&controller.stores()[0], &faulty.store));
 }

@@ -1,15 +1,18 @@
 //! One watch of one controller: finds its kind, checks that it may be read, and subscribes to the shared caches.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use bulkhead_budget::Reader;
 use futures::future::{BoxFuture, select_all};
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
 use super::dependencies::WatchId;
 use super::keys::KeyMapper;
-use super::schedule::{Listener, Schedule};
+use super::listener::{Listener, Route};
+use super::schedule::Schedule;
 use super::{KeySource, WatchSpec};
 use crate::cluster::{
     Backoff, CacheSpec, Caches, Cluster, Error, ErrorKind, Health, Kind, Resource, Store, Subscription,
@@ -63,6 +66,9 @@ pub(super) struct Watch {
     condition: Mutex<Condition>,
     last_used: Mutex<Instant>,
     schedule: Arc<Schedule>,
+    reader: Arc<Reader>,
+    /// One for each of the caches that it is subscribed to.
+    listeners: Mutex<Vec<(Weak<Store>, Weak<Listener>)>>,
 }
 
 /// A watch as discovery resolves it.
@@ -86,7 +92,7 @@ struct Attachment {
 }
 
 impl Watch {
-    pub fn new(id: WatchId, spec: WatchSpec, declared: bool, schedule: Arc<Schedule>) -> Self {
+    pub fn new(id: WatchId, spec: WatchSpec, declared: bool, schedule: Arc<Schedule>, reader: Arc<Reader>) -> Self {
         let condition = Mutex::new(Condition::Starting);
         let last_used = Mutex::new(Instant::now());
         Self {
@@ -98,6 +104,8 @@ impl Watch {
             condition,
             last_used,
             schedule,
+            reader,
+            listeners: Mutex::default(),
         }
     }
 
@@ -144,11 +152,25 @@ impl Watch {
         self.schedule.watch_changed(self.id, &self.kind);
     }
 
-    pub fn listener(&self, mapper: KeyMapper) -> Arc<Listener> {
-        let schedule = self.schedule.clone();
-        let kind = self.kind.clone();
-        let indexes = self.spec.index_paths().collect();
-        Arc::new(Listener { schedule, watch: self.id, kind, mapper, indexes })
+    /// `subscribe` joins a new listener to a cache.
+    pub fn listen(
+        &self,
+        mapper: KeyMapper,
+        runtime: &Handle,
+        subscribe: impl FnOnce(Arc<Listener>) -> Subscription,
+    ) -> Subscription {
+        let route = Route { schedule: Arc::downgrade(&self.schedule), watch: self.id, kind: self.kind.clone(), mapper };
+        let listener = Arc::new(Listener::new(route, self.spec.index_paths(), self.reader.clone(), runtime.clone()));
+        let subscription = subscribe(listener.clone());
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|(_, listener)| listener.strong_count() > 0);
+        listeners.push((Arc::downgrade(&subscription.store), Arc::downgrade(&listener)));
+        subscription
+    }
+
+    /// It has the watch's indexes of that cache.
+    pub fn listener_of(&self, store: &Store) -> Option<Arc<Listener>> {
+        self.listeners.lock().iter().rfind(|(other, _)| std::ptr::eq(other.as_ptr(), store))?.1.upgrade()
     }
 
     /// Never returns.
@@ -264,7 +286,8 @@ impl Watch {
 
     fn attach(&self, plan: Plan, cluster: &Cluster) -> Attachment {
         let subscribe = |source| {
-            cluster.caches.subscribe(source, self.listener(plan.mapper.clone()), self.spec.index_paths().collect())
+            let subscribe = |listener: Arc<Listener>| cluster.caches.subscribe(source, listener);
+            self.listen(plan.mapper.clone(), cluster.client.runtime(), subscribe)
         };
         Attachment { subscriptions: self.spec.cache_specs(&plan.resource).into_iter().map(subscribe).collect(), plan }
     }
@@ -290,6 +313,10 @@ impl Watch {
                     ..problem
                 }));
             } else if healths.iter().all(|health| health.listed.is_some() && health.listed >= self.not_before) {
+                // The keys that the objects name are known only then.
+                for listener in stores.iter().filter_map(|store| self.listener_of(store)) {
+                    listener.caught_up().await;
+                }
                 self.set(Condition::Filled(stores.clone()));
             }
             _ = select_all(receivers.iter_mut().map(|receiver| Box::pin(receiver.changed()))).await;

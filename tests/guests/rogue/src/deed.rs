@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::attempt::Attempt;
 use crate::flood::Flood;
 use crate::wasi::Wasi;
-use crate::wit::types::{Cluster, Error};
+use crate::wit::types::{Cluster, Error, Key};
 use crate::wit::{self, log};
 
 #[derive(Deserialize)]
@@ -18,6 +18,10 @@ pub enum Deed {
     Spin,
     /// Fills this many MiB.
     Allocate(usize),
+    /// Fills this many MiB, and keeps them for so many seconds.
+    Hold(usize, u64),
+    /// Makes calls with an argument of this many MiB, and answers with what came of each.
+    Oversize(usize),
     Recurse,
     Panic,
     /// Logs a message of this many MiB.
@@ -41,9 +45,12 @@ impl Deed {
             Self::Spin => loop {
                 black_box(());
             },
-            Self::Allocate(mebibytes) => {
-                black_box((0..*mebibytes).map(|_| vec![1_u8; 1 << 20]).collect::<Vec<_>>());
+            Self::Allocate(mebibytes) => drop(fill(*mebibytes)),
+            Self::Hold(mebibytes, seconds) => {
+                let _held = fill(*mebibytes);
+                wasip2::clocks::monotonic_clock::subscribe_duration(seconds * 1_000_000_000).block();
             }
+            Self::Oversize(mebibytes) => return Ok(oversize(cluster.expect("a cluster"), *mebibytes)),
             Self::Recurse => return Ok(recurse(black_box(0)).to_string()),
             Self::Panic => panic!("as ordered"),
             Self::Shout(mebibytes) => log::write(log::Level::Info, &"x".repeat(mebibytes << 20), &[]),
@@ -58,6 +65,23 @@ impl Deed {
         }
         Ok("done".into())
     }
+}
+
+fn fill(mebibytes: usize) -> Vec<Vec<u8>> {
+    black_box((0..mebibytes).map(|_| vec![1_u8; 1 << 20]).collect())
+}
+
+fn oversize(cluster: &Cluster, mebibytes: usize) -> String {
+    let request = wit::client::Request::new(cluster, &crate::core("ConfigMap"));
+    let short = Key { namespace: Some("default".into()), name: "short".into() };
+    let long = Key { namespace: None, name: "x".repeat(mebibytes << 20) };
+    let results = [
+        request.apply(&short, long.name.as_bytes()).map(drop),
+        request.get(&long).map(drop),
+        wit::cache::get(cluster, &long.name, &short).map(drop),
+    ];
+    log::write(log::Level::Info, &long.name, &[]);
+    results.map(|result| result.map_or_else(|error| crate::describe(&error), |()| "done".into())).join("\n")
 }
 
 /// Keeps nothing in linear memory, so it is the machine's stack that runs out.

@@ -36,10 +36,39 @@ struct Settings {
     registries: Vec<String>,
     /// Namespaces whose Secrets it watches, indexed by type.
     secrets_in: Vec<String>,
+    /// Further watches, which it never reads.
+    overlapping: Overlapping,
     /// What it does in `describe`.
     at_load: Option<Deed>,
     /// What eight keys do over and over, with no order.
     habit: Option<Deed>,
+}
+
+/// Watches of all ConfigMaps in one namespace.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Overlapping {
+    namespace: String,
+    watches: usize,
+    /// Gives each a selector, and so a cache, of its own.
+    distinct: bool,
+    /// Of each, by the values of `data.field-0` and so on.
+    indexes: usize,
+}
+
+impl Overlapping {
+    fn watch(&self, number: usize) -> Watch {
+        let name = format!("overlapping-{number}");
+        let watch = Watch::new(&name, &core("ConfigMap"));
+        watch.set_namespaces(std::slice::from_ref(&self.namespace));
+        if self.distinct {
+            watch.set_labels(&[LabelRequirement { label: name, test: LabelTest::Absent }]);
+        }
+        for field in (0..self.indexes).map(|number| format!("field-{number}")) {
+            watch.add_index(&field, &["data".into(), field.clone()]);
+        }
+        watch
+    }
 }
 
 #[derive(Deserialize)]
@@ -75,6 +104,7 @@ impl Guest for Rogue {
             secrets.add_index("type", &["type".into()]);
             controller.add_watch(secrets);
         }
+        (0..settings.overlapping.watches).for_each(|number| controller.add_watch(settings.overlapping.watch(number)));
         if settings.habit.is_some() {
             (0..8).for_each(|number| controller.add_key(&Key { namespace: None, name: format!("habit-{number}") }));
         }

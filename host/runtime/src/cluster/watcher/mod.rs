@@ -1,36 +1,34 @@
 //! Keeps one cache current: a paged list, then a watch, for as long as the kind is served.
 
+mod decode;
+mod list;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+pub use decode::Page;
 use http_body_util::BodyExt;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::error::RequestInfo;
-use super::json::Members;
-use super::{
-    Backoff, Client, Error, ErrorKind, FieldSelector, Key, LabelSelector, Object, Parts, Request, Store, Target, Verb,
-};
+use self::decode::Event;
+use self::list::{list, selected};
+use super::store::Incoming;
+use super::{Backoff, Client, Error, ErrorKind, FieldSelector, LabelSelector, Object, Request, Store, Target, Verb};
 use bulkhead_telemetry::metrics::METRICS;
 
-/// A page is held whole while it is read, so its length follows the size of the objects.
-const PAGE_BYTES: usize = 1 << 20;
-const FIRST_PAGE_OBJECTS: usize = 100;
-/// After so many of a list, requests and other caches' events get the thread.
-const OBJECTS_PER_TURN: usize = 32;
+/// Past this, an event counts against the memory budget while it arrives.
+const LONG_EVENT: usize = 32 << 10;
 /// Well above the API server's own limit for an object.
 const LONGEST_EVENT: usize = 32 << 20;
 /// How long past the time that it was asked to end a watch may stay open before it counts as dead.
 const WATCH_GRACE: Duration = Duration::from_secs(5);
 
 enum Phase {
-    /// Nothing to resume from. A failure starts again from the first page, while the cache serves what it had.
+    /// Nothing to resume from. The cache serves what it had until the list is whole.
     List,
     /// The cache is current as of this version. However the watch ends, `Resume` follows, or `List` if it expired.
     Watch(String),
@@ -39,56 +37,9 @@ enum Phase {
     Resume(String),
 }
 
-/// One page of a list.
-#[derive(Deserialize)]
-pub struct Page<T> {
-    metadata: PageMetadata,
-    items: Option<Vec<T>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
-    #[serde(rename = "continue")]
-    next: String,
-}
-
-impl<'a, T: Deserialize<'a>> Page<T> {
-    pub fn parse(json: &'a str) -> Result<Self, Error> {
-        // Were a `Status` or any other object taken for an empty list, everything would seem deleted.
-        let is_list = |page: &Self| page.items.is_some() || !page.metadata.resource_version.is_empty();
-        serde_json::from_str(json).ok().filter(is_list).ok_or_else(|| Error::unreadable("a list"))
-    }
-
-    pub fn items(&self) -> impl Iterator<Item = &T> {
-        self.items.iter().flatten()
-    }
-
-    /// The token of the next page.
-    pub fn next(&self) -> Option<&str> {
-        Some(self.metadata.next.as_str()).filter(|token| !token.is_empty())
-    }
-}
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    #[serde(rename = "type")]
-    type_: &'a str,
-    #[serde(borrow)]
-    object: Parts<'a>,
-}
-
-/// A whole list that readers do not see yet.
-struct Listed {
-    objects: Vec<(Key, Arc<Object>)>,
-    version: String,
-    began: Instant,
-}
-
 pub(super) struct Watcher<'a> {
     client: &'a Client,
-    store: &'a Store,
+    store: &'a Arc<Store>,
     phase: Phase,
     backoff: Backoff,
     /// The last watch ended early and brought nothing.
@@ -96,7 +47,7 @@ pub(super) struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    pub fn new(client: &'a Client, store: &'a Store) -> Self {
+    pub fn new(client: &'a Client, store: &'a Arc<Store>) -> Self {
         Self { client, store, phase: Phase::List, backoff: Backoff::default(), fruitless: false }
     }
 
@@ -143,12 +94,12 @@ impl<'a> Watcher<'a> {
         loop {
             _ = store.health().wait_for(|health| health.wanted > health.listed).await;
             let watched_before = store.version();
-            match self.list().await {
+            match list(self.client, store).await {
                 Ok(listed) => {
                     // A list from before `watched_before` is that of a server restored from a backup.
                     let watched = watched_before.max(1)..=store.version();
                     if !watched.contains(&Object::version_number(&listed.version)) {
-                        return self.publish(listed);
+                        return listed.publish(store);
                     }
                     store.update_health(|health| health.listed = Some(listed.began));
                     self.backoff.reset();
@@ -163,15 +114,9 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    /// Returns the version to watch from.
-    fn publish(&self, Listed { objects, version, began }: Listed) -> String {
-        self.store.replace(BTreeMap::from_iter(objects), Object::version_number(&version), began);
-        version
-    }
-
     async fn step(&mut self) -> Result<(), Error> {
         match &self.phase {
-            Phase::List => self.phase = Phase::Watch(self.publish(self.list().await?)),
+            Phase::List => self.phase = Phase::Watch(list(self.client, self.store).await?.publish(self.store)),
             Phase::Resume(version) if self.server_is_behind(version).await? => self.phase = Phase::List,
             Phase::Resume(version) => self.phase = Phase::Watch(version.clone()),
             Phase::Watch(from) => {
@@ -200,56 +145,6 @@ impl<'a> Watcher<'a> {
         Ok(())
     }
 
-    fn selected(&self, verb: Verb) -> Result<Request, Error> {
-        let spec = &self.store.spec;
-        let request = Request::new(verb, &Target::collection(&spec.resource, spec.namespace.as_deref())?)?;
-        request.metadata_only(spec.shape.is_metadata_only()).select(&spec.labels, &spec.fields)
-    }
-
-    /// Reads a consistent list.
-    async fn list(&self) -> Result<Listed, Error> {
-        METRICS.lists.with_label_values(&[self.store.spec.resource.to_string()]).inc();
-        let began = Instant::now();
-        let mut objects = Vec::new();
-        let mut reply = self.client.send(self.page(FIRST_PAGE_OBJECTS, None)?).await?;
-        loop {
-            let page = Page::<Parts<'_>>::parse(&reply.body)?;
-            let Some(token) = page.next() else {
-                self.take_in(&page, &mut objects).await?;
-                return Ok(Listed { objects, version: page.metadata.resource_version, began });
-            };
-            let each = reply.body.len() / page.items().count().max(1);
-            // The server writes the next page while this one is taken in.
-            let next = self.client.send(self.page((PAGE_BYTES / each.max(1)).clamp(10, 1000), Some(token))?);
-            (reply, ()) = tokio::try_join!(next, self.take_in(&page, &mut objects))?;
-        }
-    }
-
-    fn page(&self, limit: usize, token: Option<&str>) -> Result<Request, Error> {
-        Ok(self.selected(Verb::List)?.query("limit", &limit.to_string()).query_if("continue", token))
-    }
-
-    async fn take_in(&self, page: &Page<Parts<'_>>, objects: &mut Vec<(Key, Arc<Object>)>) -> Result<(), Error> {
-        for item in page.items() {
-            let key = item.key()?;
-            self.check_scope(&key)?;
-            objects.push(self.store.share(key, Object::cut(item, &self.store.spec.shape)));
-            if objects.len().is_multiple_of(OBJECTS_PER_TURN) {
-                tokio::task::yield_now().await;
-            }
-        }
-        Ok(())
-    }
-
-    /// A CRD can be made again with another scope between two requests, and the path for all namespaces serves both.
-    fn check_scope(&self, key: &Key) -> Result<(), Error> {
-        let resource = &self.store.spec.resource;
-        if key.namespace().is_some() == resource.namespaced {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::KindNotServed, format_args!("the scope of {resource} has changed")))
-    }
-
     async fn server_is_behind(&self, version: &str) -> Result<bool, Error> {
         // A name in a namespace is a read of one key. A watch's own are used, as RBAC may allow no others.
         let spec = &self.store.spec;
@@ -257,14 +152,15 @@ impl<'a> Watcher<'a> {
         let target = Target::collection(&spec.resource, spec.namespace.as_deref().or(Some("default")))?;
         let request = Request::new(Verb::List, &target)?.metadata_only(true).select(&LabelSelector::default(), &one)?;
         let reply = self.client.send(request.query("limit", "1")).await?;
-        let current = Object::version_number(&Page::<IgnoredAny>::parse(&reply.body)?.metadata.resource_version);
+        let current = Object::version_number(Page::<IgnoredAny>::parse(&reply.body)?.version());
         Ok(current != 0 && current < Object::version_number(version))
     }
 
     /// Applies events until the server ends the watch, moving `version` along.
     async fn watch(&self, version: &mut String) -> Result<(), Error> {
         let seconds = self.client.watch_timeout().mul_f64(0.7 + 0.3 * fastrand::f64()).as_secs().max(1);
-        let request = self.selected(Verb::Watch)?.query("watch", "true").query("allowWatchBookmarks", "true");
+        let request = selected(&self.store.spec, Verb::Watch)?;
+        let request = request.query("watch", "true").query("allowWatchBookmarks", "true");
         let request = request.query("resourceVersion", version).query("timeoutSeconds", &seconds.to_string());
         let broken =
             |cause: &dyn std::fmt::Display| Error::new(ErrorKind::Unavailable, format_args!("the watch {cause}"));
@@ -274,50 +170,43 @@ impl<'a> Watcher<'a> {
         self.store.update_health(|health| health.problem = None);
         let events = async {
             let mut unfinished = Vec::new();
+            let mut incoming = None;
             while let Some(frame) = body.frame().await {
                 let frame = frame.map_err(|error| broken(&format_args!("broke off: {error}")))?;
-                let mut chunk: &[u8] = frame.data_ref().map_or(&[], |data| data);
-                while let Some(end) = memchr::memchr(b'\n', chunk) {
-                    if unfinished.is_empty() {
-                        self.apply(&chunk[..end], version)?;
-                    } else {
-                        unfinished.extend_from_slice(&chunk[..end]);
-                        self.apply(&std::mem::take(&mut unfinished), version)?;
+                let mut chunk = frame.into_data().unwrap_or_default();
+                while let Some(end) = memchr::memchr(b'\n', &chunk) {
+                    let mut line = chunk.split_to(end + 1);
+                    if !unfinished.is_empty() {
+                        unfinished.extend_from_slice(&line);
+                        line = std::mem::take(&mut unfinished).into();
                     }
-                    chunk = &chunk[end + 1..];
+                    self.apply(line, version).await?;
+                    incoming = None;
                 }
-                unfinished.extend_from_slice(chunk);
+                unfinished.extend_from_slice(&chunk);
+                if unfinished.len() > LONG_EVENT {
+                    incoming.get_or_insert_with(|| Incoming::new(self.store)).add(chunk.len());
+                }
                 if unfinished.len() > LONGEST_EVENT {
                     return Err(Error::unreadable("an endless event"));
                 }
             }
-            self.apply(&unfinished, version)
+            self.apply(unfinished.into(), version).await
         };
         timeout(Duration::from_secs(seconds) + WATCH_GRACE, events).await.map_err(|_| broken(&"went silent"))?
     }
 
-    fn apply(&self, line: &[u8], version: &mut String) -> Result<(), Error> {
+    async fn apply(&self, line: Bytes, version: &mut String) -> Result<(), Error> {
         if line.trim_ascii().is_empty() {
             return Ok(());
         }
-        let event: Event<'_> = serde_json::from_slice(line).map_err(|_| Error::unreadable("an event"))?;
-        if event.type_ == "ERROR" {
-            let status = Members::of(str::from_utf8(line).unwrap_or_default()).get("object").unwrap_or_default();
-            return Err(Error::from_status(None, None, status, RequestInfo::default()));
+        let event = decode::at_a_readers_cost(self.store, line.len(), move |store| Event::parse(store, &line)).await?;
+        let reached = Object::version_number(&event.version);
+        match event.change {
+            Some((key, object)) => self.store.apply(key, object, reached),
+            None => self.store.advance(reached),
         }
-        let unreadable = || Error::unreadable("an event");
-        let reached = event.object.resource_version().ok_or_else(unreadable)?;
-        match event.type_ {
-            "BOOKMARK" => self.store.advance(event.object.version()),
-            "ADDED" | "MODIFIED" | "DELETED" => {
-                let key = event.object.key()?;
-                self.check_scope(&key)?;
-                let object = (event.type_ != "DELETED").then(|| Object::cut(&event.object, &self.store.spec.shape));
-                self.store.apply(key, object, event.object.version());
-            }
-            _ => return Err(unreadable()),
-        }
-        version.replace_range(.., &reached);
+        *version = event.version;
         Ok(())
     }
 }

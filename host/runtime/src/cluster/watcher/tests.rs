@@ -2,7 +2,8 @@
 
 use std::io;
 
-use bytes::Bytes;
+use bulkhead_budget::{Account, Budget};
+use bytesize::ByteSize;
 use http_body::Frame;
 use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
@@ -11,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::cluster::{CacheSpec, Resource, Selection, Shape};
+use crate::cluster::{CacheSpec, Resource, Shape};
 
 type Response = http::Response<BoxBody<Bytes, io::Error>>;
 
@@ -71,13 +72,14 @@ impl Server {
             _ = sender.send(Pending { uri: request.uri().to_string(), respond });
             Box::pin(async { response.await.expect("the test answers each request that it takes") })
         });
-        let store = Store::new(CacheSpec {
+        let spec = CacheSpec {
             resource: Arc::new(Resource::new("v1", "Node", "nodes", false)),
             namespace: None,
             labels: LabelSelector::default(),
             fields: FieldSelector::default(),
             shape: Shape::default(),
-        });
+        };
+        let store = Store::new(spec, Arc::default(), &Account::new(&Budget::new(ByteSize::gib(1)), "test"));
         let filled = store.clone();
         let watcher = AbortOnDropHandle::new(tokio::spawn(async move { Watcher::new(&client, &filled).run().await }));
         Self { requests, store, watcher }
@@ -98,7 +100,7 @@ impl Server {
     }
 
     fn cached(&self) -> Vec<String> {
-        self.store.select(Selection::default(), || ()).iter().map(|(key, _)| key.to_string()).collect()
+        self.store.select(None, || ()).iter().map(|(key, _)| key.to_string()).collect()
     }
 }
 
@@ -109,6 +111,32 @@ async fn a_list_is_published_only_once_its_last_page_has_come() {
     let last = server.expect("continue=more").await;
     assert!(server.cached().is_empty() && server.store.health().borrow().listed.is_none());
     last.page(5, &["b"], "");
+    let _watch = server.expect("resourceVersion=5").await;
+    assert_eq!(server.cached(), ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_page_is_asked_for_again_when_the_server_says() {
+    let mut server = Server::start();
+    server.expect("limit=").await.page(5, &["a"], "more");
+    server.expect("continue=more").await.reply(429, json!({"details": {"retryAfterSeconds": 3}}));
+    let refused = Instant::now();
+    server.expect("continue=more").await.page(5, &["b"], "");
+    assert_eq!(refused.elapsed().as_secs(), 3);
+    let _watch = server.expect("resourceVersion=5").await;
+    assert_eq!(server.cached(), ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_that_is_too_long_is_asked_for_again_with_fewer_objects() {
+    let mut server = Server::start();
+    let long = json!("x".repeat(4 << 20));
+    server.expect("limit=100").await.reply(200, long.clone());
+    let fewer = server.expect("limit=").await;
+    assert!(fewer.uri.ends_with("limit=10"), "{}", fewer.uri);
+    fewer.page(5, &["a"], "more");
+    server.expect("limit=100&continue=more").await.reply(200, long);
+    server.expect("limit=10&continue=more").await.page(5, &["b"], "");
     let _watch = server.expect("resourceVersion=5").await;
     assert_eq!(server.cached(), ["a", "b"]);
 }

@@ -1,4 +1,4 @@
-//! A plugin's share of the fast lane, as a token bucket of CPU time.
+//! A plugin's share of the CPU at full priority, as a token bucket of CPU time.
 
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,11 @@ impl Throttle {
 
     pub fn available(&self, now: Instant) -> Duration {
         tokens(*self.empty_at.lock(), now)
+    }
+
+    /// How much is missing from a full bucket.
+    pub fn spent(&self, now: Instant) -> Duration {
+        BURST - self.available(now)
     }
 
     pub fn spend(&self, cpu: Duration, now: Instant) {
