@@ -67,17 +67,19 @@ fn intent(random: &mut Rng, kind: &str, owner: &Value) -> Value {
     object
 }
 
-/// A merge patch that changes, removes and adds fields. It never has a value that an intent could.
-fn edit(random: &mut Rng, kind: &str) -> Value {
+/// A merge patch that changes, removes and adds fields. It never adds a value or an item that an intent could have
+/// later: `ensure` would take that over, and a plain apply would not.
+fn edit(random: &mut Rng, kind: &str, intent: &Value) -> Value {
     let mut patch = match kind {
         "ConfigMap" => json!({"data": some_of(random, json!({"a": ["x", null], "b": ["x", null], "theirs": ["x"]}))}),
         "Service" => {
             json!({"spec": some_of(random, json!({"selector": [{"track": "x"}, null], "sessionAffinity": ["ClientIP"]}))})
         }
         "Deployment" => {
+            let changed = container(intent)["env"][0]["name"].as_str().unwrap_or("THEIRS");
             let container = json!({
                 "args": [["-x"]],
-                "env": [[{"name": "A", "value": "x"}], [{"name": "THEIRS", "value": "x"}]],
+                "env": [[{"name": changed, "value": "x"}], [{"name": "THEIRS", "value": "x"}]],
                 "resources": [{"limits": {"cpu": "7"}}],
             });
             workload(some_of(random, container), some_of(random, json!({"replicas": [7], "minReadySeconds": [7]})))
@@ -98,7 +100,8 @@ fn object(stage: &Stage, kind: usize, name: &str, fields: &Value) -> Value {
 async fn content(stage: &Stage, kind: usize, name: &str) -> Result<Value> {
     let mut live = live(stage, &object(stage, kind, name, &json!({}))).await?;
     if let Some(spec) = live["spec"].as_object_mut() {
-        spec.retain(|field, _| !field.starts_with("clusterIP"));
+        // A plain apply leaves an empty map behind if someone else once made it.
+        spec.retain(|field, value| !field.starts_with("clusterIP") && *value != json!({}));
     }
     Ok(json!([live["metadata"]["labels"], live["metadata"]["finalizers"], live["spec"], live["data"]]))
 }
@@ -129,7 +132,7 @@ async fn an_object_ends_as_a_forced_apply_would_leave_it_and_then_costs_no_reque
             intents = KINDS.map(|(_, kind)| intent(&mut random, kind, &owner));
             stage.set("main", json!({"steps": steps(&stage, &intents)})).await?;
         } else {
-            edits.extend(KINDS.map(|(_, kind)| edit(&mut random, kind)));
+            edits.extend(KINDS.iter().zip(&intents).map(|((_, kind), intent)| edit(&mut random, kind, intent)));
         }
         for (kind, intent) in intents.iter().enumerate() {
             if let Some(patch) = edits.get(kind) {

@@ -68,7 +68,7 @@ async fn a_child_that_leaves_the_selector_is_repaired_in_place() -> Result<()> {
     stage.cluster.expect(&repaired).await;
     stage.catch_up_with(stage.map("", labelled(""))).await?;
     stage.expect_idle().await;
-    assert_eq!(stage.proxy.requests().writes().len(), 2, "{}", stage.proxy.requests());
+    assert_eq!(stage.proxy.requests().accepted_writes().len(), 2, "{}", stage.proxy.requests());
     Ok(())
 }
 

@@ -172,7 +172,7 @@ async fn two_controllers_that_ensure_their_own_fields_of_one_object_go_quiet() -
         stage.expect_run("a", json!({"controller": name, "object": {"value": "again"}, "results": [false]})).await;
     }
     stage.expect_idle().await;
-    assert_eq!(stage.proxy.requests().writes().len(), 2);
+    assert_eq!(stage.proxy.requests().accepted_writes().len(), 2);
     Ok(())
 }
 
@@ -197,9 +197,8 @@ async fn a_refusal_names_its_fields_and_a_stored_write_is_never_reported_as_refu
 async fn a_controller_goes_quiet_though_the_server_rewrites_its_child_and_bumps_its_version() -> Result<()> {
     let mut stage = Stage::new().await;
     let mut script = controller(json!({}));
-    // `ensure` looks for the first by its name, and the `read` step for the second.
-    let owned = json!({"name": "Deployment.apps", "apiVersion": "apps/v1", "kind": "Deployment", "keyBy": "owner"});
-    script["watches"] = json!([script["watches"][0], owned, {"apiVersion": "apps/v1", "kind": "Deployment"}]);
+    let deployments = json!({"apiVersion": "apps/v1", "kind": "Deployment"});
+    script["watches"] = json!([script["watches"][0], deployments]);
     stage.script([script]);
     stage.host.start().await;
     let container =
@@ -207,7 +206,7 @@ async fn a_controller_goes_quiet_though_the_server_rewrites_its_child_and_bumps_
     let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container]}});
     let spec = json!({"selector": {"matchLabels": {"a": "b"}}, "template": template});
     let deployment = stage.cluster.object("apps/v1", "Deployment", "child", json!({"spec": spec}));
-    let steps = json!([{"ensure": deployment}]);
+    let steps = json!([write("apply", deployment.clone())]);
     let expect_quiet = async |runs| {
         stage.catch_up_with(deployment.clone()).await?;
         stage.expect_idle().await;

@@ -148,6 +148,11 @@ impl Requests {
         self.matching(Request::is_write)
     }
 
+    /// The writes that the server has accepted.
+    pub fn accepted_writes(&self) -> Self {
+        self.matching(|request| request.is_write() && request.status.is_some_and(|status| status < 300))
+    }
+
     /// Those that came after an earlier look.
     pub fn since(&self, earlier: &Self) -> Self {
         Self(self[earlier.len()..].to_vec())

@@ -87,6 +87,7 @@ fn guess(names: &[Option<&str>], value: &Value) -> Tracking {
     match (names, value) {
         ([Some("apiVersion" | "kind")] | [Some("metadata"), Some("name" | "namespace")], _) => Tracking::Untracked,
         ([Some("metadata"), Some("ownerReferences"), None], _) => Tracking::Atomic,
+        ([.., Some("selector" | "nodeSelector")], _) => Tracking::Atomic,
         (_, Value::Object(members)) if !members.is_empty() => Tracking::Granular,
         (_, Value::Array(items)) if items.first().is_some_and(Value::is_object) => Tracking::Granular,
         _ => Tracking::Atomic,
