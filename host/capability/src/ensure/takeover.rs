@@ -40,15 +40,24 @@ pub(super) fn without_shared_fields(existing: &Existing, mark: Mark) -> Option<V
     has_changed.then_some(entries)
 }
 
-/// Returns whether it took anything. They also lose the maps that hold our fields, or those would stay behind, empty.
+/// Returns whether it took anything.
+///
+/// Owning `"."` keeps a value from being removed as a whole. They keep that for a map with other fields of theirs, but
+/// not for a list's item, where those are mostly defaults.
 fn subtract(theirs: &mut Map<String, Value>, ours: &Map<String, Value>) -> bool {
     let mut took = false;
     theirs.retain(|name, theirs| {
         let (Value::Object(theirs), Some(Value::Object(ours))) = (theirs, ours.get(name)) else { return true };
-        took |= theirs.remove(".").is_some();
+        if name == "." {
+            return true;
+        }
         took |= subtract(theirs, ours);
-        took |= theirs.is_empty();
-        !theirs.is_empty()
+        if name.starts_with("k:") {
+            took |= theirs.remove(".").is_some();
+        }
+        let has_others = theirs.keys().any(|name| name != ".");
+        took |= !has_others;
+        has_others
     });
     took
 }
@@ -82,7 +91,7 @@ mod tests {
 
     #[test]
     fn earlier_writers_lose_our_fields_and_keep_their_own() {
-        let mut left = json!({"us": {"f:a": {}}, "plugin": {"f:a": {}}, "editor": {"f:b": {}}});
+        let mut left = json!({"us": {"f:a": {}}, "plugin": {"f:a": {}}, "editor": {".": {}, "f:b": {}}});
         assert_eq!(after_takeover(0), Some(left.clone()));
         left["applier"] = json!({"f:a": {}});
         assert_eq!(after_takeover(5), Some(left));
