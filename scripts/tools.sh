@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-readonly RUST=1.96.0 KUBERNETES=1.34.3
+readonly RUST=1.96.0 KUBERNETES=1.34.3 OPENSSL=3.6.4
 readonly WANTED=" ${*:-rust control-plane extras} " WASM_TARGET=${WASM_TARGET:-wasm32-unknown-unknown}
 readonly PREFIX=$PWD/.tools
 PATH=$PREFIX/bin:$PATH
@@ -42,6 +42,23 @@ have_rust() {
         cargo-clippy --version && rustfmt --version
 } >/dev/null 2>&1
 
+# It gets a prefix of its own, so that the linker finds nothing else there. The host links it statically. OpenSSL reads
+# settings from a path that is built into it, which must be the usual /usr/local/ssl and not a folder of this clone.
+install_openssl() {
+    local folder settings
+    folder=$(realpath -m "$PREFIX/openssl")
+    settings=$(printf '%s\n' "# OpenSSL $OPENSSL" '[env]' "OPENSSL_DIR = '$folder'" 'OPENSSL_NO_VENDOR = "1"' 'OPENSSL_STATIC = "1"')
+    if [[ -f $folder/cargo.toml && $(<"$folder/cargo.toml") == "$settings" ]]; then return; fi
+    echo "Installing OpenSSL $OPENSSL under .tools/"
+    rm -rf "$folder"
+    mkdir -p "$PREFIX/conda-meta"
+    touch "$PREFIX/conda-meta/history"
+    "$micromamba" create --yes --quiet --prefix "$folder" --relocate-prefix /usr/local --no-deps \
+        --override-channels --channel conda-forge "openssl=$OPENSSL" "libopenssl-static=$OPENSSL" ||
+        fail "micromamba could not install it."
+    echo "$settings" >"$folder/cargo.toml"
+}
+
 missing=() otherwise=()
 if [[ $WANTED == *' rust '* ]]; then
     compiler=${CC:-cc}
@@ -49,6 +66,7 @@ if [[ $WANTED == *' rust '* ]]; then
         "  Debian, Ubuntu  sudo apt-get install build-essential" \
         "  Fedora          sudo dnf install gcc" \
         "  macOS           xcode-select --install"
+    if [[ $micromamba ]]; then install_openssl; fi
     if ! have_rust; then
         missing+=("rust=$RUST" "rust-std-$WASM_TARGET=$RUST")
         otherwise+=("Your own Rust serves too, after: rustup update && rustup target add $WASM_TARGET")

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use bulkhead_oci::parse_registry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -134,7 +135,8 @@ impl Grant {
     }
 
     pub(crate) fn allows_registry(&self, registry: &str) -> bool {
-        self.oci.iter().any(|allowed| allowed == ANY || allowed.eq_ignore_ascii_case(registry))
+        let canonical = |registry: &str| parse_registry(registry).unwrap_or_else(|_| registry.to_owned());
+        self.oci.iter().any(|allowed| allowed == ANY || canonical(allowed) == canonical(registry))
     }
 
     /// This request, if `allowed` covers it; else what it asks for beyond that. A request for any registry is one for
@@ -211,6 +213,13 @@ mod tests {
         let request = grant(json!({"apiGroups": [""], "resources": ["secrets/finalizers"], "verbs": ["update"]}));
         assert_eq!(request.within(&Grant::default()), Ok(Grant::default()));
         assert_eq!(request.within(&request), Ok(request));
+    }
+
+    #[test]
+    fn any_name_of_a_registry_allows_it() {
+        let hub = Grant { oci: vec!["Index.Docker.io".into()], ..Grant::default() };
+        assert!(hub.allows_registry("docker.io") && hub.allows_registry("registry-1.docker.io"));
+        assert!(!hub.allows_registry("quay.io") && !hub.allows_registry(ANY));
     }
 
     #[test]

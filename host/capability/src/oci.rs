@@ -71,12 +71,14 @@ impl Call for Open {
 /// Those in a pull secret, given as JSON. With no Secret, or no Docker configuration in it, the pull is anonymous.
 pub fn credentials(secret: Option<&str>, reference: &Reference) -> Result<Credentials, Error> {
     let data = Members::of(Members::of(secret.unwrap_or_default()).get("data").unwrap_or_default());
-    match data.text(".dockerconfigjson").filter(|config| !config.is_empty()) {
-        None => Ok(Credentials::anonymous()),
-        Some(config) => {
-            let config = STANDARD.decode(&*config).map_err(|_| Error::unreadable("a pull secret"))?;
-            Credentials::from_docker_config(&config, reference).map_err(from_oci)
-        }
+    let file = |name| {
+        let encoded = data.text(name).filter(|config| !config.is_empty());
+        encoded.map(|config| STANDARD.decode(&*config)).transpose().map_err(|_| Error::unreadable("a pull secret"))
+    };
+    match (file(".dockerconfigjson")?, file(".dockercfg")?) {
+        (Some(config), _) => Credentials::from_docker_config(&config, reference).map_err(from_oci),
+        (None, Some(config)) => Credentials::from_dockercfg(&config, reference).map_err(from_oci),
+        (None, None) => Ok(Credentials::anonymous()),
     }
 }
 

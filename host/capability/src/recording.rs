@@ -139,7 +139,7 @@ fn may_hold_secret_data(json: &str) -> bool {
             || has("stringData")
             || ["\"/data", "\"/stringData", "last-applied-configuration"].iter().any(|it| json.contains(it))
     };
-    (has("Secret") && has_data()) || has("TokenRequest")
+    (has("Secret") && has_data()) || has("TokenRequest") || has("TokenReview")
 }
 
 /// Answers a plugin's calls from a recording, for as long as they are the recorded ones.

@@ -38,6 +38,7 @@ impl Call for Write {
         let reply = self.send(scope, &resource).await?;
         match self.method {
             Method::Delete => Ok(String::new()),
+            Method::Create if is_review(&resource, &reply) => Ok(reply),
             _ if self.options.addresses_object() => self.options.present(&Parts::parse(&reply)?, &resource, false),
             _ => Ok(reply),
         }
@@ -69,7 +70,7 @@ impl Write {
         }
         let pending = (!options.dry_run).then(|| run.will_write(resource, &key, &plugin.controllers));
         let reply = authorizer.send(request, &target).await?;
-        if previewed {
+        if previewed && !is_review(resource, &reply.body) {
             preview::show(method, options, authorizer, &target, &key, &reply, log).await;
         }
         let deleted = (method == Method::Delete).then_some(&key);
@@ -130,4 +131,9 @@ impl Write {
         let request = request.query("fieldManager", &options.field_manager(scope));
         Ok(request.query_if("force", (method == Method::Apply && options.force).then_some("true")))
     }
+}
+
+/// A review is answered and not stored. It needs no name, and a dry run has nothing to show of it.
+fn is_review(resource: &Resource, reply: &str) -> bool {
+    resource.kind.kind.ends_with("Review") && Parts::parse(reply).is_ok_and(|it| it.metadata.text("uid").is_none())
 }

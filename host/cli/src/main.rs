@@ -77,9 +77,6 @@ enum Output {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.log.init();
-    // Every HTTP client of the process takes its cryptography from here.
-    #[allow(deprecated, reason = "ring is the provider that the whole host is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     match execute(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

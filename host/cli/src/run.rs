@@ -10,7 +10,6 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, RecordFlags};
-use bulkhead_leader::Elector;
 use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions};
 use bulkhead_supervisor::routes::{self, StatusProvider};
 use bulkhead_supervisor::{CrdInstaller, Logins, RecordOptions, Services, Supervisor, scan};
@@ -58,16 +57,15 @@ pub struct HostFlags {
 
 pub async fn execute(args: Args) -> Result<()> {
     let mut stop = StopSignals::new()?;
-    let cluster = args.cluster.into();
-    let elector = if args.host.dry_run { None } else { args.election.start(&cluster).await? };
-    run_host(args.host, &cluster, elector, &mut stop, || Ok(())).await
+    let election = (!args.host.dry_run).then_some(&args.election);
+    run_host(args.host, &args.cluster.into(), election, &mut stop, || Ok(())).await
 }
 
 /// Runs until a signal comes. `ready` is called once the host is.
 pub async fn run_host(
     options: HostFlags,
     cluster: &ConnectOptions,
-    elector: Option<Elector>,
+    election: Option<&ElectionFlags>,
     stop: &mut StopSignals,
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
@@ -75,7 +73,13 @@ pub async fn run_host(
     let recording = options.recording.options();
     recording.iter().try_for_each(RecordOptions::prepare)?;
     let _traces = Exporter::from_environment()?;
-    let cluster = Arc::new(Cluster::new(Client::new(cluster).await?));
+    // An exec command may wait long for its user, who can interrupt it.
+    let client = tokio::select! {
+        client = Client::new(cluster) => client?,
+        () = stop.next() => return Ok(()),
+    };
+    let elector = election.map(|flags| flags.start(&client)).transpose()?.flatten();
+    let cluster = Arc::new(Cluster::new(client));
     let listener = match options.listen {
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
         None => None,

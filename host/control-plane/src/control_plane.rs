@@ -33,6 +33,8 @@ pub struct Options {
     pub garbage_collector: bool,
     /// Records requests in [`ControlPlane::audit_log`].
     pub audit_log: bool,
+    /// A PEM file of CAs whose client certificates the API server accepts.
+    pub client_ca: Option<PathBuf>,
 }
 
 /// A running control plane with RBAC, service-account tokens and two superusers, `admin` and `bulkhead`.
@@ -78,7 +80,7 @@ impl ControlPlane {
 
     /// The API server's self-signed certificate.
     pub fn certificate_pem(&self) -> String {
-        self.credentials.certificate.pem()
+        self.credentials.certificate_pem.clone()
     }
 
     /// The private folder with the data, the keys and each program's `<name>.log`.
@@ -104,7 +106,7 @@ impl ControlPlane {
     /// The configuration of a client that trusts the API server, has no credentials and never retries.
     pub fn client_config(&self) -> Result<kube::Config> {
         let mut config = kube::Config::new(self.url().parse()?);
-        config.root_cert = Some(vec![self.credentials.certificate.der().to_vec()]);
+        config.root_cert = Some(vec![self.credentials.certificate_der.clone()]);
         config.default_retry = false;
         config.read_timeout = Some(Duration::from_secs(90));
         Ok(config)
@@ -263,7 +265,9 @@ impl ControlPlane {
             "--disable-admission-plugins=ServiceAccount",
             "--enable-priority-and-fairness=false",
         ];
-        let flags = [&serve[..], if self.options.audit_log { &audit } else { &[] }].concat();
+        let client_ca = self.options.client_ca.as_ref().map(|file| format!("--client-ca-file={}", file.display()));
+        let mut flags = [&serve[..], if self.options.audit_log { &audit } else { &[] }].concat();
+        flags.extend(client_ca.as_deref());
         self.api_server = Some(self.spawn(API_SERVER, &flags)?);
         self.wait_for_api_server().await
     }

@@ -23,7 +23,7 @@ mod scratch;
 
 pub use admin::{Admin, Refusal};
 pub use control_plane::{ControlPlane, Options};
-pub use credentials::kubeconfig;
+pub use credentials::{kubeconfig, loopback_certificate};
 pub use manifests::{Manifest, read_manifests};
 pub use names::{describe, named, required};
 pub use port::Port;

@@ -38,33 +38,43 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The host's access to registries. Clones share connections, downloads and the cache.
 #[derive(Clone)]
-pub struct Images(Arc<Service>);
+pub struct Images {
+    service: Arc<Service>,
+    allowed: Arc<[String]>,
+}
 
 impl Images {
     /// Keeps its files in a folder of its own below `cache_dir`, which it creates on the first pull.
     ///
     /// Fails outside a tokio runtime, or if a CA file is unusable.
     pub fn new(cache_dir: PathBuf, options: Options) -> anyhow::Result<Self> {
-        Ok(Self(Arc::new(Service::new(&cache_dir, options)?)))
+        Ok(Self { service: Arc::new(Service::new(&cache_dir, options)?), allowed: Arc::default() })
+    }
+
+    /// The access of a plugin whose admin has allowed these registries. [`Self::open`] may then reach the addresses
+    /// among them, even those that the address guard would refuse.
+    #[must_use]
+    pub fn allowing(&self, registries: &[String]) -> Self {
+        Self { service: self.service.clone(), allowed: registries.into() }
     }
 
     /// Resolves the reference and reads the image's labels. Layers are fetched when a path needs them.
     pub async fn open(&self, reference: &Reference, credentials: Credentials) -> Result<Image> {
-        Puller::new(&self.0, reference, &credentials).detach(Image::open).await
+        Puller::for_plugin(&self.service, reference, &credentials, &self.allowed).detach(Image::open).await
     }
 
     /// An artifact's reference, with the digest that it resolves to now.
     pub async fn pin_wasm(&self, reference: &Reference, credentials: Credentials) -> Result<Reference> {
-        Puller::new(&self.0, reference, &credentials).detach(wasm::pin).await
+        Puller::for_admin(&self.service, reference, &credentials).detach(wasm::pin).await
     }
 
     /// Fetches the WebAssembly layer of an artifact, refusing one of more than `max_bytes`.
     pub async fn pull_wasm(&self, reference: &Reference, credentials: Credentials, max_bytes: u64) -> Result<Vec<u8>> {
-        Puller::new(&self.0, reference, &credentials).detach(|puller| wasm::pull(puller, max_bytes)).await
+        Puller::for_admin(&self.service, reference, &credentials).detach(|puller| wasm::pull(puller, max_bytes)).await
     }
 
     /// Publishes a component and returns its manifest's digest, which is the same for the same bytes and name.
     pub async fn push_wasm(&self, reference: &Reference, credentials: Credentials, bytes: Vec<u8>) -> Result<String> {
-        Puller::new(&self.0, reference, &credentials).detach(|puller| wasm::push(puller, bytes)).await
+        Puller::for_admin(&self.service, reference, &credentials).detach(|puller| wasm::push(puller, bytes)).await
     }
 }

@@ -26,6 +26,14 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    /// Each `host[:port]` that the operator has named as a place to connect to.
+    pub(crate) fn registries(&self) -> impl Iterator<Item = &str> {
+        let mirrors = self.mirrors.iter().filter_map(|it| it.mirror.split('/').next());
+        mirrors.chain(self.plain_http.iter().map(String::as_str))
+    }
+}
+
 /// Another place that serves a registry's repositories, or those below a path. Written `SOURCE=MIRROR`.
 #[derive(Clone, Debug)]
 pub struct Mirror {

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use bulkhead_net::Guard;
 use bytes::{Buf, Bytes};
 use http::Method;
 use oci_spec::image::{Descriptor, Digest, ImageManifest};
@@ -31,7 +32,7 @@ use crate::{
     manifest::{self, MAX_DOCUMENT, Platform, Step},
     repository::{Audience, Registries, Repository},
     sharing::{Flights, Gates},
-    transport::{Body, Transport},
+    transport::{Body, Response, Transport},
 };
 
 const MAX_LAYER: u64 = 8 << 30;
@@ -97,10 +98,27 @@ pub(crate) struct Puller {
 }
 
 impl Puller {
-    pub fn new(service: &Arc<Service>, reference: &Reference, credentials: &Credentials) -> Self {
+    /// For a reference that the admin gave.
+    pub fn for_admin(service: &Arc<Service>, reference: &Reference, credentials: &Credentials) -> Self {
+        let guard = service.registries.transport.guard_for_admin(reference.registry());
+        Self::new(service, reference, credentials, &guard)
+    }
+
+    /// For a reference that a plugin gave, whose admin has `allowed` these registries.
+    pub fn for_plugin(
+        service: &Arc<Service>,
+        reference: &Reference,
+        credentials: &Credentials,
+        allowed: &[String],
+    ) -> Self {
+        let guard = service.registries.transport.guard_for_plugin(reference.registry(), allowed);
+        Self::new(service, reference, credentials, &guard)
+    }
+
+    fn new(service: &Arc<Service>, reference: &Reference, credentials: &Credentials, guard: &Guard) -> Self {
         let repository = |name: String| {
             let login = credentials.login(&name);
-            Repository::new(&service.registries, name, login)
+            Repository::new(&service.registries, name, login, guard.clone())
         };
         let origin = Arc::new(repository(reference.name()));
         let mirrors: Arc<[_]> =
@@ -216,8 +234,8 @@ impl Puller {
 
     async fn ask_for_tag(&self, source: &Repository, last: Option<&Digest>) -> Result<Digest> {
         let path = format!("manifests/{}", self.reference.tag());
-        let claim = |response: &reqwest::Response| -> Option<Digest> {
-            response.headers().get("docker-content-digest")?.to_str().ok()?.parse().ok()
+        let claim = |response: &Response| -> Option<Digest> {
+            response.headers.get("docker-content-digest")?.to_str().ok()?.parse().ok()
         };
         // Registries count a GET against their pull limits, and a HEAD not.
         if let Some(last) = last {

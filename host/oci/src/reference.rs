@@ -3,7 +3,7 @@
 use std::{fmt, net::Ipv6Addr, str::FromStr};
 
 use oci_spec::image::Digest;
-use reqwest::Url;
+use url::Url;
 
 use crate::{Error, ErrorKind, digest::Hasher, error::excerpt};
 

@@ -2,12 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use bulkhead_net::Guard;
 use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header};
 use parking_lot::Mutex;
-use reqwest::{Response, Url};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
+use url::Url;
 
 use crate::{
     Error, ErrorKind, Result,
@@ -15,7 +16,7 @@ use crate::{
     digest::Key,
     error::excerpt,
     reference::{DOCKER_HUB, DOCKER_HUB_API},
-    transport::{Body, CONNECT_TIMEOUT, Request, Transport, host},
+    transport::{Body, CONNECT_TIMEOUT, Request, Response, Transport, host},
 };
 
 const MAX_SESSIONS: usize = 1024;
@@ -23,7 +24,7 @@ const MAX_TOKEN_REPLY: u64 = 64 << 10;
 
 /// What all repositories share.
 pub(crate) struct Registries {
-    transport: Transport,
+    pub transport: Transport,
     /// By repository and login, so that no token serves another.
     sessions: Mutex<HashMap<Key, Session>>,
 }
@@ -61,11 +62,12 @@ pub(crate) struct Repository {
     /// `host[:port]/repository`.
     pub name: String,
     pub login: Option<Login>,
+    guard: Guard,
 }
 
 impl Repository {
-    pub fn new(registries: &Arc<Registries>, name: String, login: Option<Login>) -> Self {
-        Self { registries: registries.clone(), name, login }
+    pub fn new(registries: &Arc<Registries>, name: String, login: Option<Login>, guard: Guard) -> Self {
+        Self { registries: registries.clone(), name, login, guard }
     }
 
     /// Asks for `path`, which is relative to the repository unless it is a whole URL. Only a success is `Ok`.
@@ -86,7 +88,7 @@ impl Repository {
                 let response = self
                     .registries
                     .transport
-                    .send(&session.home, &Request { method, url, body }, authorization)
+                    .send(&self.guard, &session.home, &Request { method, url, body }, authorization)
                     .await?;
                 Ok((session, response))
             }
@@ -97,7 +99,7 @@ impl Repository {
         };
 
         // An expired token may get a 403 with no challenge. A challenge from where a redirect led is not ours to answer.
-        if is_refusal(response.status()) && response.url().origin() == session.home.origin() {
+        if is_refusal(response.status) && response.url.origin() == session.home.origin() {
             session.challenge = challenge(&response).or(session.challenge);
             let renewed = self.answer(&session, &method).await?;
             let is_same_password =
@@ -107,7 +109,7 @@ impl Repository {
                 (session, response) = attempt(Session { authorization: renewed, ..session }).await?;
             }
         }
-        if !response.status().is_success() {
+        if !response.status.is_success() {
             return Err(self.failure(response, &session, &session.home).await);
         }
 
@@ -140,7 +142,7 @@ impl Repository {
         // A registry that may do without TLS can still have it. Then it answers 400, or hangs up.
         let started = Instant::now();
         let failure = match attempt(plain).await {
-            Ok((session, response)) if response.status() == StatusCode::BAD_REQUEST => {
+            Ok((session, response)) if response.status == StatusCode::BAD_REQUEST => {
                 self.failure(response, &session, &session.home).await
             }
             Err(error) if error.kind() == ErrorKind::Unavailable && started.elapsed() < CONNECT_TIMEOUT => error,
@@ -168,8 +170,8 @@ impl Repository {
 
         let request = Request { method: Method::GET, url, body: None };
         let authorization = basic.as_ref().map(|basic| (&request.url, basic));
-        let response = self.registries.transport.send(&session.home, &request, authorization).await?;
-        if !response.status().is_success() {
+        let response = self.registries.transport.send(&self.guard, &session.home, &request, authorization).await?;
+        if !response.status.is_success() {
             let failure = self.failure(response, session, &request.url).await.about("cannot get a token");
             // It is not the image that was not found.
             return Err(if failure.kind() == ErrorKind::NotFound {
@@ -187,10 +189,10 @@ impl Repository {
 
     /// Describes an unsuccessful response to a request for something at `asked`.
     async fn failure(&self, response: Response, session: &Session, asked: &Url) -> Error {
-        let status = response.status();
-        let mut message = format!("{} answered {status}", host(response.url()));
+        let status = response.status;
+        let mut message = format!("{} answered {status}", host(&response.url));
         // A storage service quotes the signed URL in its errors.
-        if response.url().origin() == asked.origin()
+        if response.url.origin() == asked.origin()
             && let Some(mut reason) = reason(response).await
         {
             let sent = session.authorization.as_ref().and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -229,7 +231,7 @@ fn is_refusal(status: StatusCode) -> bool {
 
 /// Bearer if it is offered, else Basic.
 fn challenge(response: &Response) -> Option<Challenge> {
-    let headers = response.headers().get_all(header::WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+    let headers = response.headers.get_all(header::WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
     let offers: Vec<_> =
         headers.flat_map(|value| http_auth::ChallengeParser::new(value).map_while(Result::ok)).collect();
     let offer = |scheme| offers.iter().find(|offer| offer.scheme.eq_ignore_ascii_case(scheme));

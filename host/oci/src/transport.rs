@@ -1,15 +1,19 @@
 //! HTTP as we allow it: who is trusted, what may go unencrypted, where credentials may follow, and how long we wait.
 
-use std::{error::Error as _, fs, iter, net::IpAddr, path::Path, time::Duration};
+use std::{collections::HashMap, fs, path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
+use bulkhead_net::{self as net, Certificates, Client, Connector, Endpoint, Guard, Proxies, Tls, TlsOptions, Trust};
 use bytes::Bytes;
-use http::{HeaderValue, Method, header};
-use reqwest::{Certificate, Client, Response, Url, redirect};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use parking_lot::Mutex;
 use tokio::{
     sync::OnceCell,
     time::{Instant, timeout_at},
 };
+use url::{Position, Url};
 
 use crate::{Error, ErrorKind, Options, Result, error::excerpt, manifest::MANIFEST_TYPES};
 
@@ -18,6 +22,8 @@ pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(20);
 const STRIDE: u64 = 128 << 10;
 const MAX_REDIRECTS: usize = 10;
+const MAX_CLIENTS: usize = 64;
+const IDLE_CONNECTIONS: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Request {
@@ -27,25 +33,59 @@ pub(crate) struct Request {
     pub body: Option<(&'static str, Bytes)>,
 }
 
+pub(crate) struct Response {
+    /// Where the redirects ended.
+    pub url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    body: Incoming,
+}
+
 pub(crate) struct Transport {
-    extra_cas: Vec<Certificate>,
+    trust: Trust,
+    /// Made when it is first needed, since the system's CAs take time and memory.
+    tls: OnceCell<Tls>,
+    proxies: Proxies,
     plain_http: Vec<String>,
-    proxied: OnceCell<Client>,
-    direct: OnceCell<Client>,
+    /// It opens the registries that the flags name.
+    guard: Guard,
+    clients: Mutex<HashMap<Guard, Arc<Client>>>,
 }
 
 impl Transport {
     pub fn new(options: &Options) -> anyhow::Result<Self> {
-        let mut extra_cas = Vec::new();
+        let mut extra_cas = Certificates::default();
         for file in &options.ca_files {
             extra_cas.extend(read_cas(file).with_context(|| format!("cannot use --registry-ca {}", file.display()))?);
         }
+        let mut guard = Guard::default();
+        options.registries().flat_map(endpoints).for_each(|endpoint| guard.open(endpoint));
         Ok(Self {
-            extra_cas,
+            trust: Trust::SystemAnd(extra_cas),
+            tls: OnceCell::new(),
+            proxies: Proxies::from_env().or_all_proxy(),
             plain_http: options.plain_http.clone(),
-            proxied: OnceCell::new(),
-            direct: OnceCell::new(),
+            guard,
+            clients: Mutex::default(),
         })
+    }
+
+    /// The guard for a registry that the admin chose, which may be anywhere.
+    pub fn guard_for_admin(&self, registry: &str) -> Guard {
+        let mut guard = self.guard.clone();
+        endpoints(registry).for_each(|endpoint| guard.open(endpoint));
+        guard
+    }
+
+    /// The guard for a registry that a plugin chose. Of those that its admin has `allowed`, only addresses count, since
+    /// others decide what a name resolves to.
+    pub fn guard_for_plugin(&self, registry: &str, allowed: &[String]) -> Guard {
+        let mut guard = self.guard.clone();
+        let own = endpoints(registry).filter(|it| it.is_loopback() && !self.proxies.contains(it));
+        let allowed = allowed.iter().flat_map(|registry| endpoints(registry));
+        let addresses = allowed.filter(|it| it.is_loopback() || it.address().is_some());
+        own.chain(addresses).for_each(|endpoint| guard.open(endpoint));
+        guard
     }
 
     /// Whether the registry at this `http` URL is to be spoken to that way.
@@ -62,30 +102,27 @@ impl Transport {
     /// origin that it is paired with.
     pub async fn send(
         &self,
+        guard: &Guard,
         home: &Url,
         request: &Request,
         authorization: Option<(&Url, &HeaderValue)>,
     ) -> Result<Response> {
+        let client = self.client(guard).await?;
+        let length = request.body.as_ref().map_or(0, |(_, body)| body.len() as u64);
+        let patience = PATIENCE * (1 + length / STRIDE) as u32;
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
+            endpoint(&url).and_then(|it| guard.check(&it)).map_err(|cause| network_error(&url, cause))?;
             self.check_encryption(home, &url)?;
-            let client = self.client(&url).await?;
-            let mut attempt = client.request(request.method.clone(), url.clone());
-            attempt = attempt.header(header::ACCEPT, format!("{}, */*;q=0.1", MANIFEST_TYPES.join(", ")));
-            if let Some((_, value)) = authorization.filter(|(owner, _)| owner.origin() == url.origin()) {
-                attempt = attempt.header(header::AUTHORIZATION, value);
-            }
-            let mut patience = PATIENCE;
-            if let Some((media_type, body)) = &request.body {
-                patience += PATIENCE * (body.len() as u64 / STRIDE) as u32;
-                attempt = attempt.header(header::CONTENT_TYPE, *media_type).header(header::CONTENT_LENGTH, body.len());
-                attempt = attempt.body(body.clone());
-            }
-            let response = timeout_at(Instant::now() + patience, attempt.send())
+            let authorization = authorization.filter(|(owner, _)| owner.origin() == url.origin());
+            let attempt = to_http(request, &url, authorization.map(|(_, value)| value))?;
+            let (head, body) = timeout_at(Instant::now() + patience, client.send(attempt))
                 .await
                 .map_err(|_| Error::unavailable(format!("{} did not answer within {patience:?}", host(&url))))?
-                .map_err(|cause| network_error(&url, cause))?;
-            if !response.status().is_redirection() {
+                .map_err(|cause| network_error(&url, cause))?
+                .into_parts();
+            let response = Response { url, status: head.status, headers: head.headers, body };
+            if !response.status.is_redirection() {
                 return Ok(response);
             }
             url = location(&response)?;
@@ -105,51 +142,58 @@ impl Transport {
         Err(Error::new(ErrorKind::Denied, message))
     }
 
-    async fn client(&self, url: &Url) -> Result<&Client> {
-        let direct = is_loopback(url);
-        let build = || async {
-            let cas = self.extra_cas.clone();
-            // This reads the system's CAs from disk.
-            let built = tokio::task::spawn_blocking(move || build_client(direct, cas)).await;
-            built.map_err(|_| Error::unavailable("cannot set up TLS"))?.map_err(|cause| network_error(url, cause))
+    async fn client(&self, guard: &Guard) -> Result<Arc<Client>> {
+        let set_up = || async {
+            let options = TlsOptions { trust: self.trust.clone(), ..TlsOptions::default() };
+            tokio::task::spawn_blocking(move || Tls::new(&options)).await?
         };
-        if direct { &self.direct } else { &self.proxied }.get_or_try_init(build).await
+        let tls = self.tls.get_or_try_init(set_up).await.map_err(|cause| Error::unavailable(cause.to_string()))?;
+        let mut clients = self.clients.lock();
+        if clients.len() >= MAX_CLIENTS {
+            clients.clear();
+        }
+        let client = clients.entry(guard.clone()).or_insert_with(|| {
+            let connector = Connector::new(tls.clone(), self.proxies.clone()).guarded(guard.clone());
+            Arc::new(Client::with_idle_limit(connector.timeout(CONNECT_TIMEOUT), IDLE_CONNECTIONS))
+        });
+        Ok(client.clone())
     }
 }
 
-fn read_cas(file: &Path) -> anyhow::Result<Vec<Certificate>> {
-    let cas = Certificate::from_pem_bundle(fs::read_to_string(file)?.trim_start_matches('\u{feff}').as_bytes())?;
-    ensure!(!cas.is_empty(), "it holds no PEM certificate");
-    builder().tls_certs_only(cas.clone()).build()?;
-    Ok(cas)
+fn read_cas(file: &Path) -> anyhow::Result<Certificates> {
+    Certificates::from_pem(&fs::read(file)?)
 }
 
-fn install_tls_provider() {
-    // This fails only if the process has a provider already.
-    #[allow(deprecated, reason = "ring is the provider that the whole host is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+fn to_http(request: &Request, url: &Url, authorization: Option<&HeaderValue>) -> Result<http::Request<Bytes>> {
+    let without_login = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
+    let mut builder = http::Request::builder()
+        .method(request.method.clone())
+        .uri(without_login)
+        .header(header::USER_AGENT, concat!("bulkhead/", env!("CARGO_PKG_VERSION")))
+        .header(header::ACCEPT, format!("{}, */*;q=0.1", MANIFEST_TYPES.join(", ")));
+    if let Some(value) = authorization {
+        builder = builder.header(header::AUTHORIZATION, value);
+    }
+    let mut content = Bytes::new();
+    if let Some((media_type, body)) = &request.body {
+        builder = builder.header(header::CONTENT_TYPE, *media_type).header(header::CONTENT_LENGTH, body.len());
+        content = body.clone();
+    }
+    builder.body(content).map_err(|cause| Error::invalid(format!("bad URL at {}: {cause}", excerpt(host(url)))))
 }
 
-fn builder() -> reqwest::ClientBuilder {
-    install_tls_provider();
-    Client::builder()
-        .user_agent(concat!("bulkhead/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .pool_max_idle_per_host(4)
+fn endpoint(url: &Url) -> Result<Endpoint, net::Error> {
+    Endpoint::new(url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
 }
 
-fn build_client(direct: bool, cas: Vec<Certificate>) -> reqwest::Result<Client> {
-    let builder = || if direct { builder().no_proxy() } else { builder() };
-    builder().tls_certs_merge(cas.clone()).build().or_else(|_| {
-        tracing::warn!("the system has no CA certificates; name a registry's with --registry-ca");
-        builder().tls_certs_only(cas).build()
-    })
+/// Where `host[:port]` is reached, with TLS and without.
+fn endpoints(registry: &str) -> impl Iterator<Item = Endpoint> {
+    let urls = ["https", "http"].into_iter().flat_map(move |scheme| Url::parse(&format!("{scheme}://{registry}")));
+    urls.flat_map(|url| endpoint(&url))
 }
 
 fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+    endpoint(url).is_ok_and(|endpoint| endpoint.is_loopback())
 }
 
 /// All that a message may say of a URL, whose path and query can be a signature.
@@ -159,39 +203,50 @@ pub(crate) fn host(url: &Url) -> String {
 }
 
 pub(crate) fn location(response: &Response) -> Result<Url> {
-    let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
-    location.and_then(|location| response.url().join(location).ok()).ok_or_else(|| {
-        Error::unavailable(format!("{} answered {} with no usable Location", host(response.url()), response.status()))
+    let location = response.headers.get(header::LOCATION).and_then(|location| location.to_str().ok());
+    location.and_then(|location| response.url.join(location).ok()).ok_or_else(|| {
+        Error::unavailable(format!("{} answered {} with no usable Location", host(&response.url), response.status))
     })
 }
 
-fn network_error(url: &Url, error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let cause = iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);
-    Error::unavailable(format!("the connection to {} failed: {}", host(url), excerpt(cause)))
+fn network_error(url: &Url, cause: net::Error) -> Error {
+    let host = excerpt(host(url));
+    let failed = format!("the connection to {host} failed: {}", excerpt(&cause));
+    match cause.kind {
+        net::ErrorKind::Refused => {
+            let remedy = "an admin can name its address in allow.oci, or the server in --registry-plain-http";
+            Error::new(ErrorKind::Denied, format!("{}; {remedy}", excerpt(cause)))
+        }
+        net::ErrorKind::Untrusted => Error::unavailable(format!("{failed}; name its CA with --registry-ca")),
+        net::ErrorKind::Unreachable | net::ErrorKind::Broken => Error::unavailable(failed),
+    }
 }
 
 /// A response's content, which must keep coming and stay within a size.
 pub(crate) struct Body {
     response: Response,
     limit: u64,
+    /// Its `Content-Length`, or 0.
+    announced: u64,
     received: u64,
     deadline: Instant,
 }
 
 impl Body {
     pub fn new(response: Response, limit: u64) -> Self {
-        Self { response, limit, received: 0, deadline: Instant::now() + PATIENCE }
+        let announced = response.body.size_hint().lower();
+        Self { response, limit, announced, received: 0, deadline: Instant::now() + PATIENCE }
     }
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
-        let chunk = timeout_at(self.deadline, self.response.chunk()).await;
-        let url = self.response.url();
-        let chunk = chunk
-            .map_err(|_| Error::unavailable(format!("the download from {} stalled", host(url))))?
-            .map_err(|cause| network_error(url, cause))?;
+        let frame = timeout_at(self.deadline, self.response.body.frame()).await;
+        let url = &self.response.url;
+        let frame = frame.map_err(|_| Error::unavailable(format!("the download from {} stalled", host(url))))?;
+        let frame = frame.transpose().map_err(|cause| network_error(url, net::Error::broken(&cause)))?;
+        // Only trailers are no data, and they come last.
+        let chunk = frame.and_then(|frame| frame.into_data().ok());
         let received = self.received + chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
-        if received.max(self.response.content_length().unwrap_or(0)) > self.limit {
+        if received.max(self.announced) > self.limit {
             return Err(Error::too_large(format_args!("what {} sends", host(url)), self.limit));
         }
         if received / STRIDE > self.received / STRIDE {

@@ -98,8 +98,8 @@ impl Running {
             metrics: PluginMetrics::new(&name, &manifest.metrics)?,
             controllers: manifest.controllers.into_iter().map(start).collect(),
             events: EventRecorder::new(&limits),
-            images: services.images.clone(),
             field_counter: Default::default(),
+            images: services.images.allowing(settings.allow.as_ref().map_or(&[], |allow| &allow.oci)),
             authorizer,
             limits,
         };

@@ -60,7 +60,7 @@ impl Supervisor {
         if found.is_empty() {
             tracing::warn!(folder = ?folder, "there are no plugins yet: drop a .wasm file into the folder");
         }
-        let threads = FastThreads::new(loader.sandbox.runtimes(), &services.cluster.client)?;
+        let threads = FastThreads::new(loader.sandbox.runtimes(), &services.cluster.client);
         let supervisor = Arc::new(Self {
             folder,
             loader,

@@ -17,10 +17,9 @@ pub struct FastThread {
 pub struct FastThreads(Vec<Arc<FastThread>>);
 
 impl FastThreads {
-    pub fn new(runtimes: &[Handle], client: &Client) -> anyhow::Result<Self> {
-        let thread =
-            |runtime: &Handle| Ok(Arc::new(FastThread { runtime: runtime.clone(), client: client.near(runtime)? }));
-        runtimes.iter().map(thread).collect::<anyhow::Result<_>>().map(Self)
+    pub fn new(runtimes: &[Handle], client: &Client) -> Self {
+        let thread = |runtime: &Handle| Arc::new(FastThread { runtime: runtime.clone(), client: client.near(runtime) });
+        Self(runtimes.iter().map(thread).collect())
     }
 
     pub fn least_crowded(&self) -> Arc<FastThread> {

@@ -1,12 +1,17 @@
 //! A span for each reconcile and each host call, exported over OTLP when the usual `OTEL_*` variables ask for it.
 
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use opentelemetry::trace::{Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter};
+use parking_lot::Mutex;
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(300);
 
 static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
@@ -32,6 +37,7 @@ impl Exporter {
 
         let exporter =
             opentelemetry_otlp::SpanExporter::builder().with_http().build().context("cannot export traces")?;
+        let exporter = Reporting { exporter, warned: Mutex::default() };
         let is_named = variable("SERVICE_NAME").is_some()
             || variable("RESOURCE_ATTRIBUTES").is_some_and(|it| it.contains("service.name="));
         let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("bulkhead") };
@@ -45,6 +51,35 @@ impl Exporter {
 impl Drop for Exporter {
     fn drop(&mut self) {
         _ = self.0.shutdown();
+    }
+}
+
+/// Logs that spans are lost, which the SDK keeps to itself.
+#[derive(Debug)]
+struct Reporting {
+    exporter: opentelemetry_otlp::SpanExporter,
+    warned: Mutex<Option<Instant>>,
+}
+
+impl SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let outcome = self.exporter.export(batch).await;
+        let mut warned = self.warned.lock();
+        if let Err(error) = &outcome
+            && warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL)
+        {
+            *warned = Some(Instant::now());
+            tracing::warn!(%error, "cannot deliver traces: check the collector and OTEL_EXPORTER_OTLP_ENDPOINT");
+        }
+        outcome
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.exporter.shutdown_with_timeout(timeout)
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
     }
 }
 

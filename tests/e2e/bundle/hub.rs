@@ -31,7 +31,7 @@ impl Hub {
     }
 
     pub async fn own() -> Result<Self> {
-        Self::prepare(Cluster::own_with(Options { audit_log: false, garbage_collector: false }).await, None).await
+        Self::prepare(Cluster::own_with(Options::default()).await, None).await
     }
 
     async fn prepare(cluster: Cluster, turn: Option<MutexGuard<'static, ()>>) -> Result<Self> {

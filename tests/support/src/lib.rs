@@ -44,7 +44,5 @@ pub use wait::{eventually, within};
 
 /// A client for plain HTTP on loopback.
 pub fn http_client() -> reqwest::Client {
-    #[allow(deprecated, reason = "ring is the provider that the host is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("an HTTP client")
+    reqwest::Client::builder().no_proxy().build().expect("an HTTP client")
 }

@@ -238,6 +238,7 @@ impl Access for Authorizer {
                 self.review_account(user, Verb::List, spec).await?;
                 self.review_account(user, Verb::Watch, spec).await?;
             }
+            self.cluster.client.share_warnings(&spec.resource.kind, &self.caller);
             Ok(())
         })
     }

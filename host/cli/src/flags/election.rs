@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use bulkhead_leader::Elector;
-use bulkhead_runtime::cluster::{Client, ConnectOptions, Leases};
+use bulkhead_runtime::cluster::{Client, Leases};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replicas")]
@@ -25,7 +25,7 @@ pub struct ElectionFlags {
 
 impl ElectionFlags {
     /// None unless the flags ask for elections.
-    pub async fn start(&self, cluster: &ConnectOptions) -> Result<Option<Elector>> {
+    pub fn start(&self, client: &Client) -> Result<Option<Elector>> {
         if !self.leader_elect {
             return Ok(None);
         }
@@ -35,9 +35,7 @@ impl ElectionFlags {
         std::thread::Builder::new()
             .name("leases".into())
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        let cluster = cluster.clone();
-        let client = handle.spawn(async move { Client::new(&cluster).await });
-        let client = client.await.context("cannot start the election")??;
+        let client = client.near(&handle);
 
         let namespace = self.leader_elect_namespace.clone().unwrap_or_else(|| client.default_namespace().into());
         let lease_duration = Duration::from_secs(self.leader_elect_lease_duration.into());

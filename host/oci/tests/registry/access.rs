@@ -128,7 +128,7 @@ async fn credentials_do_not_follow_a_redirect_and_its_url_is_not_reported() {
         true if seen.uri.ends_with(&digest(&layer("hello"))) => Some(redirect(&format!("http://{store_address}/hop"))),
         true => None,
     });
-    let pull = async || Host::new().file_as(&image, login(&registry.address, "hunter2")).await;
+    let pull = async || Host::new().allowing(&store.address).file_as(&image, login(&registry.address, "hunter2")).await;
     let hop = |seen: &Seen| (seen.uri == "/hop").then(|| redirect("/blob?signature=SIGNED"));
 
     store.intercept(move |seen| hop(seen).or(Some(layer("hello").into_response())));
@@ -140,6 +140,29 @@ async fn credentials_do_not_follow_a_redirect_and_its_url_is_not_reported() {
     });
     assert!(!assert_fails(pull().await, ErrorKind::Denied, &store.address).contains("SIGNED"));
     assert!(store.seen().iter().all(|seen| seen.authorization.is_none()));
+}
+
+#[tokio::test]
+async fn a_redirect_or_a_realm_reaches_another_port_of_loopback_only_if_the_admin_named_it() {
+    let registry = Registry::start().await;
+    let other = Registry::start().await;
+    let image = registry.image("app", &[layer("hello")]);
+    other.image("app", &[layer("hello")]);
+    let elsewhere = format!("http://{}", other.address);
+    let offer = format!("Bearer realm=\"{elsewhere}/token\"");
+    let host = Host::new();
+
+    registry.intercept(move |_| Some(challenge(&offer)));
+    assert_fails(host.file(&image).await, ErrorKind::Denied, "may not connect");
+    registry.intercept(move |seen| Some(redirect(&format!("{elsewhere}{}", seen.uri))));
+    assert_fails(host.file(&image).await, ErrorKind::Denied, "may not connect");
+    assert!(other.seen().is_empty());
+
+    // The connection that this leaves open does not serve the others.
+    host.images.allowing(std::slice::from_ref(&other.address)).open(&image, Credentials::anonymous()).await.unwrap();
+    assert_fails(host.file(&registry.reference("app:other")).await, ErrorKind::Denied, "may not connect");
+    let by_flag = Host::with(Options { plain_http: vec![other.address.clone()], ..Options::default() });
+    assert_eq!(by_flag.file(&image).await.unwrap(), "hello");
 }
 
 #[tokio::test]
@@ -163,12 +186,13 @@ async fn a_tls_registry_needs_its_ca_and_cannot_send_a_password_over_plain_http_
     realm.intercept(|_| Some(Json(json!({"token": "opaque"})).into_response()));
     let ca = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&ca, format!("\u{feff}{}", certificate.replace('\n', "\r\n"))).unwrap();
-    let pull = async |options| Host::with(options).file_as(&image, login(&registry.address, "hunter2")).await;
+    let credentials = || login(&registry.address, "hunter2");
+    let pull = async |options| Host::with(options).allowing(&realm.address).file_as(&image, credentials()).await;
     let with_ca = Options { ca_files: vec![ca.path().into()], ..Options::default() };
     let with_plain_realm = Options { plain_http: vec![realm.address.clone()], ..with_ca.clone() };
 
-    assert_fails(pull(Options::default()).await, ErrorKind::Unavailable, "certificate");
-    assert_fails(pull(with_ca).await, ErrorKind::Denied, "--registry-plain-http");
+    assert_fails(pull(Options::default()).await, ErrorKind::Unavailable, "--registry-ca");
+    assert_fails(pull(with_ca).await, ErrorKind::Denied, "without TLS");
     assert!(realm.seen().is_empty());
     assert_eq!(pull(with_plain_realm).await.unwrap(), "hello");
 }
@@ -199,6 +223,8 @@ async fn proxy_variables_apply_to_all_but_loopback() {
         let host = Host::with(Options { plain_http: vec!["registry.invalid".into()], ..Options::default() });
         assert_eq!(host.file(&"registry.invalid/app".parse().unwrap()).await.unwrap(), "proxied");
         assert_eq!(host.file(&direct.parse().unwrap()).await.unwrap(), "direct");
+        let proxy = std::env::var("HTTP_PROXY").unwrap().replace("http://127.0.0.1", "localhost");
+        assert_fails(host.file(&format!("{proxy}/app").parse().unwrap()).await, ErrorKind::Denied, "may not connect");
         return;
     }
     let proxy = Registry::start().await;

@@ -34,6 +34,11 @@ impl Host {
         Self { images: Images::new(dir.path().into(), options.clone()).unwrap(), dir, options }
     }
 
+    /// As for a plugin whose `allow.oci` has this entry.
+    fn allowing(self, registry: &str) -> Self {
+        Self { images: self.images.allowing(&[registry.into()]), ..self }
+    }
+
     /// Returns the old service, which shares only the disk with the new one.
     fn restart(&mut self) -> Images {
         std::mem::replace(&mut self.images, Images::new(self.dir.path().into(), self.options.clone()).unwrap())

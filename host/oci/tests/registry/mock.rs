@@ -1,6 +1,6 @@
 //! A registry that records what it is asked and misbehaves on request, and the layers to fill it with.
 
-use std::{collections::HashMap, convert::Infallible, io::Write, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, io::Write, pin::Pin, sync::Arc};
 
 use axum::{
     body::Body,
@@ -9,13 +9,14 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bulkhead_oci::Reference;
 use http::{Method, StatusCode, header};
+use hyper_openssl::SslStream;
 use hyper_util::rt::TokioIo;
+use openssl::ssl::{Ssl, SslAcceptor, SslMethod};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tar::EntryType;
 use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub const LAYER: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
@@ -70,15 +71,14 @@ impl Registry {
 
     /// Also returns the certificate, as PEM.
     pub async fn start_tls() -> (Self, String) {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-        #[allow(deprecated, reason = "it picks ring, the only provider that is built")]
-        let config = rustls::ServerConfig::builder().with_no_client_auth();
-        let config = config.with_single_cert(vec![made.cert.der().clone()], key.into()).unwrap();
-        (Self::serve(Some(Arc::new(config).into())).await, made.cert.pem())
+        let (certificate, key) = bulkhead_control_plane::loopback_certificate().unwrap();
+        let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server()).unwrap();
+        tls.set_certificate(&certificate).unwrap();
+        tls.set_private_key(&key).unwrap();
+        (Self::serve(Some(tls.build())).await, String::from_utf8(certificate.to_pem().unwrap()).unwrap())
     }
 
-    async fn serve(tls: Option<TlsAcceptor>) -> Self {
+    async fn serve(tls: Option<SslAcceptor>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let registry = Self { address: listener.local_addr().unwrap().to_string(), state: Arc::default() };
         let state = registry.state.clone();
@@ -96,7 +96,10 @@ impl Registry {
                     match tls {
                         None => http.serve_connection(TokioIo::new(stream), service).await.ok(),
                         Some(tls) => {
-                            http.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok()
+                            let mut stream =
+                                SslStream::new(Ssl::new(tls.context()).ok()?, TokioIo::new(stream)).ok()?;
+                            Pin::new(&mut stream).accept().await.ok()?;
+                            http.serve_connection(stream, service).await.ok()
                         }
                     }
                 });

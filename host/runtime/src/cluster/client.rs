@@ -1,26 +1,23 @@
-//! Sends requests to the API server: once each, and always with a deadline.
-//!
-//! kube supplies the configuration, authentication and transport. Its retries are off, since they repeat writes.
+//! Sends requests to the API server, always with a deadline. Only one that it refused with a 401 is sent again.
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use anyhow::Context as _;
+use bulkhead_net as net;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT, WARNING};
+use http::{HeaderMap, Response, StatusCode};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use kube::client::Body;
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Error, ErrorKind, Request};
+use super::connection::{Connection, Login};
+use super::warnings::{self, HostWarnings, WarningLog};
+use super::{Error, ErrorKind, Kind, Request};
 use bulkhead_telemetry::metrics::METRICS;
 
 const HOST_AGENT: &str = concat!("bulkhead/", env!("CARGO_PKG_VERSION"));
@@ -48,39 +45,19 @@ impl Default for ConnectOptions {
     }
 }
 
-impl ConnectOptions {
-    async fn config(&self) -> anyhow::Result<Config> {
-        let in_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let in_env = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let kubeconfig = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path),
-            None if in_env || in_home || self.context.is_some() => Kubeconfig::read(),
-            None => {
-                let advice = "no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod";
-                return Config::incluster().context(advice);
-            }
-        };
-        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await };
-        // A parser's further lines quote the file, which holds credentials.
-        let first_line = |error: kube::config::KubeconfigError| error.to_string().lines().next().map(str::to_owned);
-        config
-            .await
-            .map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {}", first_line(error).unwrap_or_default()))
-    }
-}
-
 /// Who a request is for, if not the host itself.
 #[derive(Debug)]
 pub struct Caller {
     user_agent: HeaderValue,
     impersonate: Option<HeaderValue>,
+    warnings: Arc<WarningLog>,
 }
 
 impl Caller {
     pub fn new(name: &str, impersonate: Option<&str>) -> anyhow::Result<Self> {
         let user_agent = format!("{HOST_AGENT} plugin/{name}").try_into()?;
-        Ok(Self { user_agent, impersonate: impersonate.map(HeaderValue::try_from).transpose()? })
+        let impersonate = impersonate.map(HeaderValue::try_from).transpose()?;
+        Ok(Self { user_agent, impersonate, warnings: Arc::new(WarningLog::of(name)) })
     }
 
     /// The user that the API server takes it for, if that is not the host's.
@@ -95,88 +72,80 @@ pub struct Reply {
     pub body: String,
 }
 
-#[derive(Clone)]
-pub struct Client(Arc<Connection>);
+pub(super) type Body = BoxBody<Bytes, io::Error>;
 
-struct Connection {
-    /// With the count of `refusals` when it was made.
-    kube: Mutex<(kube::Client, u64)>,
-    /// How often the server has refused a token from a file, to this client or to a like one.
-    refusals: Arc<AtomicU64>,
-    config: Config,
-    server: String,
+type Handler = dyn Fn(http::Request<Bytes>) -> BoxFuture<'static, Response<Body>> + Send + Sync;
+
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    transport: Transport,
+    warnings: Arc<HostWarnings>,
     runtime: Handle,
     request_timeout: Duration,
     watch_timeout: Duration,
 }
 
+enum Transport {
+    Server(Connection),
+    Handler(Arc<Handler>),
+}
+
 impl Client {
-    /// Sends nothing yet. Its connections live on the current runtime, whichever one a request comes from.
+    /// Gets the credentials, and sends nothing yet. Its connections live on the current runtime, whichever one a
+    /// request comes from.
     pub async fn new(options: &ConnectOptions) -> anyhow::Result<Self> {
-        let mut config = options.config().await?;
-        config.default_retry = false;
-        // Each request's own deadline covers that, with no timer for each write.
-        config.write_timeout = None;
-        Ok(Self::from_parts(connect(&config)?, config, options))
+        let connection = Connection::new(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
+        Ok(Self::over(Transport::Server(connection), options))
     }
 
     /// A client whose requests go to `handler` and not to a server, for tests on a paused clock.
     pub fn with_handler(
-        handler: impl Fn(http::Request<Bytes>) -> BoxFuture<'static, http::Response<BoxBody<Bytes, io::Error>>>
+        handler: impl Fn(http::Request<Bytes>) -> BoxFuture<'static, Response<BoxBody<Bytes, io::Error>>>
         + Send
         + Sync
         + 'static,
     ) -> Self {
-        let handler = Arc::new(handler);
-        let service = tower::service_fn(move |request: http::Request<Body>| {
-            let handler = handler.clone();
-            async move {
-                let (head, body) = request.into_parts();
-                Ok::<_, kube::Error>(handler(http::Request::from_parts(head, body.collect_bytes().await?)).await)
-            }
-        });
-        let config = Config::new(http::Uri::from_static("http://handler.invalid"));
-        Self::from_parts(kube::Client::new(service, "default"), config, &ConnectOptions::default())
+        Self::over(Transport::Handler(Arc::new(handler)), &ConnectOptions::default())
     }
 
-    fn from_parts(kube: kube::Client, config: Config, options: &ConnectOptions) -> Self {
-        Self(Arc::new(Connection {
-            kube: Mutex::new((kube, 0)),
-            refusals: Arc::default(),
-            server: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
-            config,
+    fn over(transport: Transport, options: &ConnectOptions) -> Self {
+        Self(Arc::new(Inner {
+            transport,
+            warnings: Arc::default(),
             runtime: Handle::current(),
             request_timeout: options.request_timeout,
             watch_timeout: options.watch_timeout,
         }))
     }
 
-    /// The client for requests that come from another runtime, which spares them the way to this one and back.
-    pub fn near(&self, runtime: &Handle) -> anyhow::Result<Self> {
-        let Connection { config, refusals, server, .. } = &*self.0;
-        // Each further client would run the command that gives the credentials, which can take seconds.
-        if config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some() {
-            return Ok(self.clone());
-        }
-        let _within = runtime.enter();
-        Ok(Self(Arc::new(Connection {
-            kube: Mutex::new((connect(config)?, 0)),
-            refusals: refusals.clone(),
-            server: server.clone(),
-            config: config.clone(),
-            runtime: runtime.clone(),
-            ..*self.0
-        })))
+    /// A client with the same credentials whose connections live on another runtime, which spares the requests from
+    /// there the way to this one and back.
+    #[must_use]
+    pub fn near(&self, runtime: &Handle) -> Self {
+        let transport = match &self.0.transport {
+            Transport::Server(connection) => Transport::Server(connection.with_own_pool()),
+            Transport::Handler(handler) => Transport::Handler(handler.clone()),
+        };
+        Self(Arc::new(Inner { transport, warnings: self.0.warnings.clone(), runtime: runtime.clone(), ..*self.0 }))
     }
 
-    /// Whether the kubeconfig has an `as` or `as-groups`, which kube adds to every request.
+    /// Whether the kubeconfig has an `as` or its like, which is added to every request.
     pub fn impersonates(&self) -> bool {
-        let user = &self.0.config.auth_info;
-        user.impersonate.is_some() || user.impersonate_groups.is_some()
+        matches!(&self.0.transport, Transport::Server(connection) if connection.impersonates())
     }
 
     pub fn default_namespace(&self) -> &str {
-        &self.0.config.default_namespace
+        match &self.0.transport {
+            Transport::Server(connection) => connection.namespace(),
+            Transport::Handler(_) => "default",
+        }
+    }
+
+    /// Logs the warnings that the host's watches of this kind get as the caller's too.
+    pub fn share_warnings(&self, kind: &Kind, caller: &Caller) {
+        self.0.warnings.share(kind, &caller.warnings);
     }
 
     pub fn runtime(&self) -> &Handle {
@@ -210,55 +179,67 @@ impl Client {
 
     /// Sends the request and returns a successful response's status and body. The deadline is the caller's.
     pub(super) async fn open(&self, request: &Request) -> Result<(u16, Body), Error> {
-        // As late as can be, since the process may have been stopped for any time since the request was made.
-        if request.gate.as_ref().is_some_and(|gate| !gate.is_open()) {
-            return Err(Error::new(ErrorKind::NotLeader, "this replica does not hold the plugin's Lease"));
-        }
-        let response = self.kube().send(to_http(request)?).await;
-        let code = response.as_ref().map(http::Response::status).ok();
-        let code_label = code.as_ref().map_or("<error>", http::StatusCode::as_str);
-        METRICS.requests.with_label_values(&[code_label, request.verb.method().as_str(), &self.0.server]).inc();
-
-        let (head, body) = response.map_err(|error| self.transport_error(&error, request))?.into_parts();
+        let response = match &self.0.transport {
+            Transport::Server(connection) => self.exchange(connection, request).await?,
+            Transport::Handler(handler) => handler(to_http(request)?).await,
+        };
+        let (head, body) = response.into_parts();
+        self.log_warnings(&head.headers, request);
         if head.status.is_success() {
             return Ok((head.status.as_u16(), body));
-        }
-        if head.status == http::StatusCode::UNAUTHORIZED && self.0.config.auth_info.token_file.is_some() {
-            self.0.refusals.fetch_add(1, Ordering::Relaxed);
         }
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = read(body, request).await.unwrap_or_default();
         Err(Error::from_status(Some(head.status.as_u16()), retry_after, &body, request.info))
     }
 
-    /// Made anew after a refusal: kube reads a token file only once a minute, however often the token is refused.
-    fn kube(&self) -> kube::Client {
-        let mut kube = self.0.kube.lock();
-        let refusals = self.0.refusals.load(Ordering::Relaxed);
-        if kube.1 != refusals
-            && let Ok(fresh) = connect(&self.0.config)
-        {
-            *kube = (fresh, refusals);
+    /// The server has done nothing with a request whose credentials it refuses, so that may go again with new ones.
+    async fn exchange(&self, connection: &Connection, request: &Request) -> Result<Response<Body>, Error> {
+        // Less than the request's deadline, which would leave a write that was never sent in doubt.
+        let patience = self.0.request_timeout / 2;
+        let login = connection.credentials().current(patience).await.map_err(|cause| {
+            Error::new(ErrorKind::Unavailable, format_args!("the host's credentials cannot be renewed: {cause}"))
+        })?;
+        let response = attempt(connection, &login, request).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
         }
-        kube.0.clone()
+        match connection.credentials().replace(&login, patience).await {
+            Ok(Some(renewed)) => attempt(connection, &renewed, request).await,
+            Ok(None) => Ok(response),
+            Err(cause) => {
+                let message =
+                    format!("the API server refuses the host's credentials, which cannot be renewed: {cause}");
+                Err(Error { code: 401, reason: "Unauthorized".into(), ..Error::new(ErrorKind::Forbidden, message) })
+            }
+        }
     }
 
-    fn transport_error(&self, error: &kube::Error, request: &Request) -> Error {
-        let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-        let unsent = matches!(error, kube::Error::Auth(_))
-            || causes().any(|cause| cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect));
-        let cause = match error {
-            // An exec plugin's failure quotes its output, which may hold credentials.
-            kube::Error::Auth(_) => "the kubeconfig's credentials cannot be obtained".into(),
-            _ => causes().last().map(ToString::to_string).unwrap_or_default(),
-        };
-        let kind = if unsent { ErrorKind::Unavailable } else { lost_kind(request) };
-        Error::new(kind, format_args!("no answer from the API server at {}: {cause}", self.0.server))
+    fn log_warnings(&self, headers: &HeaderMap, request: &Request) {
+        let may_quote_secret = request.info.secret && request.info.writes;
+        for text in headers.get_all(WARNING).iter().flat_map(warnings::texts) {
+            let text = if may_quote_secret { "of a Secret, in words that may quote its data" } else { &text };
+            match &request.caller {
+                Some(caller) => caller.warnings.warn(text),
+                None => self.0.warnings.warn(request.listed.as_ref(), text),
+            }
+        }
     }
 }
 
-fn connect(config: &Config) -> anyhow::Result<kube::Client> {
-    config.clone().try_into().map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))
+async fn attempt(connection: &Connection, login: &Login, request: &Request) -> Result<Response<Body>, Error> {
+    let server = connection.address();
+    let response = connection.send(login, to_http(request)?).await;
+    let code = response.as_ref().map(Response::status).ok();
+    let code_label = code.as_ref().map_or("<error>", StatusCode::as_str);
+    METRICS.requests.with_label_values(&[code_label, request.verb.method().as_str(), server]).inc();
+
+    response.map_err(|cause| {
+        let kind = if cause.kind == net::ErrorKind::Broken { lost_kind(request) } else { ErrorKind::Unavailable };
+        let is_untrusted = cause.kind == net::ErrorKind::Untrusted;
+        let advice = if is_untrusted { "; name its CA in the kubeconfig's certificate-authority" } else { "" };
+        Error::new(kind, format_args!("no answer from the API server at {server}: {cause}{advice}"))
+    })
 }
 
 /// What it means that a request, once sent, got no whole answer.
@@ -266,7 +247,11 @@ fn lost_kind(request: &Request) -> ErrorKind {
     if request.verb.writes() { ErrorKind::OutcomeUnknown } else { ErrorKind::Unavailable }
 }
 
-fn to_http(request: &Request) -> Result<http::Request<Body>, Error> {
+fn to_http(request: &Request) -> Result<http::Request<Bytes>, Error> {
+    // As late as can be, since the process may have been stopped for any time since the request was made.
+    if request.gate.as_ref().is_some_and(|gate| !gate.is_open()) {
+        return Err(Error::new(ErrorKind::NotLeader, "this replica does not hold the plugin's Lease"));
+    }
     let caller = request.caller.as_deref();
     let mut builder = http::Request::builder()
         .method(request.verb.method())
@@ -279,7 +264,7 @@ fn to_http(request: &Request) -> Result<http::Request<Body>, Error> {
     if !request.body.is_empty() {
         builder = builder.header(CONTENT_TYPE, HeaderValue::from_static(request.content_type));
     }
-    builder.body(request.body.clone().into()).map_err(Error::bad_request)
+    builder.body(request.body.clone()).map_err(Error::bad_request)
 }
 
 async fn read(body: Body, request: &Request) -> Result<String, Error> {

@@ -31,6 +31,8 @@ struct Listing {
     resources: Vec<Arc<Resource>>,
     /// As `plural/name`.
     subresources: Vec<String>,
+    /// The plurals of the resources that cannot be both listed and watched.
+    unwatchable: Vec<String>,
 }
 
 impl Listing {
@@ -56,6 +58,19 @@ impl Discovery {
         }
         kind.check()?;
         Ok(self.refresh(&kind.api_version, patience).await?.listing.lock().find(kind))
+    }
+
+    /// Fails for a resource that cannot be watched, which is believed for no longer than `patience`.
+    pub async fn require_watchable(&self, resource: &Resource, patience: Duration) -> Result<(), Error> {
+        let kind = &resource.kind;
+        let denies = |version: &GroupVersion| version.listing.lock().unwatchable.contains(&resource.plural);
+        let was_denied = self.versions.lock().get(&kind.api_version).is_some_and(|version| denies(version));
+        if was_denied && denies(&*self.refresh(&kind.api_version, patience).await?) {
+            return Err(Error::bad_request(format_args!(
+                "the API server cannot watch {kind}: read it with the client"
+            )));
+        }
+        Ok(())
     }
 
     /// The server has denied knowing the kind, so the next `resolve` asks again.
@@ -208,18 +223,50 @@ struct Served {
     name: String,
     kind: String,
     namespaced: bool,
+    verbs: Option<Vec<String>>,
+}
+
+impl Served {
+    /// A server that names no verbs may have any.
+    fn lacks(&self, verb: Verb) -> bool {
+        self.verbs.as_ref().is_some_and(|verbs| !verbs.iter().any(|it| it == verb.as_str()))
+    }
 }
 
 impl ResourceList {
     fn into_listing(self, api_version: &str, asked: Instant) -> Listing {
         let mut listing = Listing { asked: Some(asked), ..Listing::default() };
-        for Served { name, kind, namespaced } in self.resources.into_iter().flatten() {
-            if name.contains('/') {
-                listing.subresources.push(name);
-            } else {
-                listing.resources.push(Arc::new(Resource::new(api_version, &kind, &name, namespaced)));
+        let mut all = self.resources.unwrap_or_default();
+        // Of resources that share a kind, such as OpenShift's `templates` and `processedtemplates`, the first is used.
+        all.sort_by_key(|served| [Verb::List, Verb::Watch, Verb::Get].map(|verb| served.lacks(verb)));
+        for served in all {
+            if served.name.contains('/') {
+                listing.subresources.push(served.name);
+                continue;
+            }
+            listing.resources.push(Arc::new(Resource::new(api_version, &served.kind, &served.name, served.namespaced)));
+            if served.lacks(Verb::List) || served.lacks(Verb::Watch) {
+                listing.unwatchable.push(served.name);
             }
         }
         listing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn of_two_resources_of_one_kind_the_one_that_can_be_listed_is_used() {
+        let served =
+            |name, verbs: &[&str]| json!({"name": name, "kind": "Template", "namespaced": true, "verbs": verbs});
+        let resources = [served("processedtemplates", &["create"]), served("templates", &["create", "list", "watch"])];
+        let list: ResourceList = serde_json::from_value(json!({"resources": resources})).unwrap();
+        let listing = list.into_listing("a/v1", Instant::now());
+        assert_eq!(listing.find(&Kind::new("a/v1", "Template")).unwrap().plural, "templates");
+        assert_eq!(listing.unwatchable, ["processedtemplates"]);
     }
 }

@@ -5,6 +5,7 @@
 mod backoff;
 mod caches;
 mod client;
+mod connection;
 mod discovery;
 mod error;
 pub mod json;
@@ -22,6 +23,7 @@ mod shared;
 mod snapshot;
 mod store;
 mod subscriber;
+mod warnings;
 mod watcher;
 
 pub use backoff::Backoff;

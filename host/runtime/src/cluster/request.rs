@@ -171,12 +171,15 @@ pub struct Request {
     pub(super) longest_reply: usize,
     pub(super) buffer: Option<Arc<Buffer>>,
     pub(super) info: RequestInfo,
+    /// What a list or a watch is of.
+    pub(super) listed: Option<Kind>,
 }
 
 impl Request {
     pub fn new(verb: Verb, target: &Target<'_>) -> Result<Self, Error> {
         let info = RequestInfo { writes: verb.writes(), secret: target.resource.is_secrets() };
-        Ok(Self { verb, info, ..Self::get(target.path()?) })
+        let listed = matches!(verb, Verb::List | Verb::Watch).then(|| target.resource.kind.clone());
+        Ok(Self { verb, info, listed, ..Self::get(target.path()?) })
     }
 
     /// For the resources that one version of an API group serves.
@@ -196,6 +199,7 @@ impl Request {
             longest_reply: 256 << 20,
             buffer: None,
             info: RequestInfo::default(),
+            listed: None,
         }
     }
 

@@ -247,6 +247,7 @@ impl Watch {
             return if self.spec.optional { Ok(None) } else { Err(not_served(&self.spec.kind)) };
         };
         *last_seen = LastSeen::Served(resource.clone());
+        cluster.discovery.require_watchable(&resource, POLL).await?;
 
         let mut mapper = KeyMapper::default();
         for source in &self.spec.key_sources {

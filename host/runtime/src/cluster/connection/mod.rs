@@ -1,0 +1,117 @@
+//! The way to one API server, as a kubeconfig describes it. Where kube and client-go differ, this follows client-go.
+//!
+//! `kubeconfig` finds the context. `credential` reads what the context says of its user, and `exec` and `oidc` ask
+//! others for it. `credentials` decides when to do that again.
+
+mod credential;
+mod credentials;
+mod exec;
+mod kubeconfig;
+mod oidc;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use bulkhead_net::{self as net, Connector, Proxies, Tls};
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Request, Response};
+use http_body_util::BodyExt;
+use http_body_util::combinators::BoxBody;
+use parking_lot::Mutex;
+
+pub(super) use credentials::{Credentials, Login};
+use kubeconfig::Context;
+
+pub(super) struct Connection {
+    server: Arc<Server>,
+    /// A connection keeps the certificates that it was opened with, so new ones get a new pool.
+    pool: Mutex<Option<(Arc<Tls>, Arc<net::Client>)>>,
+}
+
+struct Server {
+    /// With no slash at its end.
+    url: String,
+    address: String,
+    namespace: String,
+    impersonation: HeaderMap,
+    proxies: Proxies,
+    credentials: Credentials,
+}
+
+impl Server {
+    async fn new(context: Context) -> Result<Self> {
+        let url = context.url()?;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let address = format!("{}{port}", url.host().unwrap_or_default());
+        Ok(Self {
+            url: format!("{}://{address}{}", url.scheme_str().unwrap_or_default(), url.path().trim_end_matches('/')),
+            address,
+            namespace: context.namespace.clone(),
+            impersonation: context.impersonation()?,
+            proxies: context.proxies(),
+            credentials: Credentials::obtain(context).await?,
+        })
+    }
+}
+
+impl Connection {
+    /// With no `kubeconfig`, it takes `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
+    pub async fn new(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self> {
+        let server = match Context::find(kubeconfig, context).context("cannot use the kubeconfig")? {
+            Some(context) => Server::new(context).await.context("cannot use the kubeconfig")?,
+            None => Server::new(Context::of_pod()?).await.context("cannot use the pod's service account")?,
+        };
+        Ok(Self { server: Arc::new(server), pool: Mutex::default() })
+    }
+
+    pub fn with_own_pool(&self) -> Self {
+        Self { server: self.server.clone(), pool: Mutex::default() }
+    }
+
+    /// The server's `host[:port]`.
+    pub fn address(&self) -> &str {
+        &self.server.address
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.server.namespace
+    }
+
+    pub fn impersonates(&self) -> bool {
+        !self.server.impersonation.is_empty()
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.server.credentials
+    }
+
+    /// The request's URI is a path with its query.
+    pub async fn send(
+        &self,
+        login: &Login,
+        mut request: Request<Bytes>,
+    ) -> Result<Response<BoxBody<Bytes, io::Error>>, net::Error> {
+        let uri = format!("{}{}", self.server.url, request.uri()).try_into();
+        *request.uri_mut() = uri.map_err(net::Error::unreachable)?;
+        for (name, value) in &self.server.impersonation {
+            request.headers_mut().append(name, value.clone());
+        }
+        if let Some(authorization) = &login.authorization {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
+        let response = self.client(&login.tls).send(request).await?;
+        Ok(response.map(|body| body.map_err(io::Error::other).boxed()))
+    }
+
+    fn client(&self, tls: &Arc<Tls>) -> Arc<net::Client> {
+        let mut pool = self.pool.lock();
+        pool.take_if(|(opened_with, _)| !Arc::ptr_eq(opened_with, tls));
+        let connector = || Connector::new(Tls::clone(tls), self.server.proxies.clone());
+        pool.get_or_insert_with(|| (tls.clone(), Arc::new(net::Client::new(connector())))).1.clone()
+    }
+}
