@@ -80,6 +80,8 @@ async fn run_child(component: &[u8], entry: &Path, memory: u64) -> Result<Output
     let mut command = tokio::process::Command::new(host);
     command.arg("compile-component").arg(entry).arg(memory.to_string());
     command.env("RAYON_NUM_THREADS", (memory / BYTES_PER_THREAD).clamp(1, cores).to_string());
+    // A backtrace takes memory, just when there is none.
+    command.env("RUST_BACKTRACE", "0");
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut child = command.kill_on_drop(true).spawn().context("cannot start the compiler")?;
     if let Some(mut input) = child.stdin.take() {
