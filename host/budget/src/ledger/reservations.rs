@@ -7,6 +7,7 @@
 //! only for work that is running or has been told to end. It revokes those behind it if it needs their memory too, and
 //! is refused if even that would not do.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use bytesize::ByteSize;
@@ -58,6 +59,12 @@ struct Holder {
     held: u64,
     revoked: u64,
     idle_revoked: watch::Sender<()>,
+}
+
+impl Holder {
+    fn staying(&self) -> u64 {
+        self.held - self.revoked
+    }
 }
 
 /// A reservation's place in the line.
@@ -142,8 +149,7 @@ impl Reservations {
     }
 
     fn is_within_share(&self, account: Id, more: u64) -> bool {
-        let holder = &self.accounts[&account];
-        account != HOST && (holder.held - holder.revoked).saturating_add(more) <= self.share()
+        account != HOST && self.accounts[&account].staying().saturating_add(more) <= self.share()
     }
 
     fn may_be_revoked(&self, entry: &Entry) -> bool {
@@ -152,7 +158,7 @@ impl Reservations {
 
     /// What will be in use once the heap has been trimmed and all that was revoked is gone.
     fn staying(&self) -> u64 {
-        self.charged + self.accounts.values().map(|holder| holder.held - holder.revoked).sum::<u64>()
+        self.charged + self.accounts.values().map(Holder::staying).sum::<u64>()
     }
 
     /// Those that hold or want memory for work under way.
@@ -173,6 +179,24 @@ impl Reservations {
         }
         line.sort();
         line
+    }
+
+    /// The work by which plugins are over their share, in the order in which it is revoked. That is the youngest of
+    /// whichever plugin holds the most, and last of all a plugin's oldest.
+    fn excess(&self, line: &[Place]) -> Vec<Place> {
+        let mut passed = HashMap::new();
+        let mut excess = Vec::new();
+        for place in line.iter().rev() {
+            let entry = &self.entries[&place.id];
+            let passed = passed.entry(entry.account).or_insert(0);
+            let held = self.accounts[&entry.account].staying() - *passed;
+            *passed += entry.bytes;
+            if entry.bytes > 0 && (entry.account == HOST || held + entry.wanted().unwrap_or(0) > self.share()) {
+                excess.push((*place, held));
+            }
+        }
+        excess.sort_by_key(|(place, held)| (place.rank == 0, Reverse(*held)));
+        excess.into_iter().map(|(place, _)| place).collect()
     }
 }
 
@@ -331,12 +355,11 @@ impl Reservations {
         }
     }
 
-    /// Makes room in the pool at the cost of those who are over their share, the last in line first.
+    /// Makes room in the pool at the cost of those who are over their share.
     fn take_back(&mut self, wanted: u64, line: &[Place]) {
         self.free_unused();
-        for place in line.iter().rev() {
-            let entry = &self.entries[&place.id];
-            if self.staying() + wanted > self.pool && entry.bytes > 0 && self.may_be_revoked(entry) {
+        for place in self.excess(line) {
+            if self.staying() + wanted > self.pool {
                 self.revoke(place.id);
             }
         }
@@ -345,24 +368,28 @@ impl Reservations {
     /// Sees to it that the first in line, which is over its share, has room once the work that is running has ended.
     fn make_room(&mut self, first: Place, wanted: u64, line: &[Place]) -> Result<(), Shortage> {
         let Entry { account, bytes, .. } = self.entries[&first.id];
+        let missing = (self.staying() + wanted).saturating_sub(self.ceiling());
+        if first.rank == 0 {
+            // A plugin's oldest work need not wait for another's second.
+            let is_surplus = |place: &Place| place.rank > 0 && self.entries[&place.id].account != account;
+            let surplus: Vec<_> = self.excess(line).into_iter().filter(is_surplus).map(|place| place.id).collect();
+            if self.revoke_enough(&surplus, missing) {
+                return Ok(());
+            }
+        }
         let mut behind = Vec::new();
-        let mut surplus = Vec::new();
         let mut running = 0;
         for place in line.iter().rev().filter(|place| place.id != first.id) {
             let entry = &self.entries[&place.id];
             if entry.bytes == 0 || (entry.account != account && !self.may_be_revoked(entry)) {
                 continue;
             }
-            let is_waiting = entry.wanted().is_some();
-            running += if is_waiting { 0 } else { entry.bytes };
-            behind.extend(is_waiting.then_some(place.id));
-            surplus.extend((is_waiting || (place.rank > 0 && entry.account != account)).then_some(place.id));
+            match entry.wanted() {
+                Some(_) => behind.push(place.id),
+                None => running += entry.bytes,
+            }
         }
-        let missing = (self.staying() + wanted).saturating_sub(self.ceiling());
-        // A plugin's oldest work need not wait for another's second.
-        if first.rank == 0 && self.revoke_enough(&surplus, missing) {
-            return Ok(());
-        }
+        behind.sort_by_key(|id| Reverse(self.held_by(self.entries[id].account)));
         if self.revoke_enough(&behind, missing.saturating_sub(running)) {
             return Ok(());
         }

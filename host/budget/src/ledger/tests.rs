@@ -76,6 +76,15 @@ fn work_within_its_share_takes_memory_from_the_youngest_that_is_over() {
 }
 
 #[test]
+fn the_plugin_that_holds_the_most_gives_way_first() {
+    let (mut ledger, [heavy, medium, light, _]) = ledger();
+    let [_, second] = [(); 2].map(|()| Work::begin(&mut ledger, heavy, 280));
+    let younger = [(); 4].map(|()| Work::begin(&mut ledger, medium, 30));
+    let _newcomer = Work::begin(&mut ledger, light, 110);
+    assert!(second.revoked.is_cancelled() && younger.iter().all(|work| !work.revoked.is_cancelled()));
+}
+
+#[test]
 fn idle_memory_goes_before_any_work_is_ended() {
     let (mut ledger, [heavy, light]) = ledger();
     let idle = Work::begin(&mut ledger, heavy, 350);
