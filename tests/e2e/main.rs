@@ -23,6 +23,7 @@ mod rbac;
 mod registry_plugins;
 mod reload;
 mod replicas;
+mod sdk;
 mod soak;
 mod status;
 mod user_data;

@@ -98,6 +98,7 @@ spec:
                   staleDeletes:
                     description: How many times it has been replaced for want of an answer from the work agent. A good report resets it.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   uid:
@@ -338,6 +339,7 @@ spec:
                   staleDeletes:
                     description: How many times it has been replaced for want of an answer from the work agent. A good report resets it.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   uid:

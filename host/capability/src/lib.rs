@@ -5,6 +5,7 @@
 mod authorizer;
 pub mod cache;
 pub mod client;
+mod crd;
 pub mod ensure;
 pub mod events;
 mod grant;

@@ -55,6 +55,10 @@ pub struct RunLog {
 }
 
 impl RunLog {
+    pub fn plugin_name(&self) -> &str {
+        &self.plugin.plugin
+    }
+
     pub fn enabled(&self, level: Level) -> bool {
         level <= self.plugin.level.unwrap_or_else(logging::level)
     }

@@ -67,16 +67,8 @@ impl Manifest {
     }
 
     pub fn crds(&self) -> Result<Vec<Value>> {
-        let parse = |json: &Vec<u8>| {
-            let crd: Value = serde_json::from_slice(json).context("one of its CRDs is not JSON")?;
-            let is_crd = crd["apiVersion"] == "apiextensions.k8s.io/v1" && crd["kind"] == "CustomResourceDefinition";
-            ensure!(
-                is_crd && crd["metadata"]["name"].is_string(),
-                "one of its CRDs is no named CustomResourceDefinition"
-            );
-            Ok(crd)
-        };
-        self.crds.iter().map(parse).collect()
+        let parsed = self.crds.iter().map(|text| crate::crd::parse(text)).collect::<Result<Vec<_>>>()?;
+        Ok(parsed.into_iter().flatten().collect())
     }
 
     /// All that it asks for, with rules that differ only in their verbs made one.

@@ -101,6 +101,10 @@ impl<'a, T> Api<'a, T> {
         self.with(|options| options.fields.push(field_is(field, value)))
     }
 
+    pub(crate) fn fields(self, requirements: &[FieldRequirement]) -> Self {
+        self.with(|options| options.fields.extend_from_slice(requirements))
+    }
+
     /// How many objects a list fetches with each request. The default is 500.
     pub fn page_size(self, objects: u32) -> Self {
         self.with(|options| options.page_size = Some(objects))

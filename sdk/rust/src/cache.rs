@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
-use crate::json::decode;
+use crate::json::{decode, reads_only_metadata};
 use crate::wit::cache;
 use crate::{ApiError, Context, Key, Selector};
 
@@ -28,12 +28,15 @@ impl<'a, T> Cache<'a, T> {
 impl<T: DeserializeOwned> Cache<'_, T> {
     /// The object of this name.
     pub fn get(&self, key: &Key) -> Result<Option<T>, ApiError> {
+        self.get_json(key)?.map(|json| decode(&json)).transpose()
+    }
+
+    pub(crate) fn get_json(&self, key: &Key) -> Result<Option<Vec<u8>>, ApiError> {
         let Some(json) = cache::get(&self.cx.cluster, &self.watch, &key.to_wit())? else { return Ok(None) };
-        let object = decode(&json)?;
-        if let Some(watch) = self.cx.controller.watches.iter().find(|watch| watch.name == self.watch) {
-            self.cx.reads.borrow_mut().add(key, &watch.shape, json);
+        if let Some(watch) = self.cx.controller.watch_named(&self.watch) {
+            self.cx.reads.borrow_mut().add(key, &watch.shape, json.clone());
         }
-        Ok(Some(object))
+        Ok(Some(json))
     }
 
     /// Every object, ordered by namespace and name.
@@ -42,8 +45,14 @@ impl<T: DeserializeOwned> Cache<'_, T> {
     }
 
     /// Some of the objects. The narrower the query, the fewer changes run the key again.
+    ///
+    /// If `T` has no field but `metadata`, only that is passed to the plugin and counts against `limits.replyBytes`.
     pub fn query(&self) -> Query<T> {
-        Query { query: cache::Query::new(&self.cx.cluster, &self.watch), objects: PhantomData }
+        let query = cache::Query::new(&self.cx.cluster, &self.watch);
+        if reads_only_metadata::<T>() {
+            query.set_metadata_only();
+        }
+        Query { query, objects: PhantomData }
     }
 }
 

@@ -95,6 +95,11 @@ impl Context {
         self.emit(object, events::Severity::Warning, reason, message);
     }
 
+    /// The default field manager of one of the plugin's controllers.
+    pub(crate) fn field_manager(&self, controller: &str) -> String {
+        format!("bulkhead/{}/{controller}", crate::wit::config::plugin_name())
+    }
+
     fn emit<T: Resource>(&self, object: &T, severity: events::Severity, reason: &str, message: &str) {
         let meta = object.meta();
         let uid = Some(meta.uid.clone()).filter(|uid| !uid.is_empty());

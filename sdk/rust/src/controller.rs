@@ -3,17 +3,27 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::finalizer::Guard;
+use crate::json::decode;
 use crate::wit::manifest;
-use crate::{Action, Context, Error, Key, Resource, ResourceType, Result, Rule, Verb, Watch};
+use crate::{Action, Context, Error, Key, Resource, ResourceType, Result, Rule, Verb, Watch, departure};
 
-type Reconcile = dyn Fn(&Context) -> Result<Action>;
+/// It gets the JSON of the key's object, if the controller has a primary kind and there is one.
+type Reconcile = dyn Fn(&Context, Option<&[u8]>) -> Result<Action>;
+
+/// The objects that a controller's runs are about.
+struct Primary {
+    resource: ResourceType,
+    watch: String,
+}
 
 /// A work queue, the watches that feed it and the function that works it off.
 #[must_use]
 pub struct Controller {
     pub(crate) name: String,
-    pub(crate) reconcile: Box<Reconcile>,
-    primary: Option<ResourceType>,
+    reconcile: Box<Reconcile>,
+    primary: Option<Primary>,
+    guard: Option<Guard>,
     pub(crate) watches: Vec<Watch>,
     keys: Vec<Key>,
     rules: Vec<Rule>,
@@ -37,27 +47,32 @@ impl Controller {
 
     /// Like [`of`](Self::of), with a narrower watch of `T`.
     ///
-    /// An object that leaves the watch's selectors counts as gone, and would keep a finalizer for ever. To release
-    /// it, use [`new`](Self::new) instead and look for it with [`Api::get`](crate::Api::get) when the cache has none.
+    /// An object that leaves the watch's selectors counts as gone. If it has a finalizer that this controller added,
+    /// that is removed, with no cleanup unless the object is already being deleted.
     pub fn of_watch<T>(name: &str, watch: Watch, reconcile: impl Fn(&Context, T) -> Result<Action> + 'static) -> Self
     where
         T: Resource + DeserializeOwned,
     {
-        let primary = watch.name.clone();
-        let controller = Self::new(name, move |cx| match cx.watch(&primary).get(cx.key())? {
-            Some(object) => reconcile(cx, object),
+        let primary = Primary { resource: T::resource_type(), watch: watch.name.clone() };
+        let controller = Self::running(name, move |cx, json| match json {
+            Some(json) => reconcile(cx, decode(json)?),
             None => Ok(Action::Done),
         });
-        Self { primary: Some(T::resource_type()), ..controller.watch(watch.key_by_object()) }
+        Self { primary: Some(primary), ..controller.watch(watch.key_by_object()) }
     }
 
     /// A controller of bare keys, which come from its [`watch`](Self::watch)es' key sources, from
     /// [`key`](Self::key) and from [`Context::enqueue`].
     pub fn new(name: &str, reconcile: impl Fn(&Context) -> Result<Action> + 'static) -> Self {
+        Self::running(name, move |cx, _| reconcile(cx))
+    }
+
+    fn running(name: &str, reconcile: impl Fn(&Context, Option<&[u8]>) -> Result<Action> + 'static) -> Self {
         Self {
             name: name.into(),
             reconcile: Box::new(reconcile),
             primary: None,
+            guard: None,
             watches: Vec::new(),
             keys: Vec::new(),
             rules: Vec::new(),
@@ -78,7 +93,9 @@ impl Controller {
     /// owner waits for the children that [`ensure`](crate::Api::ensure) makes.
     pub fn owns<Child: Resource>(mut self) -> Self {
         let mut watch = Watch::of::<Child>();
-        if let (Some(owner), Some(owners)) = (&self.primary, self.watches.first()) {
+        if let Some(Primary { resource: owner, watch: name }) = &self.primary
+            && let Some(owners) = self.watch_named(name)
+        {
             let finalizers = Rule::new(owner.kind.group(), [owner.plural.clone()], &[Verb::Update]);
             self.rules.push(owners.narrow(finalizers.subresource("finalizers")));
             watch = watch.key_by_controller_kind(owner.kind.clone());
@@ -113,20 +130,18 @@ impl Controller {
     where
         T: Resource + Serialize + DeserializeOwned,
     {
-        let kind = T::resource_type().kind;
-        let Some(watch) = self.watches.iter().find(|watch| watch.is_primary() && watch.kind == kind) else {
-            let message = format!("the finalizer {finalizer} is for a {}, which is not its primary kind", kind.kind);
-            return Self { mistake: Some(Error::msg(message)), ..self };
+        let resource = T::resource_type();
+        let Some(watch) = self.watches.iter().find(|watch| watch.is_primary() && watch.kind == resource.kind) else {
+            let kind = resource.kind.kind;
+            return self.mistaken(format!("the finalizer {finalizer} is for a {kind}, which is not its primary kind"));
         };
-        self.rules.push(watch.narrow(Rule::on::<T>(&[Verb::Patch])));
-        let primary = watch.name.clone();
-        let finalizer = finalizer.to_owned();
-        let reconcile = self.reconcile;
-        self.reconcile = Box::new(move |cx| match cx.watch::<T>(&primary).get(cx.key())? {
-            Some(object) => cx.api().with_finalizer(object, &finalizer, |_| reconcile(cx), |it| cleanup(cx, it)),
-            None => reconcile(cx),
-        });
-        self
+        if self.guard.is_some() {
+            return self.mistaken(format!("the finalizer {finalizer} is its second, and it can have only one"));
+        }
+        let verbs: &[Verb] = if watch.can_be_left() { &[Verb::Get, Verb::Patch] } else { &[Verb::Patch] };
+        self.rules.push(watch.narrow(Rule::on::<T>(verbs)));
+        self.primary = Some(Primary { resource, watch: watch.name.clone() });
+        Self { guard: Some(Guard::new(finalizer, cleanup)), ..self }
     }
 
     /// Adds a key that always exists and runs at start: a singleton, or a periodic job if it requeues.
@@ -164,6 +179,45 @@ impl Controller {
     /// Runs on standby replicas too, where writes fail with [`NotLeader`](crate::ErrorKind::NotLeader).
     pub fn on_every_replica(self) -> Self {
         Self { every_replica: true, ..self }
+    }
+
+    fn mistaken(self, message: String) -> Self {
+        Self { mistake: Some(Error::msg(message)), ..self }
+    }
+
+    pub(crate) fn watch_named(&self, name: &str) -> Option<&Watch> {
+        self.watches.iter().find(|watch| watch.name == name)
+    }
+
+    pub(crate) fn run(&self, cx: &Context) -> Result<Action> {
+        let Some(primary) = &self.primary else { return (self.reconcile)(cx, None) };
+        let mut object = cx.watch::<()>(&primary.watch).get_json(cx.key())?;
+        if object.is_none()
+            && let Some(watch) = self.watch_that_could_strand(&cx.plugin.rules)
+        {
+            object = departure::release(cx, watch, &primary.resource)?;
+        }
+        match (object, &self.guard) {
+            (Some(json), Some(guard)) => guard.run(cx, json, |json| (self.reconcile)(cx, Some(json))),
+            (object, _) => (self.reconcile)(cx, object.as_deref()),
+        }
+    }
+
+    /// A controller that looks once, at each start, for the objects that have left this one's watch unseen.
+    ///
+    /// It is not a key of this controller, because there its lists would be triggers.
+    pub(crate) fn finder_of_stranded(&self, rules: &[Rule]) -> Option<Self> {
+        let watch = self.watch_that_could_strand(rules)?.clone();
+        let name = self.name.clone();
+        let finder = Self::new(&format!("{name:.39}-unselected"), move |cx| departure::find_all(cx, &name, &watch));
+        Some(finder.key(Key::named("all")))
+    }
+
+    /// The primary watch, if an object could leave it with a finalizer from a plugin that has these rules.
+    pub(crate) fn watch_that_could_strand(&self, rules: &[Rule]) -> Option<&Watch> {
+        let Primary { resource, watch } = self.primary.as_ref()?;
+        let may_patch = rules.iter().any(|rule| rule.allows_some(Verb::Patch, resource));
+        self.watch_named(watch).filter(|watch| may_patch && watch.can_be_left())
     }
 
     /// All that it requests, for its watches too.
@@ -212,6 +266,18 @@ mod tests {
             guarded.rules().any(|rule| rule.allows(Verb::Patch, &ConfigMap::resource_type(), &Key::new(namespace, "a")))
         };
         assert!(may_patch("shop") && !may_patch("bank"));
+    }
+
+    #[test]
+    fn only_a_controller_that_could_strand_a_finalizer_looks_for_one() {
+        let looks = |watch: Watch, verb| {
+            let controller = Controller::of_watch("maps", watch, |_, _: ConfigMap| Ok(Action::Done));
+            controller.finder_of_stranded(&[Rule::on::<ConfigMap>(&[verb])]).is_some()
+        };
+        let labelled = Watch::of::<ConfigMap>().labels(crate::Selector::new().has("ours"));
+        assert!(looks(labelled.clone(), Verb::Patch));
+        assert!(!looks(labelled, Verb::Get));
+        assert!(!looks(Watch::of::<ConfigMap>().only("one"), Verb::Patch));
     }
 
     #[test]

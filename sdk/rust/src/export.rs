@@ -80,10 +80,11 @@ pub fn reconcile<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>, context: &
 fn load<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>) -> Result<Plugin> {
     let config = wit::config::get();
     let settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&config));
-    build(settings.map_err(|error| {
+    let settings = settings.map_err(|error| {
         let cause = without_position(error.inner());
         Error::msg(format!("{}: {cause}", error.path()).trim_start_matches(".: "))
-    })?)
+    })?;
+    build(settings).map(Plugin::complete)
 }
 
 fn outcome(result: Result<Action>) -> Outcome {

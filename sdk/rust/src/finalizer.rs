@@ -2,16 +2,58 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Action, Api, ApiError, ErrorKind, Resource, Result};
+use crate::json::{decode, encode};
+use crate::types::Metadata;
+use crate::{Action, Api, ApiError, Context, ErrorKind, Key, Kind, Resource, Result};
+
+type Cleanup = dyn Fn(&Context, &[u8], &str) -> Result<Action>;
+
+/// The finalizer of a controller's own objects.
+pub(crate) struct Guard {
+    kind: Kind,
+    finalizer: String,
+    cleanup: Box<Cleanup>,
+}
+
+impl Guard {
+    pub fn new<T>(finalizer: &str, cleanup: impl Fn(&Context, &mut T) -> Result<Action> + 'static) -> Self
+    where
+        T: Resource + Serialize + DeserializeOwned,
+    {
+        Self {
+            kind: T::resource_type().kind,
+            finalizer: finalizer.into(),
+            cleanup: Box::new(move |cx, json, finalizer| {
+                cx.api::<T>().finalize(decode(json)?, finalizer, |object| cleanup(cx, object))
+            }),
+        }
+    }
+
+    /// Cleans up after an object that is being deleted. Any other goes to `apply`, with the finalizer stored.
+    pub fn run(&self, cx: &Context, json: Vec<u8>, apply: impl FnOnce(&[u8]) -> Result<Action>) -> Result<Action> {
+        let mut meta = decode::<Metadata<()>>(&json)?.metadata;
+        if meta.is_deleting() {
+            return (self.cleanup)(cx, &json, &self.finalizer);
+        }
+        if meta.has_finalizer(&self.finalizer) {
+            return apply(&json);
+        }
+        meta.finalizers.push(self.finalizer.clone());
+        let api = cx.dynamic::<Value>(self.kind.clone()).if_version(&meta.resource_version);
+        let guarded = api.merge_patch(&meta.key(), &json!({"metadata": {"finalizers": meta.finalizers}}))?;
+        apply(&encode(&guarded)?)
+    }
+}
 
 impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     /// Adds a finalizer, unless the object has it or is being deleted. It needs the `patch` verb.
     pub fn add_finalizer(&self, object: &mut T, finalizer: &str) -> Result<(), ApiError> {
         let meta = object.meta().into_owned();
         if !meta.has_finalizer(finalizer) && !meta.is_deleting() {
-            self.set_finalizers(object, meta.finalizers.iter().map(String::as_str).chain([finalizer]).collect())?;
+            let all = meta.finalizers.iter().map(String::as_str).chain([finalizer]).collect();
+            self.for_finalizer_on(&meta.key()).set_finalizers(object, all)?;
         }
         Ok(())
     }
@@ -33,9 +75,7 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     ///
     /// `apply` runs only once the finalizer is stored. For an object that is being deleted `cleanup` runs instead, and
     /// the finalizer is removed when it returns [`Action::Done`]. Either may run any number of times.
-    ///
-    /// It needs the `patch` verb on `T`. For a controller's own objects, use
-    /// [`Controller::with_finalizer`](crate::Controller::with_finalizer), which requests that verb too.
+    #[deprecated = "use `Controller::with_finalizer`, which also requests the `patch` verb that this needs"]
     pub fn with_finalizer(
         &self,
         mut object: T,
@@ -47,6 +87,15 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
             self.add_finalizer(&mut object, finalizer)?;
             return apply(object);
         }
+        self.finalize(object, finalizer, cleanup)
+    }
+
+    fn finalize(
+        &self,
+        mut object: T,
+        finalizer: &str,
+        cleanup: impl FnOnce(&mut T) -> Result<Action>,
+    ) -> Result<Action> {
         if !object.meta().has_finalizer(finalizer) {
             return Ok(Action::Done);
         }
@@ -55,6 +104,16 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
             self.remove_finalizer(&mut object, finalizer)?;
         }
         Ok(action)
+    }
+
+    /// A controller releases the unselected objects that have a finalizer under its field manager. One on an object
+    /// that it only refers to must stay, so that goes under another.
+    fn for_finalizer_on(&self, key: &Key) -> Self {
+        let watch = self.cx.controller.watch_that_could_strand(&self.cx.plugin.rules);
+        if key != self.cx.key() && watch.is_some_and(|watch| watch.kind == self.kind) {
+            return self.clone().field_manager(&self.cx.field_manager("other_objects"));
+        }
+        self.clone()
     }
 
     fn set_finalizers(&self, object: &mut T, finalizers: Vec<&str>) -> Result<(), ApiError> {

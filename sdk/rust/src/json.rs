@@ -1,7 +1,7 @@
 //! Objects to and from the JSON that crosses the sandbox.
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{ApiError, ErrorKind, ObjectMeta};
@@ -24,6 +24,38 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, ApiError> {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
             .map_err(|error| ApiError::local(ErrorKind::Invalid, explain(json, &error)))
     })
+}
+
+/// Whether `T` is a struct with no use for an object's content. serde tells a deserializer the fields that it wants.
+pub(crate) fn reads_only_metadata<T: DeserializeOwned>() -> bool {
+    struct Probe<'a>(&'a mut bool);
+
+    impl<'de> Deserializer<'de> for Probe<'_> {
+        type Error = de::value::Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+            Err(de::Error::custom("there is no value"))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(
+            self,
+            _: &'static str,
+            fields: &'static [&'static str],
+            visitor: V,
+        ) -> Result<V::Value, Self::Error> {
+            *self.0 = fields.iter().all(|field| ["apiVersion", "kind", "metadata"].contains(field));
+            self.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut only_metadata = false;
+    _ = T::deserialize(Probe(&mut only_metadata));
+    only_metadata
 }
 
 /// A position in JSON that the host wrote would mean nothing to the user.
@@ -58,6 +90,15 @@ mod tests {
     struct Sized {
         #[serde(rename = "size")]
         _size: u32,
+    }
+
+    #[test]
+    fn only_a_struct_of_metadata_does_without_the_content() {
+        use crate::types::{ConfigMap, Dynamic, Metadata};
+        assert!(reads_only_metadata::<Metadata<ConfigMap>>());
+        assert!(!reads_only_metadata::<ConfigMap>());
+        assert!(!reads_only_metadata::<Dynamic>());
+        assert!(!reads_only_metadata::<Value>());
     }
 
     #[test]

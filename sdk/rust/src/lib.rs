@@ -35,7 +35,8 @@
 //! | tell people | [`conditions`], [`Context::event`], [`mod@log`], [`Metric`] |
 //! | read images, the clock or random bytes | [`oci`], [`host`] |
 //!
-//! With the feature `kube`, every `k8s-openapi` and `#[derive(kube::CustomResource)]` type is a [`Resource`].
+//! With the feature `kube`, every `k8s-openapi` and `#[derive(kube::CustomResource)]` type is a [`Resource`], and
+//! [`ObjectMeta`], [`OwnerReference`] and [`Selector`] convert to and from their `k8s-openapi` counterparts.
 //!
 //! Whatever calls the host works only in a component. Unit tests are for the functions that decide.
 //!
@@ -92,11 +93,11 @@
 
 mod api;
 mod cache;
-mod compare;
 pub mod conditions;
 mod context;
 mod controller;
 mod crd;
+mod departure;
 mod diff;
 mod edit;
 mod ensure;
@@ -123,7 +124,7 @@ pub use api::{Api, Pages};
 pub use cache::{Cache, Query};
 pub use context::{Action, Context, Trigger};
 pub use controller::Controller;
-pub use crd::Crd;
+pub use crd::{Crd, CrdSource};
 pub use error::{ApiError, Error, ErrorKind, Result, ResultExt};
 pub use jiff::Timestamp;
 pub use metrics::Metric;

@@ -1,5 +1,7 @@
 //! Declaring a plugin and what it may do.
 
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -17,7 +19,8 @@ pub struct NoSettings {}
 #[must_use]
 pub struct Plugin {
     controllers: Vec<Controller>,
-    crds: Vec<Crd>,
+    /// Each gives JSON or YAML. A plugin that has none is built without the code that generates them.
+    crds: Vec<Box<dyn Fn() -> Result<String>>>,
     metrics: Vec<Metric>,
     /// With their scopes, where None stands for any.
     capabilities: Vec<(&'static str, Option<Vec<String>>)>,
@@ -35,15 +38,19 @@ impl Plugin {
     pub fn controller(mut self, controller: Controller) -> Self {
         self.rules.extend(controller.rules());
         self.controllers.push(controller);
-        for watch in self.controllers.iter_mut().flat_map(|controller| &mut controller.watches) {
-            watch.keep_what_writes_need(&self.rules);
-        }
         self
     }
 
     /// Carries a CRD, which `bulkhead crds` prints and `bulkhead dev` installs.
     pub fn crd(mut self, crd: Crd) -> Self {
-        self.crds.push(crd);
+        self.crds.push(Box::new(move || crd.try_to_json().map(|json| json.to_string())));
+        self
+    }
+
+    /// Carries CRDs that are written as YAML or JSON: `crd_manifest(include_str!("crds.yaml"))`.
+    pub fn crd_manifest(mut self, text: impl Into<Cow<'static, str>>) -> Self {
+        let text = text.into();
+        self.crds.push(Box::new(move || Ok(text.to_string())));
         self
     }
 
@@ -66,6 +73,16 @@ impl Plugin {
         self
     }
 
+    /// Adds what follows from the rules of all its controllers together.
+    pub(crate) fn complete(mut self) -> Self {
+        for watch in self.controllers.iter_mut().flat_map(|controller| &mut controller.watches) {
+            watch.keep_what_writes_need(&self.rules);
+        }
+        let finders: Vec<_> = self.controllers.iter().filter_map(|it| it.finder_of_stranded(&self.rules)).collect();
+        self.controllers.extend(finders);
+        self
+    }
+
     pub(crate) fn allows(&self, verb: Verb, resource: &ResourceType, key: &Key) -> bool {
         self.rules.iter().any(|rule| rule.allows(verb, resource, key))
     }
@@ -76,7 +93,7 @@ impl Plugin {
         }
         self.metrics.iter().for_each(|metric| metric.declare(manifest));
         for crd in &self.crds {
-            manifest.add_crd(crd.to_json().to_string().as_bytes());
+            manifest.add_crd(crd()?.as_bytes());
         }
         for (name, scopes) in &self.capabilities {
             if scopes.as_ref().is_some_and(Vec::is_empty) {
@@ -90,7 +107,7 @@ impl Plugin {
     pub(crate) fn reconcile(&'static self, context: &run::Context) -> Result<Action> {
         let name = context.controller();
         match self.controllers.iter().find(|controller| controller.name == name) {
-            Some(controller) => (controller.reconcile)(&Context::new(context, self, controller)),
+            Some(controller) => controller.run(&Context::new(context, self, controller)),
             None => Err(Error::msg(format!("the plugin no longer declares the controller {name}")).terminal()),
         }
     }

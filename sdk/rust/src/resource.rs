@@ -72,7 +72,25 @@ macro_rules! resource {
                 ::std::borrow::Cow::Borrowed(&self.metadata)
             }
         }
+
+        $crate::__crd_source!($type);
     };
+}
+
+#[cfg(feature = "kube")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __crd_source {
+    ($type:ty) => {
+        impl $crate::CrdSource for $type {}
+    };
+}
+
+#[cfg(not(feature = "kube"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __crd_source {
+    ($type:ty) => {};
 }
 
 /// A type of object, as manifests spell it.

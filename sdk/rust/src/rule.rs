@@ -72,10 +72,14 @@ impl Rule {
         let admits = |list: &Option<Vec<String>>, value: Option<&String>| {
             list.as_ref().is_none_or(|list| value.is_some_and(|value| list.contains(value)))
         };
-        self.has(verb, resource.kind.group())
-            && self.resources.iter().any(|it| it == ANY || *it == resource.plural)
+        self.allows_some(verb, resource)
             && admits(&self.names, Some(&key.name))
             && admits(&self.namespaces, key.namespace.as_ref())
+    }
+
+    /// Whether it allows the verb on any object of the resource.
+    pub(crate) fn allows_some(&self, verb: Verb, resource: &ResourceType) -> bool {
+        self.has(verb, resource.kind.group()) && self.resources.iter().any(|it| it == ANY || *it == resource.plural)
     }
 
     /// Whether it allows patching the status of some objects of a resource; with no plural, of any in the group.

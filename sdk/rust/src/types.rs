@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{ObjectMeta, Resource, ResourceType, resource};
@@ -78,7 +79,20 @@ impl<'de> Deserialize<'de> for Bytes {
     }
 }
 
+impl JsonSchema for Bytes {
+    fn schema_name() -> Cow<'static, str> {
+        "Bytes".into()
+    }
+
+    // The format `byte` would refuse empty text.
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "pattern": "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"})
+    }
+}
+
 /// Only the metadata of a `T`: what to read from a watch of [`metadata_only`](crate::Watch::metadata_only) shape.
+///
+/// A [query](crate::Cache::query) for it passes only metadata into the plugin, whatever the watch keeps.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Metadata<T> {

@@ -22,9 +22,9 @@ pub struct Watch {
     /// Known for a Rust type, whose watch then requests its own permission.
     plural: Option<String>,
     /// None stands for all.
-    namespaces: Option<Vec<String>>,
-    labels: Selector,
-    fields: Vec<FieldRequirement>,
+    pub(crate) namespaces: Option<Vec<String>>,
+    pub(crate) labels: Selector,
+    pub(crate) fields: Vec<FieldRequirement>,
     pub(crate) shape: Shape,
     managed_fields: bool,
     optional: bool,
@@ -163,6 +163,15 @@ impl Watch {
 
     pub(crate) fn is_primary(&self) -> bool {
         self.key_sources.iter().any(|source| matches!(source, KeySource::Object))
+    }
+
+    /// Whether an object can leave the watch and go on existing.
+    pub(crate) fn can_be_left(&self) -> bool {
+        !self.labels.0.is_empty() || !self.lasting_and_changing_fields().1.is_empty()
+    }
+
+    pub(crate) fn lasting_and_changing_fields(&self) -> (Vec<FieldRequirement>, Vec<FieldRequirement>) {
+        self.fields.iter().cloned().partition(|it| it.field == "metadata.name" || it.field == "metadata.namespace")
     }
 
     /// The least permission that the watch needs.

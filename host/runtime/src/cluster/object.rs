@@ -113,17 +113,26 @@ impl Object {
 
     /// The object as a plugin sees it.
     pub fn to_json(&self, kind: &Kind) -> String {
-        let mut metadata = ObjectWriter::with_capacity(self.metadata.len() + 48);
-        metadata.splice(&self.metadata);
+        self.json_with(kind, &self.metadata, &self.content.text())
+    }
+
+    /// The object as a plugin would see it in a watch of only metadata.
+    pub fn metadata_json(&self, kind: &Kind) -> String {
+        let shape = Shape { content: Content::Metadata, managed_fields: true };
+        self.json_with(kind, &cut_metadata(&self.metadata(), &shape, self.version), "")
+    }
+
+    fn json_with(&self, kind: &Kind, kept_metadata: &str, content: &str) -> String {
+        let mut metadata = ObjectWriter::with_capacity(kept_metadata.len() + 48);
+        metadata.splice(kept_metadata);
         if self.version != 0 {
             metadata.member("resourceVersion", &format!("\"{}\"", self.version));
         }
-        let content = self.content.text();
-        let mut object = ObjectWriter::with_capacity(self.metadata.len() + content.len() + 192);
+        let mut object = ObjectWriter::with_capacity(kept_metadata.len() + content.len() + 192);
         object.member("apiVersion", &json::quote(&kind.api_version));
         object.member("kind", &json::quote(&kind.kind));
         object.member("metadata", &metadata.finish());
-        object.splice(&content);
+        object.splice(content);
         object.finish()
     }
 }

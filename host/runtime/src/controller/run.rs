@@ -41,6 +41,9 @@ pub struct Query {
     pub labels: LabelSelector,
     /// An index's name and a value.
     pub index: Option<(String, String)>,
+    /// Left out unless set, so that it equals the same query in an older recording.
+    #[serde(rename = "metadataOnly", skip_serializing_if = "std::ops::Not::not")]
+    pub metadata_only: bool,
 }
 
 /// Cached reads.
@@ -119,7 +122,8 @@ impl Run {
                     && (query.labels.is_empty() || query.labels.matches(&object.labels()))
                     && (!unchecked.contains(&key) || has_value(&object))
                 {
-                    let json = object.to_json(&watch.spec.kind);
+                    let kind = &watch.spec.kind;
+                    let json = if query.metadata_only { object.metadata_json(kind) } else { object.to_json(kind) };
                     bytes += json.len();
                     if bytes > most_bytes {
                         let message =

@@ -56,6 +56,10 @@ impl cache::HostQuery for State {
         self.handles.set(&query, (index, value), |query, index| query.index = Some(index))
     }
 
+    fn set_metadata_only(&mut self, query: Resource<Query>) -> Result<()> {
+        self.handles.grow(&query, 0).map(|query| query.metadata_only = true)
+    }
+
     async fn fetch(&mut self, query: Resource<Query>) -> Answer<Vec<Json>> {
         let query = self.handles.get(&query)?.clone();
         Ok(self.call(query).await?.map(as_bytes))

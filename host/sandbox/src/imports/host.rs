@@ -94,6 +94,10 @@ impl config::Host for State {
     fn get(&mut self) -> Result<types::Json> {
         Ok(self.session()?.config.as_bytes().into())
     }
+
+    fn plugin_name(&mut self) -> Result<String> {
+        Ok(self.session()?.log.plugin_name().into())
+    }
 }
 
 impl oci::Host for State {}

@@ -147,6 +147,7 @@ impl<'a> Performance<'a> {
                 self.note(api.edit_status(&mut object, |it| drop(it.rest.insert("status".into(), status))))?;
                 self.object = Some(object);
             }
+            #[allow(deprecated, reason = "the finalizer comes from a step, so the controller cannot declare it")]
             Step::Finalizer { name, apply, cleanup } => {
                 let (api, object) = self.own()?;
                 let this = std::cell::RefCell::new(self);

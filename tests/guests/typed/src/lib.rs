@@ -1,0 +1,44 @@
+//! A test plugin that uses the Rust SDK with types of its own. Its settings choose one controller.
+
+mod maps;
+mod shapes;
+mod workloads;
+
+use bulkhead_sdk::prelude::*;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    namespace: String,
+    mode: Mode,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum Mode {
+    Shapes,
+    Recursive,
+    Retag,
+    Unlock,
+    Census,
+    /// With a declared finalizer, on the ConfigMaps of this shard.
+    Guard(String),
+    /// With a finalizer that only the reconcile function knows of.
+    GuardByHand(String),
+}
+
+bulkhead_sdk::plugin!(describe);
+
+fn describe(Settings { namespace, mode }: Settings) -> Result<Plugin> {
+    let maps = Watch::of::<ConfigMap>().namespaces([&namespace]);
+    let controller = match mode {
+        Mode::Shapes => return Ok(shapes::plugin(&namespace)),
+        Mode::Recursive => return Ok(shapes::plugin(&namespace).crd(shapes::recursive())),
+        Mode::Retag => workloads::retag(&namespace),
+        Mode::Unlock => maps::unlock(maps),
+        Mode::Census => maps::census(maps),
+        Mode::Guard(shard) => maps::guard(maps, &shard),
+        Mode::GuardByHand(shard) => maps::guard_by_hand(maps, &shard),
+    };
+    Ok(Plugin::new().controller(controller))
+}
