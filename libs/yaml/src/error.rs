@@ -1,6 +1,6 @@
 use granit_parser::{ErrorKind, Marker, ScanError};
 
-use crate::{MAX_ALIAS_BYTES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
+use crate::limits::{MAX_ALIAS_BYTES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
 
 /// Why a text was refused, and where. It never quotes the text, which may be a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +20,11 @@ impl Error {
     /// The column of the problem, in characters and counted from 1.
     pub fn column(&self) -> usize {
         self.column
+    }
+
+    /// The same error, of a text that came after so many lines.
+    pub(crate) fn after_lines(self, lines: usize) -> Self {
+        Self { line: self.line + lines, ..self }
     }
 }
 

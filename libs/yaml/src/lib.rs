@@ -10,11 +10,15 @@
 
 mod error;
 pub mod json;
+mod limits;
 mod read;
+mod respell;
 mod scalar;
+mod split;
 mod style;
 mod write;
 
 pub use error::Error;
-pub use read::{MAX_ALIAS_BYTES, MAX_BYTES, MAX_DEPTH, MAX_NODES, document, documents};
+pub use limits::{MAX_ALIAS_BYTES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
+pub use read::{document, documents};
 pub use write::to_string;

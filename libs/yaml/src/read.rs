@@ -2,48 +2,66 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
+use granit_parser::{Event, Marker, Parser, ScanError, StrInput};
 use serde_json::{Map, Value};
 
 use crate::{
     error::{self, Error, Problem},
-    scalar,
+    limits::{MAX_ALIAS_BYTES, MAX_BYTES, MAX_DEPTH, MAX_NODES, MAX_REREAD_BYTES},
+    respell::respell,
+    scalar, split,
 };
-
-/// The longest text that is read.
-pub const MAX_BYTES: usize = 64 << 20;
-/// The most keys and values in one text. Provider manifests have about 30,000 per MiB.
-pub const MAX_NODES: usize = 4_000_000;
-/// The deepest nesting of lists and mappings, aliases included. Whatever passes is within `serde_json`'s limit too.
-pub const MAX_DEPTH: usize = 100;
-/// Roughly the most memory that one text may fill with copies of its anchored values.
-pub const MAX_ALIAS_BYTES: usize = 32 << 20;
 
 /// Reads a YAML stream as Kubernetes does, skipping documents that are empty, null or only comments.
 ///
 /// `yes`, `on` and `y` are booleans, `0644` is octal, `2.0` is an integer and timestamps stay text. Keys that are
-/// numbers or booleans become strings. Aliases and merge keys are expanded.
+/// numbers or booleans become strings. Aliases and merge keys are expanded. JSON objects may follow each other with no
+/// `---`, and what `kubectl` takes against the rules of YAML 1.2, such as `[-f, -]`, is taken too.
 ///
 /// It departs from `kubectl` in two cases where that would drop a value silently: a duplicate key is an error, and a
 /// mapping's own keys win over merged ones even if they come before the `<<`.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    let text = prepare(text)?;
-    let mut reader = Reader::new(&text);
-    let mut documents = Vec::new();
-    while let Some((document, _)) = reader.document()? {
-        documents.push(document);
-    }
-    Ok(documents)
+    read(text, usize::MAX)
 }
 
 /// Like [`documents`], for a text that holds at most one, such as a settings file. With none, the result is null.
 pub fn document(text: &str) -> Result<Value, Error> {
+    Ok(read(text, 1)?.pop().unwrap_or_default())
+}
+
+/// What a text has cost so far.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    nodes: usize,
+    alias_bytes: usize,
+    reread_bytes: usize,
+}
+
+fn read(text: &str, most: usize) -> Result<Vec<Value>, Error> {
     let text = prepare(text)?;
-    let mut reader = Reader::new(&text);
-    let Some((document, _)) = reader.document()? else { return Ok(Value::Null) };
-    match reader.document()? {
-        Some((_, place)) => Err(Problem::SecondDocument.at(place)),
-        None => Ok(document),
+    let mut cost = Cost::default();
+    let mut documents = Vec::new();
+    for (lines, piece) in split::pieces(&text) {
+        let read = read_piece(piece, most - documents.len(), &mut cost);
+        documents.extend(read.map_err(|error| error.after_lines(lines))?);
+    }
+    Ok(documents)
+}
+
+fn read_piece(piece: &str, most: usize, cost: &mut Cost) -> Result<Vec<Value>, Error> {
+    let mut piece = Cow::Borrowed(piece);
+    loop {
+        let mut reader = Reader::new(&piece, *cost);
+        let error = match reader.documents(most) {
+            Ok(documents) => {
+                *cost = reader.cost;
+                return Ok(documents);
+            }
+            Err(error) => error,
+        };
+        cost.reread_bytes += piece.len();
+        let refusal = reader.into_refusal().filter(|_| cost.reread_bytes <= MAX_REREAD_BYTES);
+        piece = refusal.and_then(|refusal| respell(&piece, &refusal)).ok_or(error)?.into();
     }
 }
 
@@ -62,34 +80,41 @@ struct Reader<'a> {
     /// Where the latest event starts.
     place: Marker,
     anchors: BTreeMap<usize, Value>,
-    nodes: usize,
-    alias_bytes: usize,
+    cost: Cost,
+    /// The parser's own error, once it has had one.
+    refusal: Option<ScanError>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a str) -> Self {
+    fn new(text: &'a str, cost: Cost) -> Self {
         let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
         let parser = Parser::new_from_str_with_options(text, options);
-        Self { text, parser, place: Marker::new(0, 1, 0), anchors: BTreeMap::new(), nodes: 0, alias_bytes: 0 }
+        Self { text, parser, place: Marker::new(0, 1, 0), anchors: BTreeMap::new(), cost, refusal: None }
+    }
+
+    fn into_refusal(self) -> Option<ScanError> {
+        self.refusal
     }
 
     fn event(&mut self) -> Result<Event<'a>, Error> {
         let Some(next) = self.parser.next() else { return Ok(Event::StreamEnd) };
-        let (event, span) = next.map_err(|error| error::syntax(&error, self.text))?;
+        let (event, span) = next.map_err(|error| error::syntax(self.refusal.insert(error), self.text))?;
         self.place = span.start;
         Ok(event)
     }
 
-    /// The next document that is not null, and where it starts.
-    fn document(&mut self) -> Result<Option<(Value, Marker)>, Error> {
+    /// The documents that are not null, of which there may be `most`.
+    fn documents(&mut self, most: usize) -> Result<Vec<Value>, Error> {
+        let mut documents = Vec::new();
         loop {
             match self.event()? {
-                Event::StreamEnd => return Ok(None),
+                Event::StreamEnd => return Ok(documents),
                 event if event.is_node() => {
                     let place = self.place;
-                    let document = self.node(event, 0)?;
-                    if !document.is_null() {
-                        return Ok(Some((document, place)));
+                    match self.node(event, 0)? {
+                        Value::Null => {}
+                        _ if documents.len() == most => return Err(Problem::SecondDocument.at(place)),
+                        document => documents.push(document),
                     }
                 }
                 _ => self.anchors.clear(),
@@ -101,8 +126,8 @@ impl<'a> Reader<'a> {
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Error> {
         let place = self.place;
         let here = |problem: Problem| problem.at(place);
-        self.nodes += 1;
-        if self.nodes > MAX_NODES {
+        self.cost.nodes += 1;
+        if self.cost.nodes > MAX_NODES {
             return Err(here(Problem::TooManyNodes));
         }
         let anchor = event.anchor_id();
@@ -110,7 +135,7 @@ impl<'a> Reader<'a> {
             Event::Scalar(text, style, _, tag) => scalar::resolve(text, style, tag.as_deref()).map_err(here)?,
             Event::Alias(id) => {
                 let anchored = self.anchors.get(&id).ok_or_else(|| here(Problem::Cycle))?;
-                charge_copy(anchored, depth, &mut self.alias_bytes).map_err(here)?;
+                charge_copy(anchored, depth, &mut self.cost.alias_bytes).map_err(here)?;
                 anchored.clone()
             }
             Event::SequenceStart(..) | Event::MappingStart(..) if depth == MAX_DEPTH => {
@@ -121,7 +146,7 @@ impl<'a> Reader<'a> {
             _ => return Err(here(Problem::Syntax(granit_parser::ErrorKind::ExpectedNodeContent))),
         };
         if let Some(id) = anchor {
-            charge_copy(&value, depth, &mut self.alias_bytes).map_err(here)?;
+            charge_copy(&value, depth, &mut self.cost.alias_bytes).map_err(here)?;
             self.anchors.insert(id, value.clone());
         }
         Ok(value)
@@ -132,9 +157,19 @@ impl<'a> Reader<'a> {
         loop {
             match self.event()? {
                 Event::SequenceEnd => return Ok(Value::Array(items)),
-                event => items.push(self.node(event, depth)?),
+                event => items.push(self.item(event, depth)?),
             }
         }
+    }
+
+    /// `[system:]` holds a string for Kubernetes, and a mapping for YAML 1.2.
+    fn item(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Error> {
+        let written = self.place.byte_offset().and_then(|start| self.text.get(start..)).unwrap_or_default();
+        let item = self.node(event, depth)?;
+        let key = item.as_object().and_then(|fields| fields.keys().next());
+        let ends_item = |rest: &str| rest.starts_with(":,") || rest.starts_with(":]");
+        let text = key.filter(|key| written.strip_prefix(key.as_str()).is_some_and(ends_item));
+        Ok(text.map(|text| format!("{text}:")).map_or(item, Value::String))
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Value, Error> {
@@ -146,7 +181,8 @@ impl<'a> Reader<'a> {
                 break;
             }
             let place = self.place;
-            let is_merge = matches!(&event, Event::Scalar(text, ScalarStyle::Plain, _, None) if text == "<<");
+            let is_merge =
+                matches!(&event, Event::Scalar(text, style, _, tag) if scalar::is_merge(text, *style, tag.as_deref()));
             let key = match self.node(event, depth)? {
                 Value::String(key) => key,
                 Value::Bool(key) => key.to_string(),
@@ -156,12 +192,13 @@ impl<'a> Reader<'a> {
             let event = self.event()?;
             let value = self.node(event, depth)?;
             if is_merge {
-                merged.extend(merge_sources(value).ok_or_else(|| Problem::Merge.at(place))?);
+                merged.push(merge_sources(value).ok_or_else(|| Problem::Merge.at(place))?);
             } else if fields.insert(key, value).is_some() {
                 return Err(Problem::DuplicateKey.at(place));
             }
         }
-        for (key, value) in merged.into_iter().flatten() {
+        // Of several `<<` the last one wins, and within the list of one `<<` the first mapping.
+        for (key, value) in merged.into_iter().rev().flatten().flatten() {
             fields.entry(key).or_insert(value);
         }
         Ok(Value::Object(fields))
@@ -244,6 +281,45 @@ mod tests {
     }
 
     #[test]
+    fn spellings_that_only_yaml_1_2_forbids_mean_what_they_mean_to_kubectl() {
+        for (text, value) in [
+            ("a: 'b'# c\nd: [e]#f\ng: |#h\n  i#j\n", json!({"a": "b", "d": ["e"], "g": "i#j\n"})),
+            ("a:\n  b:\n  |\n   c\n  d:\n  >-\n    e\n", json!({"a": {"b": "c\n", "d": "e"}})),
+            ("a:\n  b: [\n\tc,\n\t\t'd\te'\n\t]\n", json!({"a": {"b": ["c", "d\te"]}})),
+            ("[-f, -, {a: -}, '[-]', b:, c: , d:]", json!(["-f", "-", {"a": "-"}, "[-]", "b:", {"c": null}, "d:"])),
+            (r#"["it\'s \\' \"", it\'s]"#, json!([r#"it's \' ""#, r"it\'s"])),
+            ("a: &k b\n*k: {*k: c}\n", json!({"a": "b", "b": {"b": "c"}})),
+            ("a: |\n    \n  # b\nc: d", json!({"a": "", "c": "d"})),
+            ("{<<: {a: 1, b: 1}, !!merge <<: {a: 2}}", json!({"a": 2, "b": 1})),
+            ("{\"a\": \"\x7f\"}", json!({"a": "\x7f"})),
+        ] {
+            assert_eq!(document(text), Ok(value), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_kubectl_refuses_too_is_refused_at_its_own_line() {
+        for (text, line) in [("a:\n  b: []\n\tc: 2", 3), ("a: [-]\n---\nb: \"\\' \\q\"", 3), ("{}\n{}\n{\"a\": @}", 3)]
+        {
+            assert_eq!(documents(text).unwrap_err().line(), line, "{text}");
+        }
+    }
+
+    #[test]
+    fn json_objects_need_no_separator() {
+        let text =
+            "{\"a\": 1}{\"a\": 2}\n{\n\t\"a\": 3\n}\n---#b\na: 4\n...\n%YAML 1.1\n---\na: 5\n---\n{\"a\": 6}\na: 7";
+        assert_eq!(documents(text), Ok((1..=7).map(|a| json!({"a": a})).collect()));
+    }
+
+    #[test]
+    fn respelling_is_limited() {
+        let with_room =
+            |bytes| read_piece("[-,-]", 1, &mut Cost { reread_bytes: MAX_REREAD_BYTES - bytes, ..Cost::default() });
+        assert!(with_room(12).is_ok() && with_room(11).is_err());
+    }
+
+    #[test]
     fn byte_order_marks_crlf_and_empty_documents_change_nothing() {
         let text =
             "\u{feff}# head\r\n---\r\n---\r\na: |\r\n  b\r\n  c\r\n...\r\n--- # note\r\n\u{feff}{d: 1}\r\n---\r\n";
@@ -302,7 +378,7 @@ mod tests {
     #[test]
     fn size_is_limited() {
         assert!(refusal(&" ".repeat(MAX_BYTES + 1)).contains("64 MiB"));
-        let mut nearly_full = Reader { nodes: MAX_NODES - 2, ..Reader::new("[a, b]") };
-        assert!(nearly_full.document().unwrap_err().to_string().starts_with("line 1, column 5: the text has more"));
+        let mut nearly_full = Reader::new("[a, b]", Cost { nodes: MAX_NODES - 2, ..Cost::default() });
+        assert!(nearly_full.documents(1).unwrap_err().to_string().starts_with("line 1, column 5: the text has more"));
     }
 }

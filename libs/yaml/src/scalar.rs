@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::error::Problem;
 
+const STANDARD_TAGS: &str = "tag:yaml.org,2002:";
+
 pub(crate) fn resolve(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Problem> {
     let typed = match tag {
         None if style == ScalarStyle::Plain => plain(&text)?,
@@ -15,6 +17,12 @@ pub(crate) fn resolve(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> 
         Some(tag) => tagged(&text, tag)?,
     };
     Ok(typed.unwrap_or_else(|| Value::String(text.into_owned())))
+}
+
+/// yq writes the tag that is otherwise implied.
+pub(crate) fn is_merge(key: &str, style: ScalarStyle, tag: Option<&Tag>) -> bool {
+    let is_tagged = |tag: &Tag| tag.suffix_in_namespace(STANDARD_TAGS).as_deref() == Some("merge");
+    key == "<<" && tag.map_or(style == ScalarStyle::Plain, is_tagged)
 }
 
 /// The value of an unquoted scalar, or `None` if it is a string.
@@ -34,7 +42,7 @@ fn plain(text: &str) -> Result<Option<Value>, Problem> {
 }
 
 fn tagged(text: &str, tag: &Tag) -> Result<Option<Value>, Problem> {
-    let value = match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
+    let value = match tag.suffix_in_namespace(STANDARD_TAGS).as_deref() {
         Some("null") => plain(text)?.filter(Value::is_null),
         Some("bool") => plain(text)?.filter(Value::is_boolean),
         Some("int") => plain(text)?.filter(|value| value.is_i64() || value.is_u64()),
