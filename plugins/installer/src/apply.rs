@@ -7,10 +7,11 @@ use bulkhead_sdk::prelude::*;
 use crate::component::Component;
 use crate::inventory::{Inventory, Store};
 use crate::manifest::{ADOPT_EXISTING, MANAGED_BY, Manifest, Role};
-use crate::plan;
+use crate::migrate::{Migrator, Preparation, Wait};
 use crate::readiness::{self, Applied};
 use crate::report::{Report, Severity};
 use crate::settings::Settings;
+use crate::{plan, watches};
 
 /// How far a component or one of its objects got, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,15 +22,9 @@ enum Progress {
     Ready,
 }
 
-/// Applies each component that is not held back, and returns the UIDs of the objects applied.
-pub fn all(
-    cx: &Context,
-    settings: &Settings,
-    components: &[Component],
-    store: &mut Store,
-    report: &mut Report,
-) -> BTreeSet<String> {
-    let mut applier = Applier { cx, settings, store, report, watched: BTreeSet::new(), uids: BTreeSet::new() };
+/// Applies each component that is not held back.
+pub fn all(cx: &Context, settings: &Settings, components: &[Component], store: &mut Store, report: &mut Report) {
+    let mut applier = Applier { cx, settings, store, report, watched: BTreeSet::new(), migrator: Migrator::new(cx) };
     let mut unready = Vec::new();
     for component in components {
         match applier.component(component, &unready) {
@@ -38,7 +33,6 @@ pub fn all(
             Progress::Ready => applier.report.ready(&component.id),
         }
     }
-    applier.uids
 }
 
 struct Applier<'a> {
@@ -47,7 +41,7 @@ struct Applier<'a> {
     store: &'a mut Store,
     report: &'a mut Report,
     watched: BTreeSet<Kind>,
-    uids: BTreeSet<String>,
+    migrator: Migrator<'a>,
 }
 
 impl Applier<'_> {
@@ -114,37 +108,75 @@ impl Applier<'_> {
     /// Applies every object of some roles, whatever becomes of the others, and returns the worst result.
     fn phase(&mut self, component: &Component, includes: impl Fn(Role) -> bool) -> Progress {
         let manifests = component.manifests.iter().filter(|manifest| includes(manifest.role()));
-        let results = manifests.map(|manifest| match manifest.role() {
-            Role::Crd => self.object::<readiness::Crd>(&component.id, manifest),
-            Role::Deployment => self.object::<readiness::Deployment>(&component.id, manifest),
-            _ => self.object::<readiness::Plain>(&component.id, manifest),
+        let results = manifests.map(|manifest| {
+            self.watch(&component.id, manifest);
+            self.object(&component.id, manifest).unwrap_or_else(|error| {
+                self.report.component(Severity::Transient, &component.id, error);
+                Progress::Unapplied
+            })
         });
         results.min().unwrap_or(Progress::Ready)
     }
 
-    fn object<T: Applied>(&mut self, component: &str, Manifest { id, entry, body, .. }: &Manifest) -> Progress {
-        // A write within a watch's scope makes any later change of the object run the key again.
-        if let Err(error) = self.watch(entry.kind()) {
-            self.report.component(Severity::Transient, component, format!("cannot watch {id}: {error}"));
+    /// Within a watch's scope, an object that is in place costs no request, and any change of it runs the key again.
+    fn watch(&mut self, component: &str, manifest: &Manifest) {
+        if self.watched.insert(manifest.entry.kind())
+            && let Err(error) = watches::add(self.cx, manifest)
+        {
+            self.report.component(Severity::Transient, component, format!("cannot watch {}: {error}", manifest.id));
         }
-        let applied = match self.cx.dynamic::<T>(entry.kind()).apply(&entry.key(), body) {
-            Ok(applied) => applied,
-            Err(error) => {
-                self.report.component(Severity::Transient, component, format!("cannot apply {id}: {error}"));
-                return Progress::Unapplied;
-            }
-        };
-        self.uids.insert(applied.uid().into());
-        let Some(cause) = applied.wait() else { return Progress::Ready };
-        self.report.component(Severity::NotReady, component, format!("{id} {cause}"));
-        Progress::Applied
     }
 
-    fn watch(&mut self, kind: Kind) -> Result<(), ApiError> {
-        if self.watched.insert(kind.clone()) {
-            let watch = Watch::dynamic(format!("{} {}", kind.api_version, kind.kind), kind);
-            self.cx.add_watch(&watch.labels(Selector::new().has(MANAGED_BY)).metadata_only())?;
+    fn object(&mut self, component: &str, manifest: &Manifest) -> Result<Progress> {
+        if manifest.role() == Role::Crd {
+            return self.crd(component, manifest);
         }
-        Ok(())
+        self.ensure(manifest)?;
+        match manifest.role() {
+            Role::Deployment => self.judge::<readiness::Deployment>(component, manifest),
+            _ => Ok(Progress::Ready),
+        }
+    }
+
+    fn crd(&mut self, component: &str, manifest: &Manifest) -> Result<Progress> {
+        let failure = format!("cannot migrate {}", manifest.id);
+        let preparation = self.migrator.prepare(manifest).context(&failure)?;
+        if let Preparation::Unfinished(wait) = preparation {
+            self.wait(component, manifest, wait);
+            return Ok(Progress::Unapplied);
+        }
+        self.ensure(manifest)?;
+        // The rest of the component does not wait for this, since the old Deployments have just lost their version.
+        if let Preparation::Done = preparation {
+            match self.migrator.finish(manifest).context(&failure) {
+                Ok(None) => {}
+                Ok(Some(wait)) => self.wait(component, manifest, wait),
+                Err(error) => self.report.component(Severity::Transient, component, error),
+            }
+        }
+        self.judge::<readiness::Crd>(component, manifest)
+    }
+
+    fn wait(&mut self, component: &str, manifest: &Manifest, Wait { cause, delay }: Wait) {
+        self.report.component(Severity::NotReady, component, format!("{} {cause}", manifest.id));
+        self.report.go_on_after(delay);
+    }
+
+    /// Whose the object is has been settled by [`obstacle`](Self::obstacle).
+    fn ensure(&self, manifest: &Manifest) -> Result<bool> {
+        let Manifest { id, entry, body, .. } = manifest;
+        let api = self.cx.dynamic::<Dynamic>(entry.kind()).adopt();
+        let api = if manifest.is_replaceable() { api.replace() } else { api };
+        api.ensure_at(&entry.key(), body).context(format_args!("cannot apply {id}"))
+    }
+
+    fn judge<T: Applied>(&mut self, component: &str, manifest: &Manifest) -> Result<Progress> {
+        let id = &manifest.id;
+        let object = watches::read::<T>(self.cx, manifest).context(format_args!("cannot read {id}"))?;
+        let Some(cause) = object.map_or(Some("does not exist yet".into()), |object| object.wait()) else {
+            return Ok(Progress::Ready);
+        };
+        self.report.component(Severity::NotReady, component, format!("{id} {cause}"));
+        Ok(Progress::Applied)
     }
 }

@@ -1,21 +1,18 @@
 //! Renders a text of manifests into a component: the unit that is installed, ordered and recorded.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use bulkhead_yaml::MAX_BYTES;
-use provider_profile::{Metadata, ObjectId};
-use serde_json::Value;
+use provider_profile::Metadata;
 use sha2::{Digest, Sha256};
 
-use crate::expand::expand;
+use crate::documents;
 use crate::manifest::Manifest;
-use crate::settings::Settings;
+use crate::variables::Variables;
 
 /// What the ID of a component from transport ConfigMaps starts with. No provider's name has a colon.
 pub const LEGACY_PREFIX: &str = "legacy:";
-
-/// Real providers' manifests have about 20,000 in each MiB.
-const MAX_MARKS: usize = 400_000;
 
 #[derive(Debug)]
 pub struct Component {
@@ -36,70 +33,93 @@ pub struct Candidate {
 }
 
 impl Component {
-    /// Expands the variables of `text`, has `fill_in` replace its image placeholders, and reads its objects.
-    pub fn render(
-        id: String,
-        metadata: Metadata,
-        image: Option<String>,
-        text: Vec<u8>,
-        settings: &Settings,
-        fill_in: impl FnOnce(String) -> Result<String, String>,
-    ) -> Result<Self, String> {
-        let text = fill_in(expanded(text, settings)?)?;
-        let content_id = format!("{:x}", Sha256::digest(&text));
-        let mut seen = BTreeSet::new();
-        let manifests = parsed(text)?.into_iter().zip(1..).map(|(document, number)| {
-            let id = ObjectId::of(&document).map_err(|error| format!("document {number}: {error}"))?;
-            if !seen.insert(id.clone()) {
-                return Err(format!("{id} is declared twice"));
-            }
-            Manifest::new(id, document, &metadata.name)
-        });
-        let manifests = manifests.collect::<Result<_, _>>()?;
-        Ok(Self { id, metadata, image, content_id, manifests })
-    }
-
     pub fn is_legacy(&self) -> bool {
         self.image.is_none()
     }
 }
 
-fn expanded(text: Vec<u8>, settings: &Settings) -> Result<String, String> {
-    let text = String::from_utf8(text).map_err(|error| format!("the manifests are not UTF-8: {error}"))?;
-    expand(&text, &|name| settings.variable(name)).map_err(|error| error.to_string())
+/// Renders all the components of one pass.
+pub struct Renderer {
+    variables: Variables,
+    /// A pass holds all components at once. Running out of memory would end it for all, so they share one limit.
+    room: Cell<usize>,
 }
 
-/// Running out of memory would end the pass for all components, and a few MiB of `[{a},{a},...]` would do it. Every
-/// mapping, list and item takes a mark to write, so counting those bounds the tree before it is built.
-fn parsed(text: String) -> Result<Vec<Value>, String> {
-    let is_mark = |pair: &&[u8]| matches!(pair, [b'{' | b'[' | b',' | b':' | b'?', _] | [b'-', ..=b' ']);
-    if text.as_bytes().windows(2).filter(is_mark).count() > MAX_MARKS {
-        return Err(format!("the YAML has more than the limit of {MAX_MARKS} brackets, commas, colons and list items"));
+impl Renderer {
+    pub fn new(variables: Variables) -> Self {
+        Self { variables, room: Cell::new(MAX_BYTES) }
     }
-    bulkhead_yaml::documents(&text).map_err(|error| format!("bad YAML at {error}"))
+
+    /// Expands the variables of `text`, has `fill_in` replace its image placeholders, and reads its objects.
+    pub fn render(
+        &self,
+        id: String,
+        metadata: Metadata,
+        image: Option<String>,
+        text: Vec<u8>,
+        fill_in: impl FnOnce(String) -> Result<String, String>,
+    ) -> Result<Component, String> {
+        self.room_after(text.len())?;
+        let text = self.variables.expand(&documents::decode(text)?)?;
+        let text = fill_in(text)?;
+        self.room_after(text.len())?;
+        let content_id = format!("{:x}", Sha256::digest(&text));
+
+        let mut manifests = Vec::new();
+        let mut seen = BTreeSet::new();
+        let mut size = 0;
+        for (id, object) in documents::objects(text)? {
+            if !seen.insert(id.clone()) {
+                return Err(format!("{id} is declared twice"));
+            }
+            let manifest = Manifest::new(id, object, &metadata.name)?;
+            size += manifest.body.get().len();
+            self.room_after(size)?;
+            manifests.push(manifest);
+        }
+        self.room.set(self.room_after(size)?);
+        Ok(Component { id, metadata, image, content_id, manifests })
+    }
+
+    fn room_after(&self, bytes: usize) -> Result<usize, String> {
+        let too_large =
+            || format!("this takes the manifests of all components past the limit of {} MiB", MAX_BYTES >> 20);
+        self.room.get().checked_sub(bytes).ok_or_else(too_large)
+    }
 }
 
 /// Replaces every `placeholder` by `reference`, unless that would make the text too long to read.
 pub fn replace_image(text: String, placeholder: &str, reference: &str) -> Result<String, String> {
-    let growth = reference.len().saturating_sub(placeholder.len());
-    match text.matches(placeholder).count() {
-        0 => Ok(text),
-        count if count.saturating_mul(growth).saturating_add(text.len()) > MAX_BYTES => {
-            Err(format!("filling in the image takes the manifests past the limit of {} MiB", MAX_BYTES >> 20))
-        }
-        _ => Ok(text.replace(placeholder, reference)),
+    let count = text.matches(placeholder).count();
+    if count == 0 {
+        return Ok(text);
     }
+    let length = count.saturating_mul(reference.len()).saturating_add(text.len() - count * placeholder.len());
+    if length > MAX_BYTES {
+        return Err(format!("filling in the image takes the manifests past the limit of {} MiB", MAX_BYTES >> 20));
+    }
+    // `str::replace` would let its buffer grow to twice the size.
+    let mut replaced = String::with_capacity(length);
+    let mut pieces = text.split(placeholder);
+    replaced.extend(pieces.next());
+    replaced.extend(pieces.flat_map(|piece| [reference, piece]));
+    Ok(replaced)
 }
 
 #[cfg(test)]
 pub mod tests {
     use super::*;
+    use crate::tls::Tls;
+
+    pub fn renderer() -> Renderer {
+        Renderer::new(Variables { given: [].into(), tls: Ok(Tls::default()) })
+    }
 
     fn render(id: &str, install_order: i64, text: &str) -> Result<Component, String> {
         let name = id.trim_start_matches(LEGACY_PREFIX).split('/').next().unwrap().into();
         let metadata = Metadata { name, install_order, ..Metadata::default() };
         let image = (!id.starts_with(LEGACY_PREFIX)).then(|| "registry.example/provider:1".into());
-        Component::render(id.into(), metadata, image, text.into(), &Settings::default(), Ok)
+        renderer().render(id.into(), metadata, image, text.into(), Ok)
     }
 
     /// A component of the objects given as `<apiVersion> <Kind> <name>`.
@@ -120,16 +140,26 @@ pub mod tests {
 
     #[test]
     fn an_invalid_text_is_refused_with_its_cause() {
-        let object = |version| format!("{{apiVersion: a/{version}, kind: K, metadata: {{name: x}}}}\n---\n");
+        let object = |version: &str| format!("{{apiVersion: a/{version}, kind: K, metadata: {{name: x}}}}\n---\n");
         for (text, cause) in [
             ("\n${".into(), "line 2: this `${`"),
             ("a: [".into(), "bad YAML at line"),
-            ("- {a}\n".repeat(MAX_MARKS / 2 + 1), "the YAML has more than the limit"),
+            (object(&"v".repeat(3 << 20)), "K x is larger than the API server's limit"),
             (object("v1") + "{apiVersion: v1}", "document 2: `kind` is missing"),
             (object("v1") + &object("v2"), "K x is declared twice"),
         ] {
             assert!(render("a/b", 0, &text).unwrap_err().starts_with(cause), "{cause}");
         }
+    }
+
+    #[test]
+    fn components_share_their_room_and_one_that_does_not_fit_takes_none() {
+        let renderer = Renderer { room: Cell::new(1000), ..renderer() };
+        let fits = |bytes| {
+            let text = format!("{{apiVersion: v1, kind: K, metadata: {{name: x}}, a: {}}}", "a".repeat(bytes));
+            renderer.render("a/x".into(), Metadata::default(), None, text.into(), Ok).is_ok()
+        };
+        assert_eq!([400, 400, 100].map(fits), [true, false, true]);
     }
 
     #[test]

@@ -53,7 +53,9 @@ impl<'a> Expander<'a> {
     /// Expands up to the first of `stops` outside a nested variable, or to the end. If the stops include a
     /// backslash, it stops nothing, and `\/` stands for a slash.
     fn text_until(&mut self, stops: &[char]) -> Result<String, Problem> {
-        let mut text = String::new();
+        // Growing a text of many MiB would take three times its size.
+        let capacity = if stops.is_empty() { MAX_BYTES.min(2 * self.rest.len()) } else { 0 };
+        let mut text = String::with_capacity(capacity);
         loop {
             let plain = self.take_while(|c| c != '$' && !stops.contains(&c));
             self.spend(plain.len())?;

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bulkhead_sdk::prelude::*;
 use provider_profile::ObjectId;
+use sha2::{Digest, Sha256};
 
 use crate::component::{Component, LEGACY_PREFIX};
+use crate::entry::Entry;
 
 pub const CONFIG_MAP: &str = "installer-inventory";
 const DATA_KEY: &str = "inventory.json";
@@ -16,7 +18,7 @@ pub struct Inventory {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 struct Record {
     #[serde(rename = "contentID", skip_serializing_if = "Option::is_none")]
     content_id: Option<String>,
@@ -27,44 +29,6 @@ struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     attributes: Option<BTreeMap<String, String>>,
     objects: BTreeSet<Entry>,
-}
-
-/// Where to find an object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Entry {
-    api_version: String,
-    kind: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    namespace: String,
-    name: String,
-}
-
-impl Entry {
-    pub fn new(api_version: &str, id: &ObjectId) -> Self {
-        let ObjectId { kind, namespace, name, .. } = id.clone();
-        Self { api_version: api_version.into(), kind, namespace, name }
-    }
-
-    pub fn id(&self) -> ObjectId {
-        ObjectId::new(&self.api_version, &self.kind, &self.namespace, &self.name)
-    }
-
-    pub fn kind(&self) -> Kind {
-        Kind::new(self.api_version.clone(), self.kind.clone())
-    }
-
-    pub fn key(&self) -> Key {
-        Key { namespace: Some(self.namespace.clone()).filter(|it| !it.is_empty()), name: self.name.clone() }
-    }
-
-    /// The object's live metadata, if it exists. It cannot if its kind is not served or its name is no possible one.
-    pub fn look_up(&self, cx: &Context) -> Result<Option<ObjectMeta>, ApiError> {
-        match cx.dynamic::<Dynamic>(self.kind()).metadata_only().get(&self.key()) {
-            Err(error) if matches!(error.kind, ErrorKind::KindNotServed | ErrorKind::BadRequest) => Ok(None),
-            found => Ok(found?.map(|object| object.metadata)),
-        }
-    }
 }
 
 impl Inventory {
@@ -122,15 +86,19 @@ fn entries_of(component: &Component) -> impl Iterator<Item = Entry> {
 pub struct Store {
     map: ConfigMap,
     inventory: Inventory,
+    /// Whether the ConfigMap has a text that is no inventory, and that must be saved before it is overwritten.
+    is_unreadable: bool,
 }
 
 impl Store {
-    /// Finds the inventory among the ConfigMaps of `namespace`. A missing or unparsable one is empty.
+    /// Finds the inventory among the ConfigMaps of `namespace`. A missing or unreadable one is empty.
     pub fn find(maps: &[ConfigMap], namespace: &str) -> Self {
         let absent = || ConfigMap { metadata: ObjectMeta::of(&Key::new(namespace, CONFIG_MAP)), ..Default::default() };
         let map = maps.iter().find(|map| map.metadata.name == CONFIG_MAP).cloned().unwrap_or_else(absent);
-        let inventory = map.data.get(DATA_KEY).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        Self { map, inventory }
+        let text = map.data.get(DATA_KEY).map_or("", |text| text.trim_start_matches('\u{feff}').trim());
+        let inventory = serde_json::from_str(text).ok();
+        let is_unreadable = inventory.is_none() && !text.is_empty();
+        Self { map, inventory: inventory.unwrap_or_default(), is_unreadable }
     }
 
     pub fn inventory(&self) -> &Inventory {
@@ -142,14 +110,34 @@ impl Store {
         let mut inventory = self.inventory.clone();
         change(&mut inventory);
         if inventory != self.inventory {
+            if self.is_unreadable {
+                self.save_copy(cx).context(format_args!("cannot copy the unreadable inventory {}", self.map.key()))?;
+            }
             let mut map = self.map.clone();
             map.data.insert(DATA_KEY.into(), serde_json::to_string(&inventory)?);
             let written = match &*map.metadata.resource_version {
                 "" => cx.api().create(&map),
                 version => cx.api().if_version(version).update(&map.key(), &map),
             };
-            *self = Self { map: written.context(format_args!("cannot write the inventory {}", map.key()))?, inventory };
+            let map = written.context(format_args!("cannot write the inventory {}", map.key()))?;
+            *self = Self { map, inventory, is_unreadable: false };
         }
+        Ok(())
+    }
+
+    /// The copy is named for its text, so a retry makes no second one and a later accident does not overwrite it.
+    fn save_copy(&self, cx: &Context) -> Result<(), ApiError> {
+        let text = self.map.data.get(DATA_KEY).cloned().unwrap_or_default();
+        let digest = format!("{:x}", Sha256::digest(&text));
+        let key = self.map.key().sibling(format!("{CONFIG_MAP}-{}", &digest[..10]));
+        let data = [(DATA_KEY.into(), text)].into();
+        cx.api().adopt().ensure(&ConfigMap { metadata: ObjectMeta::of(&key), data, ..Default::default() })?;
+        let message = format!(
+            "the inventory cannot be read and is being rebuilt; its text is now in ConfigMap {key}. Delete that, \
+             and any object that it lists and that no provider ships any more"
+        );
+        log::warn!("{message}");
+        cx.warning(&self.map, "InventoryUnreadable", &message);
         Ok(())
     }
 }
@@ -162,12 +150,16 @@ mod tests {
     use crate::component::tests::component;
 
     fn listed(inventory: &Inventory) -> Vec<String> {
-        inventory.entries().map(|(id, entry)| format!("{id} {} {}", entry.api_version, entry.name)).collect()
+        inventory
+            .entries()
+            .map(|(id, entry)| format!("{id} {} {}", entry.kind().api_version, entry.key().name))
+            .collect()
     }
 
     #[test]
     fn a_record_gets_its_content_id_only_once_all_is_applied() {
-        let (mut inventory, provider) = (Inventory::default(), component("a/x", 5, &["v1 K one"]));
+        let mut inventory = Inventory::default();
+        let provider = component("a/x", 5, &["v1 K one"]);
         let objects = json!([{"apiVersion": "v1", "kind": "K", "name": "one"}]);
         inventory.add_objects(&provider);
         assert_eq!(json!(inventory), json!({"components": {"a/x": {"objects": objects}}}));
@@ -177,6 +169,19 @@ mod tests {
             "attributes": {},
         });
         assert_eq!(json!(inventory)["components"]["a/x"], record);
+    }
+
+    #[test]
+    fn a_text_that_may_list_objects_is_never_taken_for_an_empty_inventory() {
+        let is_unreadable = |text: &str| {
+            let metadata = ObjectMeta::of(&Key::named(CONFIG_MAP));
+            let map = ConfigMap { metadata, data: [(DATA_KEY.into(), text.into())].into(), ..Default::default() };
+            Store::find(&[map], "").is_unreadable
+        };
+        for text in [r#"{"components": {"#, r#"{"component": {}}"#, r#"{"components": {"a/x": {"object": []}}}"#] {
+            assert!(is_unreadable(text), "{text}");
+        }
+        assert!(!is_unreadable(" \n") && !is_unreadable("\u{feff}{\"components\": {}}\r\n"));
     }
 
     #[test]

@@ -1,14 +1,19 @@
 //! Installs Cluster API providers from their container images and keeps them installed.
 //!
 //! One [`pass`] does everything. [`profiles`] and [`transport`] turn the inputs into [`component`]s, [`plan`] orders
-//! them, [`apply`] and [`prune`] write to the cluster, and [`operator`] publishes the [`report`] that all of them fill.
+//! them, [`apply`], [`migrate`] and [`prune`] write to the cluster, and [`operator`] publishes the [`report`] that all
+//! of them fill.
 
 mod apply;
 mod component;
 mod decompress;
+mod documents;
+mod entry;
 mod expand;
 mod inventory;
+mod list_keys;
 mod manifest;
+mod migrate;
 mod operator;
 mod pass;
 mod plan;
@@ -17,7 +22,10 @@ mod prune;
 mod readiness;
 mod report;
 mod settings;
+mod tls;
 mod transport;
+mod variables;
+mod watches;
 
 use bulkhead_sdk::prelude::*;
 use bulkhead_sdk::types::Secret;
@@ -25,6 +33,7 @@ use bulkhead_sdk::types::Secret;
 use crate::operator::ClusterOperator;
 use crate::pass::Infrastructure;
 use crate::settings::Settings;
+use crate::tls::ApiServer;
 
 bulkhead_sdk::plugin!(describe);
 
@@ -32,14 +41,16 @@ fn describe(settings: Settings) -> Result<Plugin> {
     use Verb::{Bind, Create, Delete, Escalate, Get, List, Patch, Update};
 
     settings.check()?;
-    let (list, secret) = (&settings.images_config_map, &settings.pull_secret);
+    let list = &settings.images_config_map;
     let image_list = Watch::of::<ConfigMap>().named(pass::IMAGE_LIST).namespaces([&list.namespace]).only(&list.name);
     let watches = [
         Some(Watch::of::<Infrastructure>().only(pass::INFRASTRUCTURE).optional()),
+        Some(Watch::of::<ApiServer>().only(tls::API_SERVER).optional()),
         Some(Watch::of::<ClusterOperator>().only(&settings.cluster_operator)),
         Some(Watch::of::<ConfigMap>().namespaces([&settings.namespace])),
         settings.images.is_none().then_some(image_list),
     ];
+    let secret = &settings.pull_secret;
     let rules = [
         Rule::on::<Secret>(&[Get]).namespaces([&secret.namespace]).names([&secret.name]),
         Rule::on::<ConfigMap>(&[Update]).namespaces([&settings.namespace]).names([inventory::CONFIG_MAP]),

@@ -4,13 +4,16 @@ use provider_profile::{INJECT_CA_BUNDLE, ObjectId};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::inventory::Entry;
+use crate::entry::Entry;
+use crate::list_keys;
 
 /// The label that marks an object as installed. Its value is the provider's name.
 pub const MANAGED_BY: &str = "capi-operator.openshift.io/managed-by";
 /// The annotation with which a manifest asks to take over an existing object.
 pub const ADOPT_EXISTING: &str = "capi-operator.openshift.io/adopt-existing";
 pub const RBAC: &str = "rbac.authorization.k8s.io";
+/// The API server takes no larger request.
+const MAX_BYTES: usize = 3 << 20;
 
 /// The kinds that are treated specially.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,13 +80,28 @@ impl Manifest {
                 remove(webhook.get_mut("clientConfig"), "caBundle");
             }
         }
+        list_keys::keep_last(&id, &mut object);
         let entry = Entry::new(object["apiVersion"].as_str().unwrap_or_default(), &id);
         let body = to_raw_value(&object).map_err(|error| format!("{id}: {error}"))?;
+        if body.get().len() > MAX_BYTES {
+            return Err(format!("{id} is larger than the API server's limit of {} MiB", MAX_BYTES >> 20));
+        }
         Ok(Self { id, entry, adopts, body })
     }
 
     pub fn role(&self) -> Role {
         Role::of(&self.id)
+    }
+
+    /// Whether the object holds no data, and so may be deleted and made anew when an immutable field differs.
+    pub fn is_replaceable(&self) -> bool {
+        matches!(
+            (&*self.id.group, &*self.id.kind),
+            ("apps", "Deployment" | "DaemonSet")
+                | ("batch", "Job")
+                | ("", "Service")
+                | (RBAC, "RoleBinding" | "ClusterRoleBinding")
+        )
     }
 }
 

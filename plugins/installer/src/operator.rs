@@ -5,6 +5,7 @@ use bulkhead_sdk::prelude::*;
 use serde_json::{Value, json};
 
 use crate::report::{self, Report};
+use crate::settings::Settings;
 
 pub const COMPONENT_READY: Metric =
     Metric::gauge("installer_component_ready", "Whether a component is applied and rolled out.").labels(&["component"]);
@@ -24,13 +25,14 @@ struct Status {
     conditions: Vec<Value>,
 }
 
-pub fn publish(cx: &Context, name: &str, report: &Report) -> Result<(), ApiError> {
+pub fn publish(cx: &Context, settings: &Settings, report: &Report) -> Result<(), ApiError> {
     for (id, ready) in &report.readiness {
         COMPONENT_READY.report(&[id], f64::from(*ready));
     }
     for (reason, message) in &report.events {
         log::info!(reason = reason; "{message}");
     }
+    let name = &settings.cluster_operator;
     let mut operator: ClusterOperator = match cx.cache().get(&Key::named(name))? {
         Some(operator) => operator,
         None => cx.api().create(&json!({"metadata": {"name": name}, "spec": {}}))?,
@@ -42,7 +44,13 @@ pub fn publish(cx: &Context, name: &str, report: &Report) -> Result<(), ApiError
     for id in report::components_named(&operator.status.typed()).filter(|id| !report.readiness.contains_key(*id)) {
         COMPONENT_READY.forget(&[id]);
     }
-    let changed = cx.api().edit_status(&mut operator, |it| it.status.set(report.conditions(), host::now()))?;
+    let changed = cx.api().edit_status(&mut operator, |ClusterOperator { status, .. }| {
+        let now = host::now();
+        status.set(report.conditions(), now);
+        if settings.summary_conditions {
+            status.set(report::summary(&status.typed()), now);
+        }
+    })?;
     if changed && report.has_problems() {
         log::warn!(problems = report.message(); "not everything could be installed");
     }

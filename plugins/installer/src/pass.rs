@@ -5,10 +5,13 @@ use std::time::Duration;
 use bulkhead_sdk::prelude::*;
 use serde_json::Value;
 
+use crate::component::Renderer;
 use crate::inventory::Store;
 use crate::operator::{self, COMPONENT_READY};
 use crate::report::{Report, Severity};
 use crate::settings::{ImageList, Settings};
+use crate::tls::{API_SERVER, ApiServer, Tls};
+use crate::variables::Variables;
 use crate::{apply, plan, profiles, prune, transport};
 
 /// The name of the one Infrastructure object.
@@ -30,31 +33,35 @@ pub fn run(cx: &Context, settings: &Settings) -> Action {
     if let Err(error) = install(cx, settings, &mut report) {
         report.note(Severity::Transient, "reading the cluster", error);
     }
-    let published = operator::publish(cx, &settings.cluster_operator, &report);
+    let published = operator::publish(cx, settings, &report);
     // Whoever won a race has thereby queued another pass.
     if let Some(error) = published.as_ref().err().filter(|error| !error.is_race()) {
         log::warn!(error = error, unreported = report.message(); "the ClusterOperator was not updated");
     }
     let seconds =
         if report.is_settled() && published.is_ok() { settings.resync_seconds } else { settings.retry_seconds };
-    Action::RequeueAfter(Duration::from_secs(seconds.into()))
+    let delay = Duration::from_secs(seconds.into());
+    Action::RequeueAfter(report.next_step.map_or(delay, |next_step| next_step.min(delay)))
 }
 
 fn install(cx: &Context, settings: &Settings, report: &mut Report) -> Result<(), ApiError> {
-    let (Some(platform), Some(images)) = (platform(cx, report)?, image_list(cx, settings, report)?) else {
-        return Ok(());
-    };
-    let profiles = profiles::read(cx, settings, &images, &platform, report);
+    let platform = platform(cx, report)?;
+    let images = image_list(cx, settings, report)?;
+    let Some((platform, images)) = platform.zip(images) else { return Ok(()) };
+    let tls = cx.cache::<ApiServer>().get(&Key::named(API_SERVER))?.as_ref().map_or(Ok(Tls::default()), Tls::of);
+    let renderer = Renderer::new(Variables { given: settings.variables.clone(), tls });
+
+    let profiles = profiles::read(cx, settings, &renderer, &images, &platform, report);
     let maps = cx.cache::<ConfigMap>().all()?;
-    let legacy = transport::components(&maps, &platform, &images, settings);
+    let legacy = transport::components(&maps, &platform, &images, &renderer);
     let mut store = Store::find(&maps, &settings.namespace);
     let recorded: Vec<String> = store.inventory().component_ids().cloned().collect();
 
     let components = plan::plan(profiles, legacy, store.inventory(), report);
-    let applied = apply::all(cx, settings, &components, &mut store, report);
+    apply::all(cx, settings, &components, &mut store, report);
     // An empty list is more likely a mistake than a wish to uninstall everything.
     if settings.prune && report.is_settled() && !components.is_empty() {
-        prune::run(cx, &components, applied, &mut store, report);
+        prune::run(cx, &components, &mut store, report);
     }
 
     // A recorded component that the pass did not meet has left the list, unless its image may be the broken one.

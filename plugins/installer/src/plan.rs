@@ -146,7 +146,9 @@ mod tests {
 
     #[test]
     fn only_new_content_waits_and_only_for_lower_orders() {
-        let (lower, equal, waiting) = (component("a/x", 1, &[]), component("b/x", 2, &[]), component("c/x", 2, &[]));
+        let lower = component("a/x", 1, &[]);
+        let equal = component("b/x", 2, &[]);
+        let waiting = component("c/x", 2, &[]);
         let mut inventory = Inventory::default();
         assert_eq!(blockers(&waiting, &[&lower, &equal], &inventory), ["a/x"]);
         inventory.mark_applied(&waiting);

@@ -6,7 +6,7 @@ use bulkhead_sdk::oci::Image;
 use bulkhead_sdk::prelude::*;
 use provider_profile::{MANIFESTS_FILE, METADATA_FILE, Metadata, PROFILES_DIR};
 
-use crate::component::{Candidate, Component, replace_image};
+use crate::component::{Candidate, Component, Renderer, replace_image};
 use crate::report::{Report, Severity};
 use crate::settings::{ImageList, Settings};
 
@@ -22,6 +22,7 @@ enum Profile {
 pub fn read(
     cx: &Context,
     settings: &Settings,
+    renderer: &Renderer,
     images: &ImageList,
     platform: &str,
     report: &mut Report,
@@ -35,7 +36,7 @@ pub fn read(
     for (reference, keys) in keys_by_reference {
         let subject = format!("image {}", keys.join(", "));
         let profiles = Image::open(cx, reference, Some(&pull_secret))
-            .and_then(|image| Reader { image, reference, platform, settings }.profiles());
+            .and_then(|image| Reader { image, reference, platform, renderer }.profiles());
         match profiles {
             Err(error) if error.kind == ErrorKind::BadRequest => report.note(Severity::Invalid, &subject, error),
             Err(error) => report.note(Severity::Transient, &subject, error),
@@ -59,7 +60,7 @@ struct Reader<'a> {
     image: Image,
     reference: &'a str,
     platform: &'a str,
-    settings: &'a Settings,
+    renderer: &'a Renderer,
 }
 
 impl Reader<'_> {
@@ -103,7 +104,7 @@ impl Reader<'_> {
             Some(placeholder) => replace_image(text, &placeholder, self.reference),
             None => Ok(text),
         };
-        Component::render(id.into(), metadata, Some(self.reference.into()), text, self.settings, fill_in)
+        self.renderer.render(id.into(), metadata, Some(self.reference.into()), text, fill_in)
     }
 }
 

@@ -5,24 +5,19 @@ use std::collections::BTreeSet;
 use bulkhead_sdk::prelude::*;
 
 use crate::component::Component;
-use crate::inventory::{Entry, Inventory, Store};
+use crate::entry::Entry;
+use crate::inventory::{Inventory, Store};
 use crate::manifest::{MANAGED_BY, Role};
 use crate::plan;
 use crate::report::{Report, Severity};
 
-/// `components` must be all that there are. `spared` has the UIDs of their objects, since one object can go by two
-/// identities: in two API groups, or with and without a namespace that its kind ignores.
-pub fn run(
-    cx: &Context,
-    components: &[Component],
-    mut spared: BTreeSet<String>,
-    store: &mut Store,
-    report: &mut Report,
-) {
+/// `components` must be all that there are.
+pub fn run(cx: &Context, components: &[Component], store: &mut Store, report: &mut Report) {
+    let mut deleted = BTreeSet::new();
     let mut undeleted = BTreeSet::new();
     for (component, entry) in leftovers(store.inventory(), components) {
         let id = entry.id();
-        match delete(cx, entry, &mut spared) {
+        match delete(cx, entry, components, &mut deleted) {
             Ok(true) => report.event("Pruned", format!("deleted {id}, which {component} no longer ships")),
             Ok(false) => {}
             Err(error) => {
@@ -50,13 +45,31 @@ fn leftovers<'a>(inventory: &'a Inventory, components: &[Component]) -> Vec<(&'a
     leftovers
 }
 
-/// Returns whether there was an object of ours to delete. It is then spared a second deletion from another record.
-fn delete(cx: &Context, entry: &Entry, spared: &mut BTreeSet<String>) -> Result<bool, ApiError> {
-    let is_ours = |object: &ObjectMeta| object.label(MANAGED_BY).is_some() && !spared.contains(&object.uid);
-    let Some(object) = entry.look_up(cx)?.filter(is_ours) else { return Ok(false) };
-    let deleted = cx.dynamic::<Dynamic>(entry.kind()).delete(&object)?;
-    spared.insert(object.uid);
-    Ok(deleted)
+/// Returns whether there was an object of ours to delete. `deleted` has UIDs, since two records can list one object.
+fn delete(
+    cx: &Context,
+    entry: &Entry,
+    components: &[Component],
+    deleted: &mut BTreeSet<String>,
+) -> Result<bool, ApiError> {
+    let Some(object) = entry.look_up(cx)?.filter(|object| object.label(MANAGED_BY).is_some()) else { return Ok(false) };
+    if deleted.contains(&object.uid) || is_declared(cx, &object, components)? {
+        return Ok(false);
+    }
+    let existed = cx.dynamic::<Dynamic>(entry.kind()).delete(&object)?;
+    deleted.insert(object.uid);
+    Ok(existed)
+}
+
+/// One object can go by two identities: in two API groups, or with and without a namespace that its kind ignores.
+fn is_declared(cx: &Context, object: &ObjectMeta, components: &[Component]) -> Result<bool, ApiError> {
+    let manifests = components.iter().flat_map(|component| &component.manifests);
+    for namesake in manifests.filter(|manifest| manifest.id.name == object.name) {
+        if namesake.entry.look_up(cx)?.is_some_and(|it| it.uid == object.uid) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 #[cfg(test)]

@@ -1,25 +1,16 @@
-//! Judges the objects that an apply returned.
+//! Judges the objects that have been applied.
 
 use bulkhead_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 
 /// The few fields of an applied object that say whether it is ready.
 pub trait Applied: DeserializeOwned {
-    fn uid(&self) -> &str;
-
     /// Why it is not ready yet.
     fn wait(&self) -> Option<String>;
 }
 
-/// An object that is ready as soon as it exists.
-#[derive(Deserialize)]
-pub struct Plain {
-    metadata: ObjectMeta,
-}
-
 #[derive(Deserialize)]
 pub struct Crd {
-    metadata: ObjectMeta,
     #[serde(default)]
     status: CrdStatus,
 }
@@ -52,21 +43,7 @@ struct DeploymentStatus {
     conditions: Vec<Condition>,
 }
 
-impl Applied for Plain {
-    fn uid(&self) -> &str {
-        &self.metadata.uid
-    }
-
-    fn wait(&self) -> Option<String> {
-        None
-    }
-}
-
 impl Applied for Crd {
-    fn uid(&self) -> &str {
-        &self.metadata.uid
-    }
-
     fn wait(&self) -> Option<String> {
         let find = |type_| conditions::find(self.status.conditions.as_deref()?, type_);
         if find("Established").is_some_and(Condition::is_true) {
@@ -80,10 +57,6 @@ impl Applied for Crd {
 }
 
 impl Applied for Deployment {
-    fn uid(&self) -> &str {
-        &self.metadata.uid
-    }
-
     fn wait(&self) -> Option<String> {
         let Self { metadata, spec, status } = self;
         if status.observed_generation < metadata.generation.unwrap_or_default() {

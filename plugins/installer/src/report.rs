@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
+use std::time::Duration;
 
-use bulkhead_sdk::conditions::Condition;
+use bulkhead_sdk::conditions::{self, Condition};
 
 const PROGRESSING: &str = "InstallerControllerProgressing";
 const AVAILABLE: &str = "InstallerControllerAvailable";
@@ -33,6 +34,8 @@ pub struct Report {
     pub readiness: BTreeMap<String, bool>,
     /// The reason and message of each event to emit.
     pub events: Vec<(&'static str, String)>,
+    /// When a step is due that no event will announce.
+    pub next_step: Option<Duration>,
 }
 
 impl Report {
@@ -56,6 +59,10 @@ impl Report {
 
     pub fn event(&mut self, reason: &'static str, message: String) {
         self.events.push((reason, message));
+    }
+
+    pub fn go_on_after(&mut self, delay: Duration) {
+        self.next_step = Some(self.next_step.map_or(delay, |other| other.min(delay)));
     }
 
     pub fn has_problems(&self) -> bool {
@@ -103,9 +110,20 @@ impl Report {
     }
 }
 
+/// The conditions that `kubectl get clusteroperators` shows, which repeat the installer's own among `conditions`.
+pub fn summary(conditions: &[Condition]) -> Vec<Condition> {
+    let repeat = |own, type_: &str| {
+        let Condition { status, reason, message, .. } = conditions::find(conditions, own)?.clone();
+        Some(Condition { type_: type_.into(), status, reason, message, ..Condition::default() })
+    };
+    let never_available = || Some(Condition { status: "False".into(), ..repeat(PROGRESSING, "Available")? });
+    let available = repeat(AVAILABLE, "Available").or_else(never_available);
+    [available, repeat(PROGRESSING, "Progressing"), repeat(DEGRADED, "Degraded")].into_iter().flatten().collect()
+}
+
 /// The IDs of the components that an earlier report's conditions name.
 pub fn components_named(conditions: &[Condition]) -> impl Iterator<Item = &str> {
-    let lines = bulkhead_sdk::conditions::find(conditions, PROGRESSING).into_iter().flat_map(|it| it.message.lines());
+    let lines = conditions::find(conditions, PROGRESSING).into_iter().flat_map(|it| it.message.lines());
     lines.filter_map(|line| Some(line.strip_prefix(COMPONENT)?.split_once(": ")?.0))
 }
 
@@ -129,6 +147,20 @@ mod tests {
             report.note(severity, "subject", "cause");
             assert_eq!(states(&report), progressing_degraded_available);
         }
+    }
+
+    #[test]
+    fn the_summary_repeats_the_conditions_and_is_not_available_before_its_original_is() {
+        let states = |conditions: &[Condition]| {
+            Vec::from_iter(summary(conditions).iter().map(|it| format!("{} {}/{}", it.type_, it.status, it.reason)))
+        };
+        let mut report = Report::default();
+        let mut conditions = report.conditions();
+        report.note(Severity::NotReady, "subject", "cause");
+        let waiting = ["Available False/Progressing", "Progressing True/Progressing", "Degraded False/AsExpected"];
+        assert_eq!(states(&report.conditions()), waiting);
+        conditions.splice(..2, report.conditions());
+        assert_eq!(states(&conditions), ["Available True/AsExpected", waiting[1], waiting[2]]);
     }
 
     #[test]

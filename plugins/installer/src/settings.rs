@@ -8,17 +8,6 @@ use bulkhead_sdk::prelude::*;
 /// Image references, by the key that names each in messages.
 pub type ImageList = BTreeMap<String, String>;
 
-const BUILT_IN_VARIABLES: [(&str, &str); 3] = [
-    ("EXP_BOOTSTRAP_FORMAT_IGNITION", "true"),
-    ("TLS_MIN_VERSION", "VersionTLS12"),
-    (
-        "TLS_CIPHER_SUITES",
-        "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,\
-         TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,\
-         TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256",
-    ),
-];
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
@@ -38,6 +27,9 @@ pub struct Settings {
     pub adopt_existing: bool,
     /// Whether to delete objects that no provider ships any more.
     pub prune: bool,
+    /// Whether to also set the ClusterOperator's `Available`, `Progressing` and `Degraded`. Switch it off where another
+    /// controller sets them.
+    pub summary_conditions: bool,
     /// The delay after a pass that met a problem or is waiting.
     #[schemars(range(min = 1))]
     pub retry_seconds: u32,
@@ -75,6 +67,7 @@ impl Default for Settings {
             variables: BTreeMap::new(),
             adopt_existing: false,
             prune: true,
+            summary_conditions: true,
             retry_seconds: 10,
             resync_seconds: 300,
         }
@@ -115,12 +108,6 @@ impl Settings {
         }
         Ok(())
     }
-
-    /// The value of a manifest's variable; empty if it has none.
-    pub fn variable(&self, name: &str) -> &str {
-        let built_in = || BUILT_IN_VARIABLES.iter().find(|(known, _)| *known == name).map(|(_, value)| *value);
-        self.variables.get(name).map(String::as_str).or_else(built_in).unwrap_or_default()
-    }
 }
 
 #[cfg(test)]
@@ -129,14 +116,6 @@ mod tests {
 
     fn settings(text: &str) -> Settings {
         serde_json::from_value(bulkhead_yaml::document(text).unwrap()).unwrap()
-    }
-
-    #[test]
-    fn a_variable_overrides_a_built_in_even_with_nothing() {
-        let settings = settings("variables: {TLS_MIN_VERSION: ''}");
-        assert_eq!(settings.variable("TLS_MIN_VERSION"), "");
-        assert_eq!(settings.variable("EXP_BOOTSTRAP_FORMAT_IGNITION"), "true");
-        assert_eq!(settings.variable("PATH"), "");
     }
 
     #[test]

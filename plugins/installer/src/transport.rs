@@ -4,9 +4,9 @@ use bulkhead_sdk::types::ConfigMap;
 use bulkhead_yaml::MAX_BYTES;
 use provider_profile::Metadata;
 
-use crate::component::{Candidate, Component, LEGACY_PREFIX, replace_image};
+use crate::component::{Candidate, Component, LEGACY_PREFIX, Renderer, replace_image};
 use crate::decompress;
-use crate::settings::{ImageList, Settings};
+use crate::settings::ImageList;
 
 const NAME_LABEL: &str = "provider.cluster.x-k8s.io/name";
 const TYPE_LABEL: &str = "provider.cluster.x-k8s.io/type";
@@ -24,11 +24,11 @@ struct Provider {
 }
 
 /// The components for `platform` among `maps`, which are ordered by name.
-pub fn components(maps: &[ConfigMap], platform: &str, images: &ImageList, settings: &Settings) -> Vec<Candidate> {
+pub fn components(maps: &[ConfigMap], platform: &str, images: &ImageList, renderer: &Renderer) -> Vec<Candidate> {
     let candidate = |provider: Provider| {
         let own: Vec<_> = maps.iter().filter(|map| provider.owns(map)).collect();
         let id = format!("{LEGACY_PREFIX}{}", provider.name);
-        (!own.is_empty()).then(|| Candidate { component: provider.render(&id, &own, images, settings), id })
+        (!own.is_empty()).then(|| Candidate { component: provider.render(&id, &own, images, renderer), id })
     };
     providers(platform).into_iter().filter_map(candidate).collect()
 }
@@ -59,10 +59,10 @@ impl Provider {
         id: &str,
         maps: &[&ConfigMap],
         images: &ImageList,
-        settings: &Settings,
+        renderer: &Renderer,
     ) -> Result<Component, String> {
         let metadata = Metadata { name: self.name.clone(), install_order: self.install_order, ..Metadata::default() };
-        Component::render(id.into(), metadata, None, join(maps)?, settings, |text| {
+        renderer.render(id.into(), metadata, None, join(maps)?, |text| {
             let text = fill_in(text, PROXY_PLACEHOLDER, Some(PROXY_IMAGE_KEY), images)?;
             fill_in(text, IMAGE_PLACEHOLDER, self.image_key.as_deref(), images)
         })
@@ -70,7 +70,8 @@ impl Provider {
 }
 
 fn join(maps: &[&ConfigMap]) -> Result<Vec<u8>, String> {
-    let (mut texts, mut room) = (Vec::new(), MAX_BYTES);
+    let mut texts = Vec::new();
+    let mut room = MAX_BYTES;
     for map in maps {
         let text = text_of(map, room).map_err(|cause| format!("ConfigMap {}: {cause}", map.metadata.name))?;
         room = room.saturating_sub(text.len());
@@ -99,6 +100,7 @@ fn fill_in(text: String, placeholder: &str, key: Option<&str>, images: &ImageLis
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::component::tests::renderer;
     use crate::decompress::tests::compress;
 
     fn map(provider: &str, type_: &str, text: Option<&str>) -> ConfigMap {
@@ -120,7 +122,7 @@ mod tests {
         let names =
             |component: Component| Vec::from_iter(component.manifests.into_iter().map(|it| it.id.name)).join(" ");
         let describe = |it: Candidate| format!("{} {}", it.id, it.component.map_or_else(|cause| cause, names));
-        components(maps, platform, &images, &Settings::default()).into_iter().map(describe).collect()
+        components(maps, platform, &images, &renderer()).into_iter().map(describe).collect()
     }
 
     #[test]

@@ -15,6 +15,7 @@ async fn each_problem_is_named_stops_nothing_else_and_prevents_pruning() -> Resu
         ("partly", format!("{homeless}\n---\n{}\n---\n{sibling}", site.config_map("bad", json!({"a b": ""})))),
         ("aliases", format!("- &a0 x\n{aliases}")),
         ("dense", format!("[{}]", "{a},".repeat(1_200_000))),
+        ("large", site.config_map("large", json!({"a": "a".repeat(9 << 20)})).to_string()),
         ("variables", format!("{}E{}", "${TLS_CIPHER_SUITES//E/".repeat(20), "}".repeat(20))),
     ]
     .iter()
@@ -32,6 +33,7 @@ async fn each_problem_is_named_stops_nothing_else_and_prevents_pruning() -> Resu
         "new/partly: cannot apply ConfigMap bad",
         "new/aliases: manifests.yaml: bad YAML",
         "new/dense: manifests.yaml: the YAML has more than the limit",
+        "new/large: manifests.yaml: ConfigMap large is larger than the API server's limit",
         "new/variables: manifests.yaml: line 1: expanding variables takes more than the limit",
         "legacy:cluster-api: ConfigMap transport: `components-zstd` takes the manifests past the limit",
     ];

@@ -1,13 +1,18 @@
 //! The `installer` plugin, between a real registry and a real API server.
 
 mod bad_input;
+mod migration;
 mod ownership;
 mod releases;
+mod upgrades;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 
 use crate::support::*;
 
@@ -116,6 +121,41 @@ impl Site {
                 .await;
         }
         Ok(())
+    }
+
+    /// Starts the host again and again until `is_done`, and kills it at the first chosen write that it has not sent
+    /// before. The server has carried that write out, but the host never learns so. Returns those writes.
+    async fn kill_at_each_write(
+        &mut self,
+        picks: fn(&Request) -> bool,
+        is_done: impl AsyncFn(&Self) -> Result<()>,
+    ) -> Requests {
+        let seen = Arc::new(Mutex::new(BTreeSet::new()));
+        let mut killed = Vec::new();
+        loop {
+            let seen = Arc::clone(&seen);
+            let is_chosen = move |it: &Request| it.is_write() && picks(it) && it.query("dryRun").is_none();
+            let is_new = move |it: &Request| is_chosen(it) && seen.lock().insert((it.uri.clone(), it.body.clone()));
+            let earlier = self.proxy.requests();
+            let silence = self.proxy.inject_times(1, is_new, Fault::StallAfter(0));
+            self.host.spawn();
+            let fatal = eventually("the host writes or is done", async || {
+                let outcome = is_done(self).await;
+                if silence.hits() == 0 {
+                    return outcome.map(|()| None);
+                }
+                let last = self.proxy.requests().since(&earlier).matching(is_chosen).0.pop();
+                last.filter(|it| it.status.is_some()).map(Some).context("the server has not answered")
+            })
+            .await;
+            let Some(fatal) = fatal else {
+                silence.clear();
+                return Requests(killed);
+            };
+            self.host.kill();
+            silence.clear();
+            killed.push(fatal);
+        }
     }
 
     /// Plays the Deployment controller.

@@ -75,3 +75,29 @@ async fn an_object_is_recorded_from_before_its_creation_until_after_its_deletion
     assert!(!site.exists(&leaky).await?);
     matches(&site.records().await?, &json!({"a/default": null}))
 }
+
+#[tokio::test]
+async fn an_unreadable_inventory_is_overwritten_only_once_it_has_been_copied() -> Result<()> {
+    let site = Site::start().await?;
+    let cluster = &site.cluster;
+    let damaged = json!({"inventory.json": r#"{"components": {"old/default": {"objects": [{"name": "#});
+    let inventory = cluster.apply(&site.config_map("installer-inventory", damaged.clone())).await?;
+    let no_copy = site.proxy.inject(|it| it.name.starts_with("installer-inventory-"), Fault::refuse(403, "Forbidden"));
+    site.list(json!({"a": site.provider("name: a", &[&site.marker("new")]).await})).await?;
+    site.expect_outcome("EphemeralError", &["cannot copy the unreadable inventory"]).await;
+    assert_eq!(cluster.get(&inventory).await?, Some(inventory));
+
+    no_copy.clear();
+    site.run_a_pass().await?;
+    matches(&site.records().await?, &json!({"a/default": {"objects": [{"name": "new"}]}}))?;
+    let maps = cluster.list(&cluster.named("v1", "ConfigMap", "")).await?;
+    let copy = maps.iter().find(|map| map["data"] == damaged).context("there is no copy")?;
+    let name = copy["metadata"]["name"].as_str().unwrap_or_default();
+    eventually("a warning names the copy", async || {
+        let events = cluster.list(&cluster.named("v1", "Event", "")).await?;
+        let names_copy = |it: &Value| it["type"] == "Warning" && it["message"].to_string().contains(name);
+        events.iter().any(names_copy).then_some(()).context("none does")
+    })
+    .await;
+    Ok(())
+}

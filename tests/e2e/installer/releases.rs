@@ -51,10 +51,16 @@ async fn a_kustomization_is_installed_from_its_image_left_alone_and_pruned_by_it
     site.expect_outcome("AsExpected", &[]).await;
     assert_eq!(site.ready_gauge("sample/default").await?, 1.0);
 
+    let mut operator = site.operator();
+    operator["status"]["conditions"] = json!([{"type": "Available", "status": "True"}]);
+    cluster.expect(&operator).await;
+
+    site.run_a_pass().await?;
     let versions = resource_versions(&site).await?;
     let requests = site.proxy.requests();
     site.run_a_pass().await?;
-    assert!(site.proxy.requests().since(&requests).count("patch", "deployments") > 0, "the pass applied nothing");
+    let writes = site.proxy.requests().since(&requests).writes();
+    assert!(writes.is_empty(), "a pass with nothing to do wrote: {writes}");
     assert_eq!(resource_versions(&site).await?, versions);
 
     cluster.delete(&settings).await?;
