@@ -3,5 +3,6 @@
 mod ownership;
 mod property;
 mod repair;
+mod requests;
 mod setup;
 mod text;

@@ -13,6 +13,26 @@ use serde_json::Value;
 /// Past this it starts again.
 const MOST_LESSONS: usize = 4096;
 
+/// The atomic fields of workloads. A wrong guess there shows, since a new annotation raises a Deployment's generation.
+const USUALLY_ATOMIC: [&str; 16] = [
+    "configMapKeyRef",
+    "envFrom",
+    "fieldRef",
+    "httpHeaders",
+    "labelSelector",
+    "namespaceSelector",
+    "nodeSelector",
+    "preferredDuringSchedulingIgnoredDuringExecution",
+    "readinessGates",
+    "requiredDuringSchedulingIgnoredDuringExecution",
+    "resourceFieldRef",
+    "secretKeyRef",
+    "selector",
+    "sysctls",
+    "tolerations",
+    "volumeClaimTemplates",
+];
+
 /// What one plugin's applies have shown to be otherwise than one would guess.
 #[derive(Default)]
 pub struct FieldCounter(Mutex<HashMap<(Path, IsEmpty), Tracking>>);
@@ -87,7 +107,9 @@ fn guess(names: &[Option<&str>], value: &Value) -> Tracking {
     match (names, value) {
         ([Some("apiVersion" | "kind")] | [Some("metadata"), Some("name" | "namespace")], _) => Tracking::Untracked,
         ([Some("metadata"), Some("ownerReferences"), None], _) => Tracking::Atomic,
-        ([.., Some("selector" | "nodeSelector")], _) => Tracking::Atomic,
+        ([.., Some(name)], _) if USUALLY_ATOMIC.contains(name) => Tracking::Atomic,
+        ([.., Some("imagePullSecrets"), None] | [.., Some("projected"), Some("sources")], _) => Tracking::Atomic,
+        ([.., Some("configMap" | "secret" | "downwardAPI"), Some("items")], _) => Tracking::Atomic,
         (_, Value::Object(members)) if !members.is_empty() => Tracking::Granular,
         (_, Value::Array(items)) if items.first().is_some_and(Value::is_object) => Tracking::Granular,
         _ => Tracking::Atomic,
