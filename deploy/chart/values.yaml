@@ -59,7 +59,8 @@ cache:
   # it, so it must be ReadWriteMany unless they share a node.
   claimName: ""
 
-# For probes, metrics and the status page. On a cluster with only IPv6, the address is "[::]".
+# For probes and metrics, which are open, and the status, for which other pods need a token. On a cluster with only
+# IPv6, the address is "[::]".
 listen:
   address: 0.0.0.0
   port: 8080

@@ -9,7 +9,8 @@ groups:
         annotations:
           summary: Plugin {{ $labels.plugin }} was refused and does not run. The status page says why.
       - alert: BulkheadPluginUpdateRefused
-        expr: increase(bulkhead_plugin_load_errors_total[15m]) > 0 and bulkhead_plugin_up == 1
+        expr: bulkhead_plugin_refused == 1 and bulkhead_plugin_up == 1
+        for: 1m
         labels: {severity: warning}
         annotations:
           summary: New files of plugin {{ $labels.plugin }} were refused, and its old version runs on.
@@ -20,7 +21,7 @@ groups:
         annotations:
           summary: No replica holds the Lease {{ $labels.name }}.
       - alert: BulkheadControllerWaiting
-        expr: max without (instance, pod) (bulkhead_controller_ready) == 0
+        expr: min without (instance, pod) (bulkhead_controller_ready) == 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -74,7 +74,7 @@ async fn what_is_missing_is_reported_and_what_the_commands_print_supplies_it() -
 #[tokio::test]
 async fn the_host_gets_a_plugins_writes_only_if_that_has_no_account() -> Result<()> {
     for (settings, verbs) in [
-        ("", json!(["create", "delete", "list", "patch", "watch"])),
+        ("{}", json!(["create", "delete", "list", "patch", "watch"])),
         ("serviceAccount: team/greeter", json!(["list", "watch"])),
     ] {
         let printed = objects(&mut command("rbac", greeters(&[("greeter", settings)])?.path())).await?;
@@ -88,7 +88,7 @@ async fn the_host_gets_a_plugins_writes_only_if_that_has_no_account() -> Result<
 
 #[tokio::test]
 async fn no_rules_are_printed_if_a_plugin_is_refused() -> Result<()> {
-    let folder = greeters(&[("good", ""), ("greedy", "allow: {}")])?;
+    let folder = greeters(&[("good", "{}"), ("greedy", "allow: {}")])?;
     let (printed, error) = failure_of(&mut command("rbac", folder.path())).await?;
     assert!(printed.is_empty() && error.contains("greedy.yaml"), "{printed}{error}");
     Ok(())
@@ -96,7 +96,7 @@ async fn no_rules_are_printed_if_a_plugin_is_refused() -> Result<()> {
 
 #[tokio::test]
 async fn check_names_every_refusal_and_then_fails() -> Result<()> {
-    let folder = greeters(&[("good", ""), ("greedy", "allow: {}"), ("twice", "source: file:///other.wasm")])?;
+    let folder = greeters(&[("good", "{}"), ("greedy", "allow: {}"), ("twice", "source: file:///other.wasm")])?;
     let (report, error) = failure_of(&mut command("check", folder.path())).await?;
     let lines: Vec<_> = report.lines().collect();
     assert!(lines[0].starts_with("ok       good "), "{report}");
@@ -108,7 +108,7 @@ async fn check_names_every_refusal_and_then_fails() -> Result<()> {
 
 #[tokio::test]
 async fn check_passes_a_good_folder_and_not_an_empty_one() -> Result<()> {
-    output_of(&mut command("check", greeters(&[("good", "")])?.path())).await?;
+    output_of(&mut command("check", greeters(&[("good", "{}")])?.path())).await?;
     let (_, error) = failure_of(&mut command("check", greeters(&[])?.path())).await?;
     assert!(error.contains("holds no .wasm file"), "{error}");
     Ok(())

@@ -91,7 +91,7 @@ async fn removing_the_component_alone_stops_the_plugin_until_it_is_back() -> Res
 }
 
 #[tokio::test]
-async fn a_settings_file_that_comes_or_goes_takes_effect() -> Result<()> {
+async fn a_settings_file_that_comes_takes_effect_and_one_that_goes_does_not() -> Result<()> {
     let mut stage = Stage::new().await;
     // This plugin needs no settings. With no rights, it leaves other tests' objects alone.
     stage.cluster.grant(&[]).await;
@@ -99,11 +99,34 @@ async fn a_settings_file_that_comes_or_goes_takes_effect() -> Result<()> {
     stage.host.settings("greeter", json!({"paused": true}));
     stage.host.expect_log(&["plugin loaded", "paused=true"]).await;
     fs::remove_file(stage.host.plugins().join("greeter.yaml"))?;
-    eventually("it is loaded as at first", async || {
-        ensure!(stage.host.log().matches("paused=false").count() == 2, "it is not");
+    stage.host.expect_log(&["its old version runs on", "greeter.yaml: its settings are gone"]).await;
+    stage.expect_metric("bulkhead_plugin_refused", "greeter", 1.0).await;
+    matches(&serde_json::from_str(&stage.host.get("/status").await?.1)?, &json!({"plugins": [{"state": "paused"}]}))
+}
+
+#[tokio::test]
+async fn bounds_apply_to_the_old_version_while_a_new_one_is_refused() -> Result<()> {
+    let mut stage = Stage::new().await;
+    let here = stage.namespace();
+    let maps = rule(&here, "configmaps", &["*"]);
+    let secrets = rule(&here, "secrets", &["get"]);
+    let settings = |allowed: &[&Value], paused: bool| json!({"config": {"rules": [secrets]}, "allow": {"rules": allowed}, "paused": paused});
+    stage.install("rogue", settings(&[&maps, &secrets], false)).host.start().await;
+    stage.host.write("rogue.wasm", "damaged");
+
+    stage.configure("rogue", settings(&[&maps], false));
+    stage.host.expect_log(&["plugin stopped", "the plugin requests more than `allow` gives"]).await;
+    stage.expect_metric("bulkhead_plugin_up", "rogue", 0.0).await;
+
+    stage.configure("rogue", settings(&[&maps, &secrets], true));
+    eventually("it is paused, and waits for no watch", async || {
+        let ready = stage.host.metrics().await?.sum("bulkhead_controller_ready", &[])?;
+        ensure!(ready == 1.0 && stage.host.log().contains("paused=true"), "it is not");
         Ok(())
     })
     .await;
+    stage.configure("rogue", settings(&[&maps, &secrets], false));
+    stage.expect_working("rogue").await;
     Ok(())
 }
 

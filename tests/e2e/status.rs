@@ -54,6 +54,71 @@ async fn the_status_says_why_things_do_not_reconcile_and_shows_no_object() {
     assert!(!page.contains(MARKUP));
 }
 
+/// Passes connections on to the host from another address than localhost's, as a sidecar does. Returns its URL.
+async fn relay_to(host: &Host) -> Result<String> {
+    let target = host.url("").trim_start_matches("http://").parse()?;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let socket = tokio::net::TcpSocket::new_v4().unwrap();
+            socket.bind(([127, 0, 0, 6], 0).into()).unwrap();
+            let mut server = socket.connect(target).await.unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+        }
+    });
+    Ok(url)
+}
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a second loopback address")]
+async fn from_elsewhere_the_status_takes_a_token_that_the_api_server_authorises() -> Result<()> {
+    let cluster = Cluster::shared().await;
+    let mut host = Host::new(&cluster);
+    host.settings("puppet", json!({"required": true, "config": {"controllers": "hunter2"}})).install("puppet").spawn();
+    host.expect_log(&["plugin refused", "string <config.controllers>"]).await;
+    assert!(!host.log().contains("hunter2"));
+    let url = relay_to(&host).await?;
+    let get = async |path: &str, token: Option<&str>| {
+        let request = http_client().get(format!("{url}{path}"));
+        let reply = token.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await?;
+        let code = reply.status().as_u16();
+        ensure!(path == "/metrics" || !reply.text().await?.contains("puppet"), "{path} tells of the plugin");
+        Ok(code)
+    };
+    for (path, code) in [("/", 401), ("/status", 401), ("/readyz", 503), ("/healthz", 200), ("/metrics", 200)] {
+        assert_eq!(get(path, None).await?, code, "{path}");
+    }
+    assert_eq!(get("/status", Some("made-up")).await?, 401);
+
+    let account = cluster.named("v1", "ServiceAccount", "reader");
+    cluster.apply(&account).await?;
+    let path = format!("{}/token", cluster.path(&account).await?);
+    let issued = cluster.request(http::Method::POST, &path, Some(&json!({"spec": {}}))).await?.success()?;
+    let token = issued["status"]["token"].as_str().context("no token")?;
+    assert_eq!(get("/", Some(token)).await?, 403);
+
+    let name = format!("{}-reader", cluster.namespace());
+    let mut role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "", &name);
+    role["rules"] = json!([{"nonResourceURLs": ["/status"], "verbs": ["get"]}]);
+    let mut binding = named("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", &name);
+    binding["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name});
+    binding["subjects"] = json!([{"kind": "ServiceAccount", "namespace": cluster.namespace(), "name": "reader"}]);
+    cluster.apply(&role).await?;
+    cluster.apply(&binding).await?;
+    let read = async || output_of(bulkhead().args(["status", &url, "--token", token])).await;
+    assert!(eventually("the token may read the status", read).await.contains("puppet is required"));
+    assert!(failure_of(bulkhead().args(["status", &url])).await?.1.contains("--token"));
+
+    cluster.grant(&[]).await;
+    eventually("a host that cannot ask lets no one in", async || {
+        (get("/status", Some(token)).await? == 503).then_some(()).context("it does")
+    })
+    .await;
+    assert!(!host.log().contains(token));
+    Ok(())
+}
+
 #[tokio::test]
 #[ignore = "needs Chromium; CI runs it"]
 async fn a_browser_shows_the_status_page_with_a_plugins_markup_as_text() {

@@ -3,6 +3,10 @@
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $_ := set $leases "verbs" (list "get" "list" "create" "update" "delete") }}
 {{- $rules := list (set $leases "namespaces" (list .Release.Namespace)) }}
+{{- /* To tell whether a bearer token may read the status. */}}
+{{- range $group, $resource := dict "authentication.k8s.io" "tokenreviews" "authorization.k8s.io" "subjectaccessreviews" }}
+  {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list $resource) "verbs" (list "create")) }}
+{{- end }}
 {{- $crds := list }}
 {{- range $settings := include "bulkhead.settings" . | fromJson }}
   {{- $rules = append $rules (include "bulkhead.ruleOn" (list "impersonate" "serviceaccounts" .serviceAccount) | fromYaml) }}

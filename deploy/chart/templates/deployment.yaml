@@ -56,6 +56,9 @@ spec:
             - name: BULKHEAD_MEMORY_BUDGET
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
             {{- end }}
+            {{- if .Values.cache.claimName }}
+            - {name: TMPDIR, value: /var/cache/private}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -77,6 +80,10 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/bulkhead, readOnly: true}
             - {name: cache, mountPath: /var/cache/bulkhead}
+            {{- if .Values.cache.claimName }}
+            # For compiled code, if the claim's modes or owners show that others could write there.
+            - {name: private-cache, mountPath: /var/cache/private}
+            {{- end }}
             {{- with .Values.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -89,6 +96,9 @@ spec:
           {{- else }}
           emptyDir: {}
           {{- end }}
+        {{- if .Values.cache.claimName }}
+        - {name: private-cache, emptyDir: {}}
+        {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -15,18 +15,24 @@ pub struct Rule {
     pub api_groups: Vec<String>,
     pub resources: Vec<String>,
     pub verbs: Vec<String>,
-    /// Any name, if empty.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// Any name, if left out.
+    #[serde(default, deserialize_with = "some_names", skip_serializing_if = "Vec::is_empty")]
     pub resource_names: Vec<String>,
     /// The whole cluster, if left out.
-    #[serde(default, deserialize_with = "some_namespaces", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "some_names", skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
 }
 
-/// A template that renders an empty list must not allow the whole cluster by that.
-fn some_namespaces<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let advice = || de::Error::custom("it is empty: name some, or leave it out to allow the whole cluster");
-    Some(Vec::deserialize(deserializer)?).filter(|namespaces| !namespaces.is_empty()).ok_or_else(advice)
+/// A template that renders an empty list must not allow every name or namespace by that.
+fn some_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let names = Vec::<String>::deserialize(deserializer)?;
+    if names.is_empty() {
+        return Err(de::Error::custom("it is empty: name some, or leave it out to allow all"));
+    }
+    if names.iter().any(|name| name.trim().is_empty()) {
+        return Err(de::Error::custom("it has a blank entry: fill that in, or remove it"));
+    }
+    Ok(names)
 }
 
 /// One verb on one resource.

@@ -10,7 +10,7 @@ use crate::print;
 use bulkhead_capability::Rule;
 use bulkhead_runtime::cluster::Key;
 use bulkhead_supervisor::namespaced_name;
-use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects};
+use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, review_rules};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +39,8 @@ pub struct Args {
 pub async fn execute(args: Args) -> Result<()> {
     let host = &args.service_account;
     let leases = args.leader_elect_namespace.as_deref().or(host.namespace()).filter(|_| args.leader_elect);
-    let mut accounts = BTreeMap::<Key, Vec<Rule>>::from([(host.clone(), leases.map(lease_rule).into_iter().collect())]);
+    let own = review_rules().into_iter().chain(leases.map(lease_rule)).collect();
+    let mut accounts = BTreeMap::<Key, Vec<Rule>>::from([(host.clone(), own)]);
     for plugin in args.load.load_all(&args.plugins).await? {
         let needs = Needs::of(&plugin?)?;
         for (account, rules) in [(host.clone(), needs.host)].into_iter().chain(needs.account) {

@@ -90,11 +90,12 @@ pub async fn run_host(
     let budget = loader.sandbox.budget().clone();
     let grace = Duration::from_secs(options.shutdown_grace.into());
     let HostFlags { crd_installer, dry_run, .. } = options;
+    let client = cluster.client.clone();
     let services = Services { cluster, images, elector, crd_installer, dry_run, recording };
     let supervisor = Supervisor::start(options.plugins, loader, services, grace)?;
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, "serving the status page, probes and metrics");
-        tokio::spawn(routes::serve(listener, supervisor.clone()));
+        tokio::spawn(routes::serve(listener, supervisor.clone(), client));
     }
 
     let announce = async {

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow, ensure};
+use reqwest::StatusCode;
 
 use crate::{Output, print};
+use bulkhead_capability::log::cut;
 use bulkhead_telemetry::logging::one_line;
 use bulkhead_telemetry::report::{Block, report};
 use bulkhead_telemetry::status::Status;
@@ -15,6 +17,10 @@ pub struct Args {
     #[arg(env = "BULKHEAD_LISTEN", default_value = "127.0.0.1:8080")]
     address: String,
 
+    /// A bearer token that may get the non-resource URL /status; not needed on localhost
+    #[arg(long, env = "BULKHEAD_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+
     /// For people, or for programs
     #[arg(long, short, env = "BULKHEAD_OUTPUT", value_enum, default_value = "text")]
     output: Output,
@@ -24,13 +30,22 @@ pub async fn execute(args: Args) -> Result<()> {
     let scheme = if args.address.contains("://") { "" } else { "http://" };
     let url = format!("{scheme}{}/status", args.address.trim_end_matches('/'));
     let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
-    let body = async { client.get(&url).send().await?.error_for_status()?.text().await };
-    let body = body.await.map_err(|error| {
+    let mut request = client.get(&url);
+    if let Some(token) = &args.token {
+        request = request.bearer_auth(token.trim());
+    }
+    let reply = async {
+        let reply = request.send().await?;
+        Ok::<_, reqwest::Error>((reply.status(), reply.text().await?))
+    };
+    let (code, body) = reply.await.map_err(|error| {
         anyhow!(
             "no status at {url} ({}): is a host running with --listen there?",
             anyhow::Error::from(error).root_cause()
         )
     })?;
+    let hint = if code == StatusCode::UNAUTHORIZED { " (pass one with --token)" } else { "" };
+    ensure!(code.is_success(), "{url} answers {code}: {}{hint}", one_line(cut(body.trim(), 512)));
     let status: Status =
         serde_json::from_str(&body).with_context(|| format!("{url} is not a Bulkhead host's status"))?;
     print(&match args.output {

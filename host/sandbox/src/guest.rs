@@ -1,5 +1,6 @@
 //! Calls into one plugin, and the instances that serve them.
 
+use std::io;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -109,8 +110,12 @@ impl Guest {
         let described = self.call(None, session, &limits, &CancellationToken::new(), invoke).await;
         described.map(|(described, _)| described).map_err(|Abort { cause, message }| {
             let message = format!("describe failed: {message}");
-            // An I/O error tells the caller that another attempt may succeed.
-            if cause == Abort::BUDGET { std::io::Error::other(message).into() } else { anyhow!(message) }
+            // A busy host may be to blame, and an I/O error tells the caller that another attempt may succeed.
+            if [Abort::BUDGET, "timeout"].contains(&cause) {
+                io::Error::other(message).into()
+            } else {
+                anyhow!(message)
+            }
         })
     }
 

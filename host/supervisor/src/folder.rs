@@ -7,8 +7,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
+
+/// A change takes effect once two scans in a row have seen it.
+const SCAN_INTERVAL: Duration = Duration::from_millis(300);
 
 /// A file, and enough of its metadata to tell that it has changed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +57,19 @@ impl Files {
         at_most_one(&self.settings)
     }
 
+    /// Where its settings file is, or would be.
+    pub(crate) fn settings_path(&self) -> PathBuf {
+        let beside = || self.components.first().map(|component| component.path.with_extension("yaml"));
+        self.settings.first().map(|file| file.path.clone()).or_else(beside).unwrap_or_default()
+    }
+
+    /// Since the scan. What was read from the file may then be only a part of it.
+    pub(crate) async fn settings_have_changed(&self) -> bool {
+        let scanned = self.settings.clone();
+        let compare = move || scanned.iter().any(|file| Stamped::of(file.path.clone()) != *file);
+        tokio::task::spawn_blocking(compare).await.unwrap_or(true)
+    }
+
     /// The name goes into labels, headers and field managers.
     pub fn check_name(&self) -> Result<()> {
         let plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -86,4 +103,34 @@ pub fn scan(folder: &Path) -> Result<BTreeMap<String, Files>> {
         }
     }
     Ok(found)
+}
+
+/// Scans a folder again and again.
+pub(crate) struct Scanner {
+    folder: PathBuf,
+    previous: BTreeMap<String, Files>,
+    failing: bool,
+}
+
+impl Scanner {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, previous: BTreeMap::new(), failing: false }
+    }
+
+    /// Waits for the next scan, and returns each name with its files, or with none while those are still changing.
+    ///
+    /// A name that it leaves out is gone. A folder that cannot be read says nothing of any name.
+    pub async fn next(&mut self) -> Option<BTreeMap<String, Option<Files>>> {
+        tokio::time::sleep(SCAN_INTERVAL).await;
+        let folder = self.folder.clone();
+        let found = tokio::task::spawn_blocking(move || scan(&folder)).await.unwrap_or_else(|error| Err(error.into()));
+        let was_failing = std::mem::replace(&mut self.failing, found.is_err());
+        if let (Err(error), false) = (&found, was_failing) {
+            tracing::error!(error = format!("{error:#}"), "the plugins run on as they are");
+        }
+        let previous = std::mem::replace(&mut self.previous, found.ok()?);
+        let found = &self.previous;
+        let settled = |name: &String| found.get(name).filter(|files| previous.get(name) == Some(files)).cloned();
+        Some(found.keys().chain(previous.keys()).map(|name| (name.clone(), settled(name))).collect())
+    }
 }

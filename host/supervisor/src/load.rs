@@ -1,17 +1,21 @@
 //! Reads, compiles, describes and vets one plugin. None of it needs a cluster.
 
-use std::fmt::{self, Display};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::settings::{read, read_component};
+use crate::read::read_component;
+use crate::redact::redact;
+use crate::refusal::transient;
+use crate::settings::SettingsFile;
+use crate::source::SourcePoller;
 use crate::spelling::unknown_key;
-use crate::{Files, Settings, Source, SourcePoller, Sources};
+use crate::{Files, Refusal, Settings, Source, Sources};
 use bulkhead_budget::Account;
-use bulkhead_capability::log::{PluginLog, cut};
+use bulkhead_capability::log::PluginLog;
 use bulkhead_capability::manifest::Manifest;
 use bulkhead_capability::{Grant, Session};
 use bulkhead_sandbox::{Guest, Program, Sandbox};
@@ -24,67 +28,46 @@ pub struct Loader {
 }
 
 /// A plugin that is fit to run.
+#[derive(Clone)]
 pub struct Loaded {
     pub name: Arc<str>,
     pub settings: Settings,
-    pub manifest: Manifest,
+    pub manifest: Arc<Manifest>,
     pub grant: Grant,
     pub program: Program,
 }
 
-/// Why a plugin is not.
-#[derive(Clone, Debug)]
-pub struct Refusal {
-    /// Names the file at fault.
-    pub cause: String,
-    /// Whether its settings, as far as they could be read, say that the host needs it.
-    pub required: bool,
-}
-
-impl Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cause)
-    }
-}
-
-impl std::error::Error for Refusal {}
-
 impl Loader {
     pub async fn load(&self, files: &Files) -> Result<Loaded, Refusal> {
-        self.load_polling(files, &mut SourcePoller::default()).await
+        let file = SettingsFile::read_from(files).await.map_err(|error| Refusal::new(&error, false))?;
+        let loaded = async { self.load_with(files, file.parse()?, &SourcePoller::default()).await };
+        loaded.await.map_err(|error| Refusal::new(&error, file.is_required()))
     }
 
-    /// Like [`load`](Self::load), and leaves `poller` to tell when the plugin's source calls for another.
-    pub async fn load_polling(&self, files: &Files, poller: &mut SourcePoller) -> Result<Loaded, Refusal> {
-        let mut required = false;
-        poller.settle();
-        let loaded = async {
-            files.check_name()?;
-            let settings = read_settings(files.settings()?, &mut required).await?;
-            let name = &files.name;
-            let file = files.settings()?.map(named).unwrap_or_default();
-            let (origin, bytes) = match (files.component()?, &settings.source) {
-                (Some(path), None) => (named(path), read_component(path).await?),
-                (None, Some(source)) => {
-                    let fetched = self.sources.fetch(source, settings.pull_secret()?, poller).await;
-                    (format!("{file}: {source}"), fetched.with_context(|| format!("{file}: source"))?)
-                }
-                (Some(path), Some(_)) => bail!("{file}: it has a `source`, and {} exists: remove one", named(path)),
-                (None, None) => bail!(
-                    "{file}: these settings have no plugin: put {name}.wasm beside them, give a `source`, \
-                     or rename or remove the file"
-                ),
-            };
-            self.vet(name.as_str().into(), &origin, bytes, settings, files.settings()?).await
+    /// Takes settings that have been read, and leaves `poller` to tell when their source holds something new.
+    pub(crate) async fn load_with(&self, files: &Files, settings: Settings, poller: &SourcePoller) -> Result<Loaded> {
+        files.check_name()?;
+        let name = &files.name;
+        let file = files.settings()?.map(named).unwrap_or_default();
+        let (origin, bytes) = match (files.component()?, &settings.source) {
+            (Some(path), None) => (named(path), read_component(path).await?),
+            (None, Some(source)) => {
+                let fetched = self.sources.fetch(source, settings.pull_secret()?, poller).await.map_err(transient);
+                (format!("{file}: {source}"), fetched.with_context(|| format!("{file}: source"))?)
+            }
+            (Some(path), Some(_)) => bail!("{file}: it has a `source`, and {} exists: remove one", named(path)),
+            (None, None) => bail!(
+                "{file}: these settings have no plugin: put {name}.wasm beside them, give a `source`, \
+                 or rename or remove the file"
+            ),
         };
-        let loaded = loaded.await;
-        loaded.map_err(|error| Refusal { cause: cut(&format!("{error:#}"), 4096).into(), required })
+        self.vet(name.as_str().into(), &origin, bytes, settings, files.settings()?).await
     }
 
     /// Loads what is at `source`, whichever one the settings name.
     pub async fn load_source(&self, source: &Source, settings_file: Option<&Path>) -> Result<Loaded> {
-        let settings = read_settings(settings_file, &mut false).await?;
-        let bytes = self.sources.fetch(source, settings.pull_secret()?, &mut SourcePoller::default()).await?;
+        let settings = SettingsFile::read(settings_file).await?.parse()?;
+        let bytes = self.sources.fetch(source, settings.pull_secret()?, &SourcePoller::default()).await?;
         self.vet(source.stem().into(), &source.to_string(), bytes, settings, settings_file).await
     }
 
@@ -103,6 +86,10 @@ impl Loader {
         let log = PluginLog::new(name.clone(), settings.log_level, &settings.limits).of(None);
         let guest = Guest::new(Account::new(self.sandbox.budget(), &name), program.clone(), settings.limits);
         let described = guest.describe(Session::describing(config_json(&settings), log)).await;
+        let described = described.map_err(|error| {
+            let redacted = anyhow!(redact(&format!("{error:#}"), &settings.config));
+            if error.is::<io::Error>() { transient(redacted) } else { redacted }
+        });
         let (manifest, verdict) = described.with_context(|| origin.to_owned())?;
         let schema = manifest.settings_schema().with_context(|| origin.to_owned())?;
         if let Some(mistake) =
@@ -110,10 +97,17 @@ impl Loader {
         {
             bail!("{settings_file}: {mistake}");
         }
-        verdict.map_err(|refusal| anyhow!("{settings_file}: config: {refusal}"))?;
+        verdict.map_err(|refusal| anyhow!("{settings_file}: config: {}", redact(&refusal, &settings.config)))?;
         manifest.check(&settings.limits).with_context(|| origin.to_owned())?;
         let grant = self.grant(&manifest.request()?, &settings).context(settings_file)?;
-        Ok(Loaded { name, settings, manifest, grant, program })
+        Ok(Loaded { name, settings, manifest: Arc::new(manifest), grant, program })
+    }
+
+    /// The same version under settings that differ only in their bounds, if it fits those.
+    pub(crate) fn within_bounds(&self, loaded: &Loaded, settings: &Settings) -> Result<Loaded> {
+        loaded.manifest.check(&settings.limits)?;
+        let grant = self.grant(&loaded.manifest.request()?, settings)?;
+        Ok(Loaded { settings: settings.clone(), grant, ..loaded.clone() })
     }
 
     fn grant(&self, request: &Grant, settings: &Settings) -> Result<Grant> {
@@ -132,14 +126,6 @@ impl Loader {
 
 pub(crate) fn config_json(settings: &Settings) -> Arc<str> {
     Value::Object(settings.config.clone()).to_string().into()
-}
-
-/// Sets `required` even if the rest is wrong.
-async fn read_settings(path: Option<&Path>, required: &mut bool) -> Result<Settings> {
-    let Some(path) = path else { return Ok(Settings::default()) };
-    let document = read(path, Settings::read).await?;
-    *required = document["required"] == true;
-    Settings::from_document(document).with_context(|| named(path))
 }
 
 fn named(path: &Path) -> String {

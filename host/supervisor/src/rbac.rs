@@ -43,6 +43,14 @@ pub fn lease_rule(namespace: &str) -> Rule {
     Rule { namespaces: vec![namespace.into()], ..leases }
 }
 
+/// What the host needs to tell whether a bearer token may read its status.
+pub fn review_rules() -> Vec<Rule> {
+    vec![
+        rule("authentication.k8s.io", "tokenreviews", &["create"]),
+        rule("authorization.k8s.io", "subjectaccessreviews", &["create"]),
+    ]
+}
+
 fn rule(group: &str, resource: &str, verbs: &[&str]) -> Rule {
     let verbs = verbs.iter().map(|verb| (*verb).into()).collect();
     Rule { api_groups: vec![group.into()], resources: vec![resource.into()], verbs, ..Rule::default() }

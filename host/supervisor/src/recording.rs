@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::settings::read_file;
+use crate::read::read_file;
 use bulkhead_capability::log::RunLog;
 use bulkhead_capability::recording::{CallLog, Entry, RecordedCalls};
 use bulkhead_capability::{Limits, Rate, ReconcileRequest};

@@ -6,9 +6,11 @@ use futures::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::load::config_json;
+use crate::manager::{Term, Version};
 use crate::preflight::Preflight;
 use crate::recording::{FailureRecorder, RecordOptions, Recorded};
-use crate::{Loaded, Refusal, Settings};
+use crate::refusal::transient;
+use crate::{Loaded, Settings};
 use bulkhead_budget::{Account, CacheLimit};
 use bulkhead_capability::events::EventRecorder;
 use bulkhead_capability::log::PluginLog;
@@ -40,14 +42,12 @@ pub struct Services {
 
 impl Services {
     /// Comes before a version's first run, whose writes an older schema would prune.
-    pub(crate) async fn install_crds(&self, loaded: Result<Loaded, Refusal>) -> Result<Loaded, Refusal> {
-        let Some(install) = &self.crd_installer else { return loaded };
-        let loaded = loaded?;
-        let refuse = |error| Refusal { cause: format!("{error:#}"), required: loaded.settings.required };
-        for crd in loaded.manifest.crds().map_err(refuse)? {
-            install(crd).await.map_err(refuse)?;
+    pub(crate) async fn install_crds(&self, loaded: &Loaded) -> anyhow::Result<()> {
+        let Some(install) = &self.crd_installer else { return Ok(()) };
+        for crd in loaded.manifest.crds()? {
+            install(crd).await.map_err(transient)?;
         }
-        Ok(loaded)
+        Ok(())
     }
 }
 
@@ -96,7 +96,7 @@ impl Running {
         let start = |spec| Controller::start(&owner, spec, cluster.clone(), authorizer.clone());
         let environment = Environment {
             metrics: PluginMetrics::new(&name, &manifest.metrics)?,
-            controllers: manifest.controllers.into_iter().map(start).collect(),
+            controllers: manifest.controllers.iter().cloned().map(start).collect(),
             events: EventRecorder::new(&limits),
             field_counter: Default::default(),
             images: services.images.allowing(settings.allow.as_ref().map_or(&[], |allow| &allow.oci)),
@@ -104,7 +104,7 @@ impl Running {
             limits,
         };
         Ok(Arc::new(Self {
-            version: manifest.version,
+            version: manifest.version.clone(),
             digest: program.digest.clone(),
             environment: Arc::new(environment),
             config: config_json(&settings),
@@ -116,10 +116,42 @@ impl Running {
             recorder,
         }))
     }
+}
 
-    /// Whether it competes with other replicas for its Lease, if there is an election.
-    pub fn needs_lease(&self) -> bool {
-        !self.settings.paused && !self.environment.authorizer.dry_run
+impl Version for Running {
+    fn lease(&self) -> Option<(&str, &Arc<WriteGate>)> {
+        let authorizer = &self.environment.authorizer;
+        (!self.settings.paused && !authorizer.dry_run).then_some((&authorizer.plugin, &authorizer.writes))
+    }
+
+    fn revokes(&self, old: &Self) -> bool {
+        let new = &self.settings;
+        let grant = &old.environment.authorizer.grant;
+        (new.paused && !old.settings.paused)
+            || (new.dry_run && !old.settings.dry_run)
+            || new.service_account != old.settings.service_account
+            || new.allow.as_ref().is_some_and(|allow| grant.within(allow).as_ref() != Ok(grant))
+    }
+
+    fn workers(self: &Arc<Self>, term: &Term) -> Vec<BoxFuture<'static, ()>> {
+        let mut workers = Vec::<BoxFuture<'_, _>>::new();
+        for controller in self.environment.controllers.iter().cloned() {
+            let standby = term.standby && !controller.spec.every_replica;
+            controller.set_standby(standby);
+            if standby || self.settings.paused {
+                continue;
+            }
+            let running = self.clone();
+            let Term { succeeded_at, drain, cancel, .. } = term.clone();
+            workers.push(Box::pin(async move {
+                // The last holder's writes may not have reached this replica's caches yet.
+                if let Some(since) = succeeded_at {
+                    drain.run_until_cancelled(controller.catch_up(since)).await;
+                }
+                controller.work(running, drain, cancel).await;
+            }));
+        }
+        workers
     }
 }
 

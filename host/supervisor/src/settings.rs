@@ -1,18 +1,18 @@
 //! A plugin's settings file.
 
-use std::io::Read;
-use std::path::Path;
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::Source;
+use crate::read::{read, read_file};
 use crate::spelling::unknown_key;
+use crate::{Files, Source};
 use bulkhead_capability::{Grant, Limits};
 use bulkhead_runtime::cluster::Key;
-use bulkhead_sandbox::LARGEST_COMPONENT;
 use bulkhead_telemetry::logging::Level;
 
 /// As much as a ConfigMap holds.
@@ -46,12 +46,7 @@ pub struct Settings {
 impl Settings {
     /// The file's one document, unchecked.
     pub fn read(path: &Path) -> Result<Value> {
-        let text = String::from_utf8(read_file(path, LARGEST_FILE)?).context("it is not UTF-8: save it as that")?;
-        match &mut bulkhead_yaml::documents(&text)?[..] {
-            [] => Ok(Value::Object(Map::new())),
-            [only] => Ok(only.take()),
-            several => bail!("it holds {} YAML documents: make them one", several.len()),
-        }
+        Ok(only_document(&read_text(path)?)?.unwrap_or_else(|| Map::new().into()))
     }
 
     pub fn from_document(mut document: Value) -> Result<Self> {
@@ -65,6 +60,12 @@ impl Settings {
         if let Some(mistake) = unknown_key(schemars::schema_for!(Self).as_value(), &document, "") {
             bail!("{mistake} (the plugin's own settings go under \"config\")");
         }
+        // A template whose variable is not set must not lift a bound by that.
+        for key in ["serviceAccount", "paused", "dryRun"] {
+            ensure!(document.get(key) != Some(&Value::Null), "{key}: it has no value: give it one, or remove the line");
+        }
+        // serde would quote the value.
+        ensure!(matches!(document["config"], Value::Object(_) | Value::Null), "config: it must be a mapping");
         if let Value::Object(keys) = &mut document {
             keys.retain(|_, value| !value.is_null());
         }
@@ -91,30 +92,68 @@ impl Settings {
     }
 }
 
+/// A plugin's settings file, read but not checked. It displays as its path.
+pub(crate) struct SettingsFile {
+    path: PathBuf,
+    /// None if there is no file, or only comments in it.
+    document: Option<Value>,
+}
+
+impl SettingsFile {
+    pub async fn read_from(files: &Files) -> Result<Self> {
+        Ok(Self { path: files.settings_path(), ..Self::read(files.settings()?).await? })
+    }
+
+    pub async fn read(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self { path: PathBuf::new(), document: None }) };
+        let document = read(path, |path| {
+            let text = read_text(path)?;
+            // That is what a full disk leaves, and `generator > file` until the generator is done.
+            let is_blank = text.trim_start_matches('\u{feff}').trim().is_empty();
+            ensure!(!is_blank, "it is empty: write {{}} there to run the plugin with no settings");
+            only_document(&text)
+        });
+        Ok(Self { path: path.into(), document: document.await? })
+    }
+
+    pub fn exists_with_content(&self) -> bool {
+        self.document.is_some()
+    }
+
+    pub fn document(&self) -> Value {
+        self.document.clone().unwrap_or_else(|| Map::new().into())
+    }
+
+    /// Even if the rest is wrong.
+    pub fn is_required(&self) -> bool {
+        self.document.as_ref().is_some_and(|document| document["required"] == true)
+    }
+
+    pub fn parse(&self) -> Result<Settings> {
+        Settings::from_document(self.document()).with_context(|| self.to_string())
+    }
+}
+
+impl Display for SettingsFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    String::from_utf8(read_file(path, LARGEST_FILE)?).context("it is not UTF-8: save it as that")
+}
+
+fn only_document(text: &str) -> Result<Option<Value>> {
+    let mut documents = bulkhead_yaml::documents(text)?;
+    ensure!(documents.len() <= 1, "it holds {} YAML documents: make them one", documents.len());
+    Ok(documents.pop())
+}
+
 pub fn namespaced_name(text: &str) -> Result<Key> {
     let is_plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-./".contains(c));
     let key = Key::parse(text).filter(|key| is_plain && key.namespace().is_some());
     key.ok_or_else(|| anyhow!("{text:?} is not of the form namespace/name"))
-}
-
-/// On a thread that may block, so that a slow disk holds up no watch. An error names the file.
-pub(crate) async fn read<T: Send + 'static>(path: &Path, read: fn(&Path) -> Result<T>) -> Result<T> {
-    let owned = path.to_owned();
-    tokio::task::spawn_blocking(move || read(&owned)).await?.with_context(|| path.display().to_string())
-}
-
-pub async fn read_component(path: &Path) -> Result<Vec<u8>> {
-    read(path, |path| read_file(path, LARGEST_COMPONENT)).await
-}
-
-/// Refuses what is not a plain file, since opening a pipe would wait for ever.
-pub(crate) fn read_file(path: &Path, largest: u64) -> Result<Vec<u8>> {
-    let metadata = std::fs::metadata(path)?;
-    ensure!(metadata.is_file(), "it is not a file");
-    ensure!(metadata.len() <= largest, "it is larger than {} MiB", largest >> 20);
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    std::fs::File::open(path)?.take(largest).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -126,7 +165,8 @@ mod tests {
     fn parse(text: &str) -> Result<Settings> {
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, text)?;
-        Settings::from_document(Settings::read(file.path())?)
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        runtime.block_on(SettingsFile::read(Some(file.path())))?.parse()
     }
 
     #[test]
@@ -137,7 +177,7 @@ mod tests {
             parse("\u{feff}# note\r\n---\r\nconfig:\r\n  a: 1\r\nlimits:\r\n  memory: 64Mi\r\n---\r\n").unwrap(),
             clean
         );
-        for empty in ["", "# nothing\n", "config:\n  # a: 1\nlimits:\n"] {
+        for empty in ["{}", "# nothing\n", "config:\n  # a: 1\nlimits:\n"] {
             assert_eq!(parse(empty).unwrap(), Settings::default());
         }
     }
@@ -153,6 +193,14 @@ mod tests {
             ("limits: {memroy: 1Gi}", r#"unknown key "limits.memroy": did you mean "memory"?"#),
             ("allow: {rules: [{verb: [get]}]}", r#"unknown key "allow.rules[0].verb": did you mean "verbs"?"#),
             ("allow: {rules: [{namespaces: []}]}", "allow.rules[0].namespaces: it is empty"),
+            ("allow: {rules: [{namespaces: ['']}]}", "allow.rules[0].namespaces: it has a blank entry"),
+            ("allow: {rules: [{resourceNames: []}]}", "allow.rules[0].resourceNames: it is empty"),
+            ("allow: {rules: [{resourceNames: }]}", "allow.rules[0].resourceNames: invalid type"),
+            ("serviceAccount:", "serviceAccount: it has no value"),
+            ("paused: ~", "paused: it has no value"),
+            ("dryRun: # later", "dryRun: it has no value"),
+            ("config: hunter2", "config: it must be a mapping"),
+            ("\u{feff} \r\n", "it is empty"),
             ("limits: {cpuSeconds: 0}", "limits.cpuSeconds: invalid value"),
             ("serviceAccount: mine", "not of the form namespace/name"),
             ("source: example.com/a:1", "source: write oci://"),

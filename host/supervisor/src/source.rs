@@ -4,21 +4,21 @@ use std::fmt::{self, Display};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use crate::settings::{read, read_component, read_file};
+use crate::read::{read, read_component, read_file};
 use bulkhead_capability::oci::credentials;
 use bulkhead_oci::{Credentials, Images, Reference, TAG_LIFETIME};
-use bulkhead_runtime::cluster::{Backoff, Client, ErrorKind, Key, Request, Resource, Target, Verb};
+use bulkhead_runtime::cluster::{Client, ErrorKind, Key, Request, Resource, Target, Verb};
 use bulkhead_sandbox::LARGEST_COMPONENT;
 
 const FILE_INTERVAL: Duration = Duration::from_secs(1);
-/// Registries ration requests, so the delays are this many times those for the API server: up to a minute.
-const RETRY_FACTOR: u32 = 4;
 
 /// The `source` of a settings file.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -128,29 +128,25 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// The component. Whether or not it can be had, `poller` learns when to try again.
+    /// The component. `poller` learns which version that is.
     pub(crate) async fn fetch(
         &self,
         source: &Source,
         pull_secret: Option<Key>,
-        poller: &mut SourcePoller,
+        poller: &SourcePoller,
     ) -> Result<Vec<u8>> {
-        let fetched = async {
-            // The cache has the last version, so a registry that is down does not keep its plugin from being paused.
-            let last = poller.last.as_ref().filter(|last| last.source == *source).map(|last| last.version.clone());
-            let version = self.resolve(source, pull_secret.as_ref()).await.or_else(|error| last.ok_or(error))?;
-            let bytes = match &version {
-                Version::File(path, _) => read_component(path).await?,
-                Version::Artifact(reference) => {
-                    let credentials = self.logins.for_reference(reference, pull_secret.as_ref()).await?;
-                    self.images.pull_wasm(reference, credentials, LARGEST_COMPONENT).await?
-                }
-            };
-            anyhow::Ok((version, bytes))
+        // The cache has the last version, so a registry that is down does not keep its plugin from taking new settings.
+        let last = poller.last.lock().as_ref().filter(|last| last.source == *source).map(|last| last.version.clone());
+        let version = self.resolve(source, pull_secret.as_ref()).await.or_else(|error| last.ok_or(error))?;
+        let bytes = match &version {
+            Version::File(path, _) => read_component(path).await?,
+            Version::Artifact(reference) => {
+                let credentials = self.logins.for_reference(reference, pull_secret.as_ref()).await?;
+                self.images.pull_wasm(reference, credentials, LARGEST_COMPONENT).await?
+            }
         };
-        let fetched = fetched.await;
-        let (version, bytes) = fetched.inspect_err(|_| poller.failed())?;
-        poller.fetched(Fetched { source: source.clone(), pull_secret, version });
+        *poller.last.lock() = Some(Fetched { source: source.clone(), pull_secret, version });
+        poller.is_new.store(true, Ordering::Relaxed);
         Ok(bytes)
     }
 
@@ -169,25 +165,15 @@ impl Sources {
     }
 }
 
-/// Tells when a plugin whose files have not changed is worth loading again.
+/// Tells when a plugin's source holds another version than was fetched.
 #[derive(Default)]
-pub struct SourcePoller {
-    phase: Phase,
-    last: Option<Fetched>,
-    backoff: Backoff,
+pub(crate) struct SourcePoller {
+    last: Mutex<Option<Fetched>>,
+    /// No one has waited for a change since that fetch.
+    is_new: AtomicBool,
 }
 
-#[derive(Default)]
-enum Phase {
-    /// It has no source, or one that cannot change.
-    #[default]
-    Settled,
-    /// Its source could not be had, and is tried again after this delay.
-    Retrying(Duration),
-    /// Its source is looked at this often. One that is out of reach counts as unchanged.
-    Watching(Duration),
-}
-
+#[derive(Clone)]
 struct Fetched {
     source: Source,
     pull_secret: Option<Key>,
@@ -195,27 +181,12 @@ struct Fetched {
 }
 
 impl SourcePoller {
-    /// A load begins, which may never come to a source.
-    pub(crate) fn settle(&mut self) {
-        self.phase = Phase::Settled;
-    }
-
-    fn failed(&mut self) {
-        self.phase = Phase::Retrying(self.backoff.next(None) * RETRY_FACTOR);
-    }
-
-    fn fetched(&mut self, fetched: Fetched) {
-        self.backoff.reset();
-        self.phase = fetched.source.interval().map_or(Phase::Settled, Phase::Watching);
-        self.last = Some(fetched);
-    }
-
-    /// Completes when a failed fetch is due again, or the source holds something new.
-    pub async fn due(&self, sources: &Sources) {
-        match (&self.phase, &self.last) {
-            (Phase::Retrying(delay), _) => sleep(*delay).await,
-            (Phase::Watching(interval), Some(last)) => last.outdated(*interval, sources).await,
-            _ => std::future::pending().await,
+    /// Completes at most once for each fetch. A source that is out of reach counts as unchanged.
+    pub async fn changed(&self, sources: &Sources) {
+        let last = self.last.lock().clone().filter(|_| self.is_new.swap(false, Ordering::Relaxed));
+        match last.as_ref().and_then(|last| Some((last, last.source.interval()?))) {
+            Some((last, interval)) => last.outdated(interval, sources).await,
+            None => std::future::pending().await,
         }
     }
 }

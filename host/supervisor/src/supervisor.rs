@@ -8,24 +8,24 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus::proto::MetricFamily;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::folder::Scanner;
 use crate::manager::Manager;
+use crate::reload::{Reloader, Runner};
 use crate::routes::StatusProvider;
 use crate::running::Running;
+use crate::source::SourcePoller;
 use crate::threads::FastThreads;
-use crate::{Files, Loaded, Loader, Refusal, Services, SourcePoller, overview, scan};
+use crate::{Files, Loaded, Loader, Refusal, Services, Settings, overview, scan};
 use bulkhead_budget::Account;
 use bulkhead_leader::WriteGate;
 use bulkhead_runtime::cluster::{Client, Error, ErrorKind};
 use bulkhead_runtime::controller::Readiness;
 use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::status::Status;
-
-/// A change takes effect once two scans in a row have seen it.
-const SCAN_INTERVAL: Duration = Duration::from_millis(300);
 
 pub struct Supervisor {
     folder: PathBuf,
@@ -78,31 +78,15 @@ impl Supervisor {
 
     /// Follows the folder for ever.
     pub async fn follow_folder(self: &Arc<Self>) {
-        let mut previous = BTreeMap::new();
-        let mut failing = false;
+        let mut scanner = Scanner::new(self.folder.clone());
         loop {
-            tokio::time::sleep(SCAN_INTERVAL).await;
             // Unmapping large memories takes too long for the thread that serves watches.
             let running = self.running();
             _ = tokio::task::spawn_blocking(move || running.iter().for_each(|it| it.guest.drop_idle())).await;
-            let folder = self.folder.clone();
-            let found = match tokio::task::spawn_blocking(move || scan(&folder))
-                .await
-                .unwrap_or_else(|error| Err(error.into()))
-            {
-                Ok(found) => found,
-                Err(error) => {
-                    if !std::mem::replace(&mut failing, true) {
-                        tracing::error!(error = format!("{error:#}"), "the plugins run on as they are");
-                    }
-                    continue;
-                }
-            };
-            let known: Vec<_> = self.slots.lock().keys().filter(|name| !found.contains_key(*name)).cloned().collect();
-            for name in found.keys().chain(&known).filter(|name| found.get(*name) == previous.get(*name)) {
-                self.update(name, found.get(name));
-            }
-            (previous, failing) = (found, false);
+            let Some(found) = scanner.next().await else { continue };
+            let gone: Vec<_> = self.slots.lock().keys().filter(|name| !found.contains_key(*name)).cloned().collect();
+            gone.iter().for_each(|name| self.update(name, None));
+            found.values().flatten().for_each(|files| self.update(&files.name, Some(files)));
         }
     }
 
@@ -134,11 +118,18 @@ impl Supervisor {
         let client = &thread.client;
         let elector = self.services.elector.as_ref();
         let manager = Manager { runtime, elector, stopping: &self.stopping, shutdown_grace: self.shutdown_grace };
-        let (sender, versions) = mpsc::channel(1);
-        tokio::join!(
-            self.stopping.run_until_cancelled(self.load_versions(&name, client, files, sender)),
-            manager.run(versions)
-        );
+        let (sender, versions) = watch::channel(None);
+        let plugin = Plugin {
+            supervisor: &self,
+            name: &name,
+            client,
+            writes: Arc::default(),
+            account: Account::new(self.loader.sandbox.budget(), &name),
+            poller: SourcePoller::default(),
+            versions: sender,
+        };
+        METRICS.load_errors.with_label_values(&[&name]);
+        tokio::join!(self.stopping.run_until_cancelled(Reloader::new(plugin).follow(files)), manager.run(versions));
         if !self.stopping.is_cancelled() {
             self.slots.lock().remove(&name);
             METRICS.forget_plugin(&name);
@@ -146,88 +137,83 @@ impl Supervisor {
         }
     }
 
-    /// Loads the plugin each time that its files or its source change, until the files are gone.
-    async fn load_versions(
-        &self,
-        name: &str,
-        client: &Client,
-        mut files: watch::Receiver<Option<Files>>,
-        versions: mpsc::Sender<Arc<Running>>,
-    ) {
-        // The Lease belongs to the name, so all versions write through one gate.
-        let writes = Arc::new(WriteGate::default());
-        let account = Account::new(self.loader.sandbox.budget(), name);
-        let mut poller = SourcePoller::default();
-        let mut runs_from_file = false;
-        METRICS.load_errors.with_label_values(&[name]);
-        loop {
-            let Some(current) = files.borrow_and_update().clone() else { return };
-            // Settings that are left behind do not keep a plugin alive. The next scan reports them.
-            let has_file = !matches!(current.component(), Ok(None));
-            if runs_from_file && !has_file {
-                return;
-            }
-            let loaded = tokio::select! {
-                loaded = self.loader.load_polling(&current, &mut poller) => loaded,
-                _ = files.changed() => continue,
-            };
-            let replaced = self
-                .services
-                .install_crds(loaded)
-                .await
-                .and_then(|loaded| self.replace(loaded, client, &writes, &account));
-            self.record(name, replaced.as_ref().err().cloned());
-            runs_from_file |= has_file && replaced.is_ok();
-            if let Ok(Some(new)) = replaced {
-                _ = versions.send(new).await;
-            }
-            tokio::select! {
-                _ = files.changed() => {}
-                () = poller.due(&self.loader.sources) => {}
-            }
-        }
-    }
-
-    /// Starts the new version's watches, unless it is the same as the one that runs.
-    fn replace(
-        &self,
-        loaded: Loaded,
-        client: &Client,
-        writes: &Arc<WriteGate>,
-        account: &Arc<Account>,
-    ) -> Result<Option<Arc<Running>>, Refusal> {
-        let name = loaded.name.clone();
-        let required = loaded.settings.required;
-        let old = self.slots.lock().get(&*name).and_then(|slot| slot.running.clone());
-        if old.is_some_and(|old| old.digest == loaded.program.digest && old.settings == loaded.settings) {
-            return Ok(None);
-        }
-        let new = Running::start(loaded, &self.services, client.clone(), writes.clone(), account.clone());
-        let new = new.map_err(|error| Refusal { cause: format!("{error:#}"), required })?;
-        let version = &new.version;
-        let digest = &new.digest;
-        let paused = new.settings.paused;
-        tracing::info!(plugin = &*name, version, digest, paused, "plugin loaded");
-        let _old = self.slots.lock().get_mut(&*name).map(|slot| slot.running.replace(new.clone()));
-        Ok(Some(new))
-    }
-
-    fn record(&self, plugin: &str, refusal: Option<Refusal>) {
-        let mut slots = self.slots.lock();
-        let Some(slot) = slots.get_mut(plugin) else { return };
-        if let Some(Refusal { cause, .. }) = &refusal {
-            METRICS.load_errors.with_label_values(&[plugin]).inc();
-            match slot.running {
-                Some(_) => tracing::error!(plugin, cause, "plugin refused; its old version runs on"),
-                None => tracing::error!(plugin, cause, "plugin refused"),
-            }
-        }
-        METRICS.plugin_up.with_label_values(&[plugin]).set(slot.running.is_some().into());
-        slot.refusal = refusal;
-    }
-
     fn running(&self) -> Vec<Arc<Running>> {
         self.slots.lock().values().filter_map(|slot| slot.running.clone()).collect()
+    }
+}
+
+/// What the versions of one plugin share.
+struct Plugin<'a> {
+    supervisor: &'a Supervisor,
+    name: &'a str,
+    client: &'a Client,
+    /// The Lease belongs to the name, so all versions write through one gate.
+    writes: Arc<WriteGate>,
+    account: Arc<Account>,
+    poller: SourcePoller,
+    /// To the manager.
+    versions: watch::Sender<Option<Arc<Running>>>,
+}
+
+impl Plugin<'_> {
+    fn set_running(&self, running: Option<Arc<Running>>) {
+        METRICS.plugin_up.with_label_values(&[self.name]).set(running.is_some().into());
+        if let Some(slot) = self.supervisor.slots.lock().get_mut(self.name) {
+            slot.running.clone_from(&running);
+        }
+        self.versions.send_replace(running);
+    }
+}
+
+impl Runner for Plugin<'_> {
+    type Loaded = Loaded;
+
+    async fn load(&self, files: &Files, settings: Settings) -> anyhow::Result<Loaded> {
+        let loaded = self.supervisor.loader.load_with(files, settings, &self.poller).await?;
+        self.supervisor.services.install_crds(&loaded).await?;
+        Ok(loaded)
+    }
+
+    fn digest(loaded: &Loaded) -> &str {
+        &loaded.program.digest
+    }
+
+    async fn source_changed(&self) {
+        self.poller.changed(&self.supervisor.loader.sources).await;
+    }
+
+    fn run(&self, loaded: &Loaded, settings: &Settings) -> anyhow::Result<()> {
+        let Supervisor { loader, services, .. } = self.supervisor;
+        let loaded = loader.within_bounds(loaded, settings)?;
+        let new = Running::start(loaded, services, self.client.clone(), self.writes.clone(), self.account.clone())?;
+        let Running { version, digest, .. } = &*new;
+        tracing::info!(plugin = self.name, version, digest, paused = settings.paused, "plugin loaded");
+        self.set_running(Some(new));
+        Ok(())
+    }
+
+    fn stop(&self, cause: &anyhow::Error) {
+        let cause = format!("{cause:#}");
+        tracing::error!(plugin = self.name, cause, "plugin stopped, since it does not fit its new settings");
+        self.set_running(None);
+    }
+
+    fn report(&self, refusal: Option<Refusal>) {
+        let plugin = self.name;
+        let is_running = self.versions.borrow().is_some();
+        if let Some(Refusal { cause, .. }) = &refusal {
+            METRICS.load_errors.with_label_values(&[plugin]).inc();
+            if is_running {
+                tracing::error!(plugin, cause, "plugin refused; its old version runs on");
+            } else {
+                tracing::error!(plugin, cause, "plugin refused");
+            }
+        }
+        METRICS.plugin_up.with_label_values(&[plugin]).set(is_running.into());
+        METRICS.plugin_refused.with_label_values(&[plugin]).set(refusal.is_some().into());
+        if let Some(slot) = self.supervisor.slots.lock().get_mut(plugin) {
+            slot.refusal = refusal;
+        }
     }
 }
 

@@ -83,6 +83,7 @@ metrics! {
     budget_share: IntGaugeVec = "bulkhead_memory_share_bytes" [] "What each plugin is sure to get for its caches, and again for its work.";
     pub compilations: IntCounterVec = "bulkhead_compilations_total" [] "Components that were not in the compile cache.";
     pub plugin_up: IntGaugeVec = "bulkhead_plugin_up" ["plugin"] "1 if the plugin is running, 0 if it was refused.";
+    pub plugin_refused: IntGaugeVec = "bulkhead_plugin_refused" ["plugin"] "1 while the newest files of the plugin are refused.";
     pub load_errors: IntCounterVec = "bulkhead_plugin_load_errors_total" ["plugin"] "Files of the plugin that were refused.";
     pub(crate) cpu: CounterVec = "bulkhead_plugin_cpu_seconds_total" ["plugin"] "CPU time of the plugin's code, its host calls and its watches.";
     pub(crate) instance_memory: IntGaugeVec = "bulkhead_plugin_memory_bytes" ["plugin"] "Memory of the plugin's live instances.";

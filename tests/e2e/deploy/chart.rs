@@ -159,7 +159,10 @@ async fn the_memory_limit_is_the_budget_if_there_is_one() -> Result<()> {
 async fn no_plugin_is_on_by_default() -> Result<()> {
     let rendered = render(&json!({})).await?;
     assert_eq!(only(&rendered, "ConfigMap")?["data"], json!({}));
-    assert_eq!(of_kind(&rendered, "ClusterRole").chain(of_kind(&rendered, "CustomResourceDefinition")).count(), 0);
+    assert_eq!(of_kind(&rendered, "CustomResourceDefinition").count(), 0);
+    let given = rights(&rendered)?;
+    let resources: BTreeSet<_> = given.values().flatten().map(|[_, _, resource, ..]| resource.as_str()).collect();
+    assert_eq!(resources, ["leases", "subjectaccessreviews", "tokenreviews"].into());
     Ok(())
 }
 
@@ -176,7 +179,13 @@ async fn pausing_a_plugin_restarts_no_pod_and_configuring_it_does() -> Result<()
 
 #[tokio::test]
 async fn a_slip_in_the_values_is_named() -> Result<()> {
+    let narrowed = |key: &str, names: Value| {
+        let rule = json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"], key: names});
+        json!({"mine": {"enabled": true, "allow": {"rules": [rule]}}})
+    };
     for (plugins, named) in [
+        (narrowed("resourceNames", json!([])), "resourceNames"),
+        (narrowed("namespaces", json!([""])), "namespaces"),
         (json!({"bundel": {"enabled": true}}), "plugins.bundel needs an `allow`"),
         (json!({"bundle": {"enable": true}}), "'enable'"),
         (json!({"mine": {"source": "oci://example.com/mine:1", "allow": {}}}), "'enabled'"),
