@@ -54,9 +54,11 @@ impl Replica {
 
     /// Its accepted swaps of the plugin's Lease that made or kept it the holder.
     fn renewals(&self, plugin: &str) -> Requests {
+        let is_own =
+            |it: &Request| it.json()["spec"]["holderIdentity"].as_str().is_some_and(|it| it.starts_with("same_"));
         self.proxy
             .requests()
-            .matching(|it| is_swap(it, plugin) && it.status.is_some_and(|code| code < 300) && !is_release(it))
+            .matching(|it| is_swap(it, plugin) && it.status.is_some_and(|code| code < 300) && is_own(it))
     }
 
     async fn expect_more_renewals(&self, count: usize) {
@@ -119,7 +121,7 @@ async fn a_lease_expires_by_when_it_last_changed_and_not_by_the_time_that_it_sho
     };
     renew(-1).await;
     let mut replica = Replica::spawn(&cluster, LEASE_SECONDS, &[("p", scribe())]).await;
-    // It looks twice a second, so by then the Lease would have run out.
+    // It looks at most twice a second, so by then the Lease would have run out.
     eventually("the replica has watched the Lease for long", async || {
         renew(-1).await;
         (replica.proxy.requests().count("list", "leases") as i64 > 2 * LEASE_SECONDS + 4)
@@ -128,6 +130,8 @@ async fn a_lease_expires_by_when_it_last_changed_and_not_by_the_time_that_it_sho
     })
     .await;
     assert_eq!((replica.renewals("p").0.len(), replica.writes("p").0.len()), (0, 0));
+    let lists = replica.proxy.requests().matching(|it| it.is("list", "leases"));
+    assert!(lists.iter().all(|list| list.query("labelSelector").is_some()), "{lists}");
     replica.host.wait_until_ready().await;
 
     renew(1).await;
