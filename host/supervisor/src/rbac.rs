@@ -92,7 +92,9 @@ pub fn least(rules: Vec<Rule>) -> Vec<Rule> {
         let verbs = std::mem::take(&mut all.rules[position].verbs);
         for verb in verbs {
             let alone = Rule { verbs: vec![verb.clone()], ..all.rules[position].clone() };
-            if (Grant { rules: vec![alone], ..Grant::default() }).within(&all).is_err() {
+            let alone = Grant { rules: vec![alone], ..Grant::default() };
+            // `within` drops a rule that a plugin can do without, and does not fail for it.
+            if alone.within(&all).as_ref() != Ok(&alone) {
                 all.rules[position].verbs.push(verb);
             }
         }
@@ -151,6 +153,12 @@ mod tests {
         let narrow = |verb| on_object(verb, "secrets", &Key::new(Some("a"), "b"));
         let wide = rule("*", "*", &["get"]);
         assert_eq!(least(vec![narrow("get"), narrow("update"), wide.clone()]), [narrow("update"), wide]);
+    }
+
+    #[test]
+    fn a_rule_that_a_plugin_could_do_without_stays() {
+        let finalizers = rule("", "secrets/finalizers", &["update"]);
+        assert_eq!(least(vec![finalizers.clone()]), [finalizers]);
     }
 
     #[test]
