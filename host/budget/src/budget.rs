@@ -1,7 +1,7 @@
 //! The host's one memory budget.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use bulkhead_telemetry::status::MemoryStatus;
@@ -19,6 +19,7 @@ pub struct Budget {
     bytes: u64,
     pool: u64,
     ledger: Mutex<Ledger>,
+    trimmer: mpsc::Sender<Weak<Self>>,
 }
 
 impl Budget {
@@ -28,7 +29,12 @@ impl Budget {
     pub fn new(size: ByteSize) -> Arc<Self> {
         let bytes = size.max(Self::SMALLEST).as_u64();
         let pool = bytes - bytes / 8 - HOST_BYTES;
-        Arc::new(Self { bytes, pool, ledger: Mutex::new(Ledger::new(pool)) })
+        let (trimmer, requests) = mpsc::channel::<Weak<Self>>();
+        // A trim holds the allocator's locks, and a thread that was made on demand could inherit a low priority.
+        let trim = move || requests.iter().filter_map(|budget| budget.upgrade()).for_each(|budget| budget.trim());
+        // If no thread can be had, the regular trims do the work.
+        _ = std::thread::Builder::new().name("trim".into()).spawn(trim);
+        Arc::new(Self { bytes, pool, ledger: Mutex::new(Ledger::new(pool)), trimmer })
     }
 
     /// Nine tenths of the cgroup's limit or, if there is none, half of the machine's memory.
@@ -73,10 +79,7 @@ impl Budget {
         let mut ledger = self.ledger.lock();
         let result = update(&mut ledger);
         if ledger.reservations.begin_trim() {
-            drop(ledger);
-            let budget = self.clone();
-            // If no thread can be had, the next regular trim does the work.
-            _ = std::thread::Builder::new().name("trim".into()).spawn(move || budget.trim());
+            _ = self.trimmer.send(Arc::downgrade(self));
         }
         result
     }
