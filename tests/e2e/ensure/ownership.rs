@@ -1,7 +1,7 @@
 //! Whose an object is.
 
 use super::setup::*;
-use crate::faults::stage::{child, owner_reference};
+use crate::faults::stage::{PUPPETS, child, owner_reference};
 use crate::support::*;
 
 #[tokio::test]
@@ -40,6 +40,34 @@ async fn two_owners_do_not_fight_over_one_child() -> Result<()> {
     stage.cluster.delete(&stage.puppet("first", json!({}))).await?;
     stage.perform("second", steps).await?;
     stage.cluster.expect(&stage.map("shared", json!({"data": {"of": "second"}}))).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn neither_adopting_nor_a_plain_reference_starts_a_fight() -> Result<()> {
+    let stage = start(Cluster::shared().await).await;
+    for controller in [true, false] {
+        let steps = |name: &str| {
+            let mut owner = json!({"apiVersion": PUPPETS, "kind": "Puppet", "name": "$name", "uid": "$uid"});
+            owner["controller"] = controller.into();
+            let object = json!({"metadata": {"name": name, "ownerReferences": [owner]}});
+            json!([{"try": [{"keep": {"object": object, "adopt": controller}}]}])
+        };
+        let name = format!("shared-{controller}");
+        assert_eq!(stage.perform("first", steps(&name)).await?["results"], json!([true]));
+        matches(&stage.perform("second", steps(&name)).await?, &json!({"results": [{"kind": "AlreadyExists"}]}))?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_that_the_plugin_has_only_edited_is_not_its_own() -> Result<()> {
+    let stage = start(Cluster::shared().await).await;
+    create_as(&stage, "them", &stage.map("theirs", json!({"data": {"a": "precious"}}))).await?;
+    let label = stage.map("theirs", json!({"metadata": {"labels": {"seen": "true"}}}));
+    stage.perform("main", json!([{"write": {"method": "patch", "object": label}}])).await?;
+    let ours = stage.map("theirs", json!({"data": {"a": "ours"}}));
+    assert_eq!(keep(&stage, json!({"object": ours})).await?["kind"], "AlreadyExists");
     Ok(())
 }
 

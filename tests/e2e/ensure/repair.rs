@@ -83,3 +83,46 @@ async fn a_dry_run_changes_nothing_whatever_step_is_due() -> Result<()> {
     assert_eq!(live(&stage, &wanted).await?, before);
     Ok(())
 }
+
+#[tokio::test]
+async fn nothing_is_replaced_to_get_rid_of_what_others_have_in_it() -> Result<()> {
+    let stage = start(Cluster::shared().await).await;
+    let secret = |data| stage.cluster.object("v1", "Secret", "large", json!({"stringData": data}));
+    write(&stage, &secret(json!({"ours": "x"}))).await?;
+    stage.cluster.patch(&secret(json!({"theirs": "x".repeat(1_040_000)}))).await?;
+
+    let without_volume = deployment(&stage, "web", json!({}));
+    let mut with_volume = without_volume.clone();
+    with_volume["spec"]["template"]["spec"]["volumes"] = json!([{"name": "logs", "emptyDir": {}}]);
+    write(&stage, &with_volume).await?;
+    let sidecar = json!({"name": "shipper", "image": "a", "volumeMounts": [{"name": "logs", "mountPath": "/logs"}]});
+    let pod = json!({"spec": {"template": {"spec": {"containers": [sidecar]}}}});
+    stage.cluster.apply(&stage.cluster.object("apps/v1", "Deployment", "web", pod)).await?;
+
+    for object in [secret(json!({"ours": "x".repeat(20_000)})), without_volume] {
+        let before = live(&stage, &object).await?;
+        assert_eq!(keep(&stage, json!({"object": object, "replace": true})).await?["kind"], "Invalid");
+        assert_eq!(live(&stage, &object).await?, before);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_that_admission_changes_for_good_takes_one_write() -> Result<()> {
+    let stage = start(Cluster::shared().await).await;
+    let mut class = named("node.k8s.io/v1", "RuntimeClass", "", stage.cluster.namespace());
+    class["handler"] = "sandbox".into();
+    class["scheduling"] = json!({"nodeSelector": {"sandbox": "true"}});
+    stage.cluster.apply(&class).await?;
+    let spec = json!({
+        "serviceAccountName": "bulkhead",
+        "runtimeClassName": stage.cluster.namespace(),
+        "nodeSelector": {"zone": "a"},
+        "tolerations": [{"key": "a", "operator": "Exists"}],
+        "containers": [{"name": "app", "image": "shop:1"}],
+    });
+    let pod = stage.cluster.object("v1", "Pod", "once", json!({"spec": spec}));
+    assert_eq!(write(&stage, &pod).await?["spec"]["nodeSelector"], json!({"zone": "a", "sandbox": "true"}));
+    assert_eq!(keep(&stage, json!({"object": pod})).await?, false);
+    Ok(())
+}

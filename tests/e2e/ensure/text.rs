@@ -28,3 +28,17 @@ async fn a_key_that_is_dropped_from_string_data_is_removed() -> Result<()> {
     assert_eq!(write(&stage, &secret(json!({"token": "x"}))).await?["data"], json!({"token": "eA=="}));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_key_that_another_applies_as_string_data_is_put_back() -> Result<()> {
+    let stage = start(Cluster::shared().await).await;
+    let secret = |fields| stage.cluster.object("v1", "Secret", "login", fields);
+    let ours = secret(json!({"metadata": {"labels": {"watched": "true"}}, "data": {"token": "eA=="}}));
+    write(&stage, &ours).await?;
+    for _ in 0..2 {
+        stage.cluster.apply(&secret(json!({"stringData": {"token": "theirs", "note": "y"}}))).await?;
+        stage.cluster.expect(&secret(json!({"data": {"token": "eA==", "note": "eQ=="}}))).await;
+        assert_eq!(keep(&stage, json!({"object": ours})).await?, false);
+    }
+    Ok(())
+}

@@ -13,27 +13,7 @@ use serde_json::Value;
 /// Past this it starts again.
 const MOST_LESSONS: usize = 4096;
 
-/// The atomic fields of workloads. A wrong guess there shows, since a new annotation raises a Deployment's generation.
-const USUALLY_ATOMIC: [&str; 16] = [
-    "configMapKeyRef",
-    "envFrom",
-    "fieldRef",
-    "httpHeaders",
-    "labelSelector",
-    "namespaceSelector",
-    "nodeSelector",
-    "preferredDuringSchedulingIgnoredDuringExecution",
-    "readinessGates",
-    "requiredDuringSchedulingIgnoredDuringExecution",
-    "resourceFieldRef",
-    "secretKeyRef",
-    "selector",
-    "sysctls",
-    "tolerations",
-    "volumeClaimTemplates",
-];
-
-/// What one plugin's applies have shown to be otherwise than one would guess.
+/// What one plugin's applies have shown of all that cannot be guessed.
 #[derive(Default)]
 pub struct FieldCounter(Mutex<HashMap<(Path, IsEmpty), Tracking>>);
 
@@ -51,13 +31,14 @@ enum Tracking {
 }
 
 impl FieldCounter {
-    pub(super) fn predict(&self, kind: &Kind, object: &Value) -> u32 {
+    /// None if the object has a map or a list of which nothing is known yet.
+    pub(super) fn predict(&self, kind: &Kind, object: &Value) -> Option<u32> {
         let lessons = self.0.lock();
-        let mut count = 0;
+        let mut count = Some(0);
         walk(object, hash(kind), &mut Vec::new(), &mut |path, value, guess| {
-            let tracking = lessons.get(&(path, is_empty(value))).copied().unwrap_or(guess);
-            count += u32::from(tracking != Tracking::Untracked);
-            tracking
+            let tracking = lessons.get(&(path, is_empty(value))).copied().or(guess);
+            count = count.zip(tracking).map(|(count, tracking)| count + u32::from(tracking != Tracking::Untracked));
+            tracking.unwrap_or(Tracking::Untracked)
         });
         count
     }
@@ -76,7 +57,7 @@ impl FieldCounter {
             if lessons.len() >= MOST_LESSONS {
                 lessons.clear();
             }
-            if tracking == guess {
+            if Some(tracking) == guess {
                 lessons.remove(&(path, is_empty(value)));
             } else {
                 lessons.insert((path, is_empty(value)), tracking);
@@ -91,7 +72,7 @@ fn walk<'a>(
     parent: &'a Value,
     path: Path,
     names: &mut Vec<Option<&'a str>>,
-    visit: &mut impl FnMut(Path, &Value, Tracking) -> Tracking,
+    visit: &mut impl FnMut(Path, &Value, Option<Tracking>) -> Tracking,
 ) {
     for (name, value) in children(parent) {
         let path = hash((path, name));
@@ -103,16 +84,12 @@ fn walk<'a>(
     }
 }
 
-fn guess(names: &[Option<&str>], value: &Value) -> Tracking {
-    match (names, value) {
-        ([Some("apiVersion" | "kind")] | [Some("metadata"), Some("name" | "namespace")], _) => Tracking::Untracked,
-        ([Some("metadata"), Some("ownerReferences"), None], _) => Tracking::Atomic,
-        ([.., Some(name)], _) if USUALLY_ATOMIC.contains(name) => Tracking::Atomic,
-        ([.., Some("imagePullSecrets"), None] | [.., Some("projected"), Some("sources")], _) => Tracking::Atomic,
-        ([.., Some("configMap" | "secret" | "downwardAPI"), Some("items")], _) => Tracking::Atomic,
-        (_, Value::Object(members)) if !members.is_empty() => Tracking::Granular,
-        (_, Value::Array(items)) if items.first().is_some_and(Value::is_object) => Tracking::Granular,
-        _ => Tracking::Atomic,
+fn guess(names: &[Option<&str>], value: &Value) -> Option<Tracking> {
+    match names {
+        [Some("apiVersion" | "kind")] | [Some("metadata"), Some("name" | "namespace")] => Some(Tracking::Untracked),
+        [Some("metadata"), Some("ownerReferences"), None] => Some(Tracking::Atomic),
+        [Some("metadata" | "data")] | [Some("metadata"), _] if !is_empty(value) => Some(Tracking::Granular),
+        _ => (!value.is_object() && !value.is_array()).then_some(Tracking::Atomic),
     }
 }
 
@@ -154,12 +131,12 @@ mod tests {
         let first = json!({"spec": {"selector": {"app": "a"}, "ports": [{"port": 80}]}, "status": {"unknown": 1}});
         let port = json!({r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}}});
         let fields = json!({"f:spec": {"f:selector": {}, "f:ports": port}}).to_string();
-        assert_ne!(counter.predict(&services, &first), Mark::count_fields(&fields));
+        assert_eq!(counter.predict(&services, &first), None);
 
         counter.learn(&services, &first, &fields);
-        assert_eq!(counter.predict(&services, &first), Mark::count_fields(&fields));
+        assert_eq!(counter.predict(&services, &first), Some(Mark::count_fields(&fields)));
         let other =
             json!({"spec": {"selector": {"x": "1", "y": "2"}, "ports": [{"port": 1}, {"port": 2, "name": "b"}]}});
-        assert_eq!(counter.predict(&services, &other), 8);
+        assert_eq!(counter.predict(&services, &other), Some(8));
     }
 }

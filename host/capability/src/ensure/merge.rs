@@ -4,8 +4,8 @@
 
 use serde_json::{Map, Value};
 
-/// Bounds the time that matching the items of lists can take.
-const MOST_COMPARISONS: usize = 200_000;
+/// Bounds time and memory. It counts the pairs of list items that are compared, and the bytes of the extras' paths.
+const MOST_WORK: usize = 500_000;
 
 /// The names and positions that lead to a value.
 pub(super) type Path = Vec<String>;
@@ -23,7 +23,7 @@ struct Managers<'a> {
 }
 
 impl Merged {
-    /// None if its lists are too long.
+    /// None if that is too much work.
     pub fn new(live: &Value, intent: &Value, manager: &str) -> Option<Self> {
         let is_ours = |entry: &&Value| {
             entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
@@ -38,7 +38,7 @@ impl Merged {
             members.map(|(field, value)| (field.clone(), value.clone())).collect::<Value>()
         };
         let mut object = content(live);
-        let mut merger = Merger { path: Vec::new(), extras: Vec::new(), comparisons: 0 };
+        let mut merger = Merger { path: Vec::new(), extras: Vec::new(), work: 0 };
         merger.merge(&mut object, &content(intent), &managers)?;
         Some(Self { object, extras: merger.extras })
     }
@@ -90,10 +90,15 @@ impl<'a> Managers<'a> {
 struct Merger {
     path: Path,
     extras: Vec<Path>,
-    comparisons: usize,
+    work: usize,
 }
 
 impl Merger {
+    fn spend(&mut self, work: usize) -> Option<()> {
+        self.work += work;
+        (self.work <= MOST_WORK).then_some(())
+    }
+
     fn merge(&mut self, live: &mut Value, wanted: &Value, managers: &Managers<'_>) -> Option<()> {
         match (&mut *live, wanted, managers.keys()) {
             (Value::Object(members), Value::Object(wanted), _) => self.merge_members(members, wanted, managers)?,
@@ -129,10 +134,7 @@ impl Merger {
         keys: &[String],
         managers: &Managers<'_>,
     ) -> Option<()> {
-        self.comparisons += 2 * live.len() * wanted.len();
-        if self.comparisons > MOST_COMPARISONS {
-            return None;
-        }
+        self.spend(2 * live.len() * wanted.len())?;
         // An intent may leave a key to its default, as it does a port's protocol.
         let is_same =
             |item: &Value, wanted: &Value| keys.iter().all(|key| wanted.get(key).is_none_or(|it| *it == item[key]));
@@ -162,6 +164,7 @@ impl Merger {
         if let Some(wanted) = wanted {
             self.merge(live, wanted, managers)?;
         } else {
+            self.spend(self.path.iter().map(|step| size_of::<String>() + step.len()).sum())?;
             self.extras.push(self.path.clone());
             // We have dropped it, and what others have in it stays.
             match live {

@@ -13,6 +13,7 @@ mod owners;
 mod repair;
 mod takeover;
 
+use bulkhead_runtime::cluster::json::Members;
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Mark, Parts};
 use bulkhead_telemetry::logging::Level;
 pub use field_counter::FieldCounter;
@@ -56,7 +57,7 @@ impl Call for Ensure {
         let mut intent = Intent::parse(&body, &resource, &key, options.field_manager(scope))?;
         owners::block_deletion(scope, &mut intent, subject).await;
         let existing = lookup::existing(scope, subject, &intent).await?;
-        Ensuring { scope, subject, options, intent, fields: None, wrote: false }.run(existing).await
+        Ensuring { scope, subject, options, intent, fields: None, wrote: false, has_applied: false }.run(existing).await
     }
 }
 
@@ -68,6 +69,8 @@ struct Ensuring<'a> {
     /// How many fields the server gives this intent, once an apply has shown that.
     fields: Option<u32>,
     wrote: bool,
+    /// Whether the object is known from the reply to an apply, and so has our values whatever its mark says.
+    has_applied: bool,
 }
 
 enum Progress {
@@ -91,6 +94,7 @@ impl Ensuring<'_> {
                     return Err(Error::new(ErrorKind::Conflict, message));
                 }
                 Err(error) if error.kind == ErrorKind::Conflict && steps < MOST_STEPS => {
+                    self.has_applied = false;
                     lookup::live_existing(self.scope, self.subject, &self.intent).await?
                 }
                 Err(error) => return Err(error),
@@ -114,7 +118,8 @@ impl Ensuring<'_> {
         if let Some(existing) = existing
             && let Some(mark) = existing.mark.filter(|mark| mark.digest == digest)
         {
-            if let Some(entries) = takeover::without_shared_fields(existing, mark) {
+            let is_due = mark.is_intact || mark.fields == 0 || self.has_applied;
+            if is_due && let Some(entries) = takeover::without_shared_fields(existing, mark) {
                 let operations = json!([{"op": "replace", "path": "/metadata/managedFields", "value": entries}]);
                 return self.patch(existing, &operations).await;
             }
@@ -123,8 +128,8 @@ impl Ensuring<'_> {
             }
         }
 
-        if let Some(existing) = existing.filter(|_| !self.options.adopt) {
-            owners::check_is_ours(self.scope, self.subject, &self.intent, existing).await?;
+        if let Some(existing) = existing {
+            owners::check_is_ours(self.scope, self.subject, &self.intent, existing, self.options.adopt).await?;
         }
         if !owners::may_have_child(self.scope, self.subject, &self.intent, existing).await? {
             return Ok(Progress::Done);
@@ -141,16 +146,25 @@ impl Ensuring<'_> {
     }
 
     async fn apply(&mut self, existing: Option<&Existing>, digest: u64) -> Result<Progress, Error> {
-        let plugin = self.scope.plugin.clone();
-        let kind = &self.subject.resource.kind;
         let takes_over = existing.is_some_and(|it| it.mark.is_none() && it.has_other_managers(&self.intent.manager));
-        let fields = match self.fields {
-            _ if takes_over => 0,
-            Some(fields) => fields,
-            None => plugin.field_counter.predict(kind, self.intent.marked(digest, 0)),
-        };
-        let body = self.intent.marked(digest, fields).to_string();
+        let fields = if takes_over { 0 } else { self.count_fields(existing, digest).await? };
+        let write = self.apply_request(existing, digest, fields);
+        let Some(reply) = self.send(write).await? else { return Ok(Progress::Done) };
 
+        let metadata = Parts::parse(&reply)?.metadata;
+        let written = Existing::read(&metadata, self.intent.id);
+        match written.mark {
+            Some(mark) if mark.is_intact => {}
+            Some(_) if self.learn(&metadata, digest).is_some() => {}
+            // A server or a webhook that drops the mark or `managedFields` gets an apply for every call.
+            _ => return Ok(Progress::Done),
+        }
+        self.has_applied = true;
+        Ok(Progress::Changed(Some(written)))
+    }
+
+    fn apply_request(&mut self, existing: Option<&Existing>, digest: u64, fields: u32) -> Write {
+        let body = self.intent.marked(digest, fields).to_string();
         let mut write = self.write(Method::Apply, existing, body);
         write.options.force = true;
         // The version keeps a stale view from putting back an owner reference, or from adopting a changed object.
@@ -158,18 +172,29 @@ impl Ensuring<'_> {
         if existing.is_some_and(|it| !needs_version(it)) && self.options.resource_version.is_none() {
             write.options.resource_version = None;
         }
-        let Some(reply) = self.send(write).await? else { return Ok(Progress::Done) };
+        write
+    }
 
-        let metadata = Parts::parse(&reply)?.metadata;
-        let written = Existing::read(&metadata, self.intent.id);
-        let owned = Mark::owned_fields(&metadata, &Mark::annotation(self.intent.id));
-        // A server or a webhook that drops the mark or `managedFields` gets an apply for every call.
-        let Some(owned) = owned.filter(|_| written.mark.is_some()) else { return Ok(Progress::Done) };
-        if written.mark.is_some_and(|mark| !mark.is_intact) {
-            self.fields = Some(Mark::count_fields(owned));
-            plugin.field_counter.learn(kind, self.intent.marked(digest, 0), owned);
+    /// How many fields an apply will get. For a shape that the plugin has not applied before, a dry run shows that.
+    async fn count_fields(&mut self, existing: Option<&Existing>, digest: u64) -> Result<u32, Error> {
+        let counter = &self.scope.plugin.field_counter;
+        let predicted =
+            self.fields.or_else(|| counter.predict(&self.subject.resource.kind, self.intent.marked(digest, 0)));
+        if predicted.is_some() || self.is_dry_run() {
+            return Ok(predicted.unwrap_or_default());
         }
-        Ok(Progress::Changed(Some(written)))
+        let mut trial = self.apply_request(existing, digest, 0);
+        trial.options.dry_run = true;
+        let reply = trial.send(self.scope, self.subject.resource).await?;
+        Ok(self.learn(&Parts::parse(&reply)?.metadata, digest).unwrap_or_default())
+    }
+
+    /// Takes the count of fields from the reply to an apply.
+    fn learn(&mut self, metadata: &Members<'_>, digest: u64) -> Option<u32> {
+        let owned = Mark::owned_fields(metadata, &Mark::annotation(self.intent.id))?;
+        self.scope.plugin.field_counter.learn(&self.subject.resource.kind, self.intent.marked(digest, 0), owned);
+        self.fields = Some(Mark::count_fields(owned));
+        self.fields
     }
 
     /// The server has refused the intent as merged into the object.
@@ -194,7 +219,8 @@ impl Ensuring<'_> {
             self.report(&format!("removed from {} what was in the way: {}", self.subject, repair.removed.join(", ")));
             return Ok(progress);
         }
-        if self.options.replace && self.is_valid_as_new().await? {
+        let is_immutable = refusal.causes.iter().any(|cause| cause.is_immutable);
+        if is_immutable && self.options.replace && self.is_valid_as_new().await? {
             return self.delete(&current).await;
         }
         Err(refusal)
@@ -252,8 +278,12 @@ impl Ensuring<'_> {
         Ok((!write.options.dry_run).then_some(reply))
     }
 
+    fn is_dry_run(&self) -> bool {
+        self.options.dry_run || self.scope.plugin.authorizer.dry_run
+    }
+
     fn report(&self, message: &str) {
-        if !self.options.dry_run && !self.scope.plugin.authorizer.dry_run {
+        if !self.is_dry_run() {
             self.scope.log.report(Level::Info, message, None);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Kind, Parts, Resource, Target, Verb};
 use serde_json::{Value, json};
 
-use super::existing::Existing;
+use super::existing::{Entry, Existing};
 use super::intent::{Intent, OwnerReference};
 use super::lookup::{self, Subject};
 use crate::Scope;
@@ -30,44 +30,59 @@ pub(super) async fn block_deletion(scope: &Scope, intent: &mut Intent, child: Su
     }
 }
 
-/// Fails unless the object is a child of one of the intent's owners, or the plugin's own and no other owner's.
+/// Fails if the object is someone else's and not to be adopted, or if another of the plugin's keys wants it too.
 pub(super) async fn check_is_ours(
     scope: &mut Scope,
     child: Subject<'_>,
     intent: &Intent,
     existing: &Existing,
+    adopt: bool,
 ) -> Result<(), Error> {
+    let refuse =
+        |reason: String| Err(Error::new(ErrorKind::AlreadyExists, format!("{child} already exists, and {reason}")));
     let is_wanted = |owner: &OwnerReference| intent.owners.iter().any(|wanted| wanted.uid == owner.uid);
-    let refuse = |reason: String| {
-        let message =
-            format!("{child} already exists, and {reason}: delete it, choose another name, or ask to adopt it");
-        Err(Error::new(ErrorKind::AlreadyExists, message))
+    let is_child = existing.owners.iter().any(is_wanted);
+    if !adopt && !is_child && !is_written_by_plugin(scope, intent, existing) {
+        let reason = match existing.owners.iter().find(|owner| owner.controller) {
+            Some(owner) => format!("{} {} controls it", owner.kind, owner.name),
+            None => "it is not this plugin's".into(),
+        };
+        return refuse(format!("{reason}: delete it, choose another name, or ask to adopt it"));
+    }
+    if adopt && existing.mark.is_none() {
+        return Ok(());
+    }
+
+    // Two owners that want one child would take it from each other for ever. A namesake is only a predecessor.
+    let is_rival = |other: &&OwnerReference| {
+        let is_namesake = intent.owners.iter().any(|wanted| wanted.kind == other.kind && wanted.name == other.name);
+        let competes = |wanted: &OwnerReference| {
+            (wanted.controller && other.controller) || (wanted.kind == other.kind && !is_child)
+        };
+        !is_namesake && intent.owners.iter().any(competes)
     };
-    let is_ours = existing.owners.iter().any(is_wanted) || is_written_by_plugin(scope, intent, existing);
-    let wanted_controller = intent.owners.iter().find(|owner| owner.controller);
-    let other_controller = existing.owners.iter().find(|owner| owner.controller && !is_wanted(owner));
-    let Some(other) = other_controller else {
-        return if is_ours { Ok(()) } else { refuse("this plugin did not write it".into()) };
-    };
-    // Two owners that want one child would take it from each other for ever.
-    let is_contested = match wanted_controller {
-        Some(wanted) if is_ours && (&wanted.kind, &wanted.name) != (&other.kind, &other.name) => {
-            live_state(scope, other, child).await? != Some(State::Gone)
+    for rival in existing.owners.iter().filter(is_rival) {
+        if live_state(scope, rival, child).await? != Some(State::Gone) {
+            let advice = "choose another name, or name every owner in each call";
+            return refuse(format!("{} {} owns it: {advice}", rival.kind, rival.name));
         }
-        _ => !is_ours,
-    };
-    if is_contested { refuse(format!("{} {} controls it", other.kind, other.name)) } else { Ok(()) }
+    }
+    Ok(())
 }
 
 fn is_written_by_plugin(scope: &Scope, intent: &Intent, existing: &Existing) -> bool {
     let prefix = format!("bulkhead/{}/", scope.plugin.authorizer.plugin);
+    let is_ours = |entry: &Entry| entry.manager == intent.manager || entry.manager.starts_with(&prefix);
     let entries = || existing.managed_fields.iter().filter(|entry| !entry.is_of_status);
+    // To have edited someone's object is not to have written it.
+    let has_created = entries().next().is_some() && entries().all(is_ours);
     // A mark with 16 digits names no manager. A restore from a backup leaves it with no apply that owns it.
     let is_unclaimed = |annotation: &String| {
         annotation.rsplit('/').next().is_some_and(|id| id.len() == 16) && !entries().any(|it| it.applied(annotation))
     };
     existing.mark.is_some()
-        || entries().any(|entry| entry.manager == intent.manager || entry.manager.starts_with(&prefix))
+        || has_created
+        || entries().any(|entry| entry.is_apply && is_ours(entry))
         || existing.annotations.iter().any(is_unclaimed)
 }
 

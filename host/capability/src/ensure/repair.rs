@@ -5,8 +5,7 @@
 //! and sets the intent. Dry runs find that patch: first they leave out all that lies nearest to the fields that the server
 //! complains of, and then they put back whatever can stay.
 
-use bulkhead_runtime::cluster::{Error, Resource};
-use serde::Deserialize;
+use bulkhead_runtime::cluster::{Error, FieldError, Resource};
 use serde_json::{Value, json};
 
 use super::intent::{Intent, parse_tree};
@@ -25,28 +24,10 @@ pub(super) struct Repair {
     pub removed: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    causes: Vec<Cause>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Cause {
-    reason: String,
-    field: String,
-}
-
-fn causes(refusal: &Error) -> Vec<Cause> {
-    let details = refusal.details.as_deref().and_then(|json| serde_json::from_str::<Details>(json).ok());
-    details.unwrap_or_default().causes
-}
-
 /// An admission policy names no field, and is not to be got around. Neither is a lack of room, by deleting others' data.
 pub(super) fn is_about_fields(refusal: &Error) -> bool {
-    let is_about_room = |cause: &Cause| matches!(cause.reason.as_str(), "FieldValueTooLong" | "FieldValueTooMany");
-    causes(refusal).iter().all(|cause| !cause.field.is_empty() && !is_about_room(cause))
+    let is_about_room = |cause: &FieldError| matches!(cause.reason.as_str(), "FieldValueTooLong" | "FieldValueTooMany");
+    !refusal.causes.is_empty() && refusal.causes.iter().all(|cause| !cause.field.is_empty() && !is_about_room(cause))
 }
 
 /// `trial` is a dry run of a JSON patch of the object.
@@ -64,7 +45,7 @@ pub(super) async fn find(
     let mut removed = Vec::new();
     let mut rounds = 0;
     while let Some(refusal) = search.refusal(&removed).await? {
-        let nearest = causes(&refusal).into_iter().flat_map(|cause| nearest(&merged.extras, &removed, &cause.field));
+        let nearest = refusal.causes.iter().flat_map(|cause| nearest(&merged.extras, &removed, &cause.field));
         let suspects: Vec<_> = nearest.collect();
         rounds += 1;
         removed.extend(&suspects);
@@ -123,7 +104,7 @@ fn nearest(extras: &[Path], removed: &[usize], field: &str) -> Vec<usize> {
     if most == 0 || most + 2 < field.len() {
         return Vec::new();
     }
-    left().filter(|extra| shared(extra) == most).collect()
+    left().filter(|extra| shared(extra) == most).take(MOST_SUSPECTS + 1).collect()
 }
 
 #[cfg(test)]

@@ -15,22 +15,24 @@ pub(super) fn without_shared_fields(existing: &Existing, mark: Mark) -> Option<V
     let is_taking_over = mark.fields == 0;
     let gives_way =
         |entry: &Entry| !entry.is_of_status && (!entry.is_apply || is_taking_over && !entry.applied(Mark::PREFIX));
-    if !existing.managed_fields.iter().any(gives_way) {
+    let annotation = Mark::annotation(mark.id);
+    let has_string_data = |entry: &Entry| entry.json.contains("\"f:stringData\"") && !entry.applied(&annotation);
+    if !existing.managed_fields.iter().any(|entry| gives_way(entry) || has_string_data(entry)) {
         return None;
     }
-    let annotation = Mark::annotation(mark.id);
     let ours = existing.managed_fields.iter().find(|entry| entry.applied(&annotation))?;
     let ours: Value = serde_json::from_str(&ours.json).ok()?;
     let ours = ours.get("fieldsV1")?.as_object()?;
+    // Their claim to a Secret's key as `stringData` has to go too, or the mark would never be intact.
+    let as_string_data = ours.get("f:data").map(|keys| ("f:stringData".to_owned(), keys.clone())).into_iter().collect();
 
     let mut entries = Vec::new();
     let mut has_changed = false;
     for entry in &existing.managed_fields {
         let mut parsed: Value = serde_json::from_str(&entry.json).ok()?;
-        if gives_way(entry)
-            && let Some(Value::Object(theirs)) = parsed.get_mut("fieldsV1")
-        {
-            has_changed |= subtract(theirs, ours);
+        if let Some(Value::Object(theirs)) = parsed.get_mut("fieldsV1") {
+            has_changed |= gives_way(entry) && subtract(theirs, ours);
+            has_changed |= has_string_data(entry) && subtract(theirs, &as_string_data);
             if theirs.is_empty() {
                 continue;
             }

@@ -40,6 +40,19 @@ pub struct Error {
     pub details: Option<Box<str>>,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// Why the server finds an object invalid. Unlike `details`, these never quote a value.
+    #[serde(skip)]
+    pub causes: Box<[FieldError]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FieldError {
+    /// Such as `spec.ports[0].name`. An admission policy names none.
+    pub field: String,
+    /// Such as `FieldValueRequired`.
+    pub reason: String,
+    /// The value would do for a new object, but may not change.
+    pub is_immutable: bool,
 }
 
 /// The API server's `Status` object.
@@ -65,6 +78,21 @@ struct Details {
 struct StatusCause {
     reason: String,
     field: String,
+    message: String,
+}
+
+impl From<StatusCause> for FieldError {
+    /// The server has no reason for an immutable field, only these ways to say so, each after any value that it quotes.
+    fn from(StatusCause { reason, field, message }: StatusCause) -> Self {
+        let sayings = ["immutable", "cannot change", "may not change", "not be changed", "updates to statefulset spec"];
+        let comment = match reason.as_str() {
+            "FieldValueInvalid" => message.rsplit(": ").next().unwrap_or_default(),
+            "FieldValueForbidden" => &message,
+            _ => "",
+        };
+        let comment = comment.to_ascii_lowercase();
+        Self { is_immutable: sayings.iter().any(|saying| comment.contains(saying)), field, reason }
+    }
 }
 
 /// What is known of the request that a failure answers.
@@ -78,12 +106,13 @@ pub(super) struct RequestInfo {
 impl Error {
     const LONGEST_MESSAGE: usize = 4096;
     const LONGEST_DETAILS: usize = 64 << 10;
+    const MOST_CAUSES: usize = 32;
     const LONGEST_RETRY_AFTER: u64 = 300;
 
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(Self::LONGEST_MESSAGE));
-        Self { kind, code: 0, reason: String::new(), message, details: None, retry_after: None }
+        Self { kind, code: 0, reason: String::new(), message, details: None, retry_after: None, causes: Box::default() }
     }
 
     pub fn bad_request(message: impl Display) -> Self {
@@ -127,8 +156,9 @@ impl Error {
         };
         let retry_after = retry_after.or(details.retry_after_seconds);
         let retry_after = retry_after.map(|seconds| Duration::from_secs(seconds.min(Self::LONGEST_RETRY_AFTER)));
+        let causes = details.causes.into_iter().take(Self::MOST_CAUSES).map(FieldError::from).collect();
         let details = json.filter(|json| !may_quote_secret && json.len() <= Self::LONGEST_DETAILS).map(Into::into);
-        Self { code, reason: status.reason, details, retry_after, ..Self::new(kind, message) }
+        Self { code, reason: status.reason, details, retry_after, causes, ..Self::new(kind, message) }
     }
 }
 

@@ -5,6 +5,8 @@
 //! annotation holds a digest of what was applied and the number of fields that the entry was left with. While the entry
 //! still has that many, the annotation among them, applying the same again would change nothing.
 
+use std::collections::HashSet;
+
 use bulkhead_yaml::json::split_strings;
 
 use super::json::{self, Members};
@@ -66,9 +68,25 @@ impl Mark {
         let parsed = value.trim_matches('"').split_once('-');
         let parsed = parsed.and_then(|(digest, fields)| u64::from_str_radix(digest, 16).ok().zip(fields.parse().ok()));
         let (digest, fields) = parsed.unwrap_or_default();
-        let is_intact = Self::owned_fields(metadata, name).is_some_and(|owned| Self::count_fields(owned) == fields);
+        let is_as_left = |owned| Self::count_fields(owned) == fields && !is_overridden(owned, metadata);
+        let is_intact = Self::owned_fields(metadata, name).is_some_and(is_as_left);
         Some(Self { id, digest, fields, is_intact })
     }
+}
+
+/// The one change that takes no field: another's apply of a Secret's `stringData`, which overwrites keys of its `data`.
+fn is_overridden(owned: &str, metadata: &Members<'_>) -> bool {
+    let Some(entries) = metadata.get("managedFields").filter(|it| it.contains("\"f:stringData\"")) else {
+        return false;
+    };
+    let ours = Members::of(Members::of(owned).get("f:data").unwrap_or_default());
+    let ours: HashSet<_> = ours.iter().map(|(key, _)| key).filter(|key| *key != ".").collect();
+    let mut is_overridden = false;
+    json::visit(entries, &["fieldsV1"], &mut |fields| {
+        let theirs = Members::of(Members::of(fields).get("f:stringData").unwrap_or_default());
+        is_overridden |= fields != owned && theirs.iter().any(|(key, _)| ours.contains(key));
+    });
+    is_overridden
 }
 
 #[cfg(test)]

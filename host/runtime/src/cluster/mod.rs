@@ -30,7 +30,7 @@ pub use backoff::Backoff;
 pub use caches::Caches;
 pub use client::{Caller, Client, ConnectOptions, Reply};
 pub use discovery::Discovery;
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, FieldError};
 pub use leases::Leases;
 pub use mark::Mark;
 pub use names::{Key, Kind, Resource};
