@@ -85,6 +85,7 @@ if [[ $WANTED == *' extras '* ]]; then
 fi
 if [[ $WANTED == *' lint '* ]]; then
     have cargo-deny || missing+=(cargo-deny=0.19.0)
+    have cargo-machete || missing+=(cargo-machete=0.9.1)
 fi
 ((${#missing[@]})) || exit 0
 

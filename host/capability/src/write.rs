@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::client::Options;
 use crate::payload::{Payload, as_yaml, delete_options, json_patch};
 use crate::{Call, Method, Scope, preview};
-use bulkhead_runtime::cluster::{Error, Key, Object, Parts, Request, Resource, Target, Verb, Written};
+use bulkhead_runtime::cluster::{Error, Key, Parts, Request, Resource, Target, Verb, Written, version_number};
 use bulkhead_runtime::controller::Intent;
 
 #[derive(Serialize)]
@@ -79,7 +79,7 @@ impl Write {
         if let Some(pending) = pending.filter(|_| options.addresses_object())
             && let Some(written) = Written::from_reply(&reply.body, &parts, deleted)
         {
-            let required = version.map_or(0, |version| Object::version_number(&version));
+            let required = version.map_or(0, |version| version_number(&version));
             let intent = match method {
                 Method::Delete => Intent::Unknown,
                 _ if reply.code == 201 || (required != 0 && required != written.version) => Intent::Changed,

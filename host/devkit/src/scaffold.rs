@@ -10,7 +10,7 @@ use toml_edit::{DocumentMut, Item, Table, value};
 
 /// Text by relative path.
 pub type Files = BTreeMap<String, String>;
-type Carried = &'static [(&'static str, &'static str)];
+type EmbeddedFiles = &'static [(&'static str, &'static str)];
 
 macro_rules! text {
     ($($part:literal),+) => { include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../", $($part),+)) };
@@ -20,8 +20,8 @@ macro_rules! files {
     ($folder:literal: $($name:literal),+) => { &[$(($name, text!($folder, "/", $name))),+] };
 }
 
-const CONTRACT: Carried = include!(concat!(env!("OUT_DIR"), "/contract.rs"));
-const SDK: Carried = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+const CONTRACT: EmbeddedFiles = include!(concat!(env!("OUT_DIR"), "/contract.rs"));
+const SDK: EmbeddedFiles = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 const WORKSPACE: &str = text!("Cargo.toml");
 /// As deep as `sdk/rust`, so that it finds the contract by the same path.
 const SDK_FOLDER: &str = "vendor/bulkhead-sdk";
@@ -108,7 +108,7 @@ fn standalone(manifest: &str) -> Result<DocumentMut> {
     Ok(manifest)
 }
 
-fn within(folder: &str, files: Carried) -> impl Iterator<Item = (String, String)> {
+fn within(folder: &str, files: EmbeddedFiles) -> impl Iterator<Item = (String, String)> {
     files.iter().map(move |(name, text)| (format!("{folder}{name}"), (*text).to_owned()))
 }
 

@@ -192,7 +192,8 @@ impl<'a> Flattened<'a> {
                 Node::Whiteout => verdict.hides_path = true,
                 Node::Directory => verdict.node = verdict.node.or(Some(Node::Directory)),
                 _ => {
-                    (verdict.hides_path, verdict.floor) = (true, record.position);
+                    verdict.hides_path = true;
+                    verdict.floor = record.position;
                     if verdict.node.is_none() {
                         verdict.node = Some(self.follow_hard_links(depth, record)?);
                     }

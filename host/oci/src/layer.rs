@@ -104,17 +104,17 @@ fn decompress<'a>(mut download: impl BufRead + 'a) -> io::Result<Box<dyn Read + 
 }
 
 fn read_archive(tar: impl Read, paths: &mut Paths, files: &mut Files) -> Result<()> {
-    let ration = Cell::new(MAX_HEADERS);
-    let mut archive = tar::Archive::new(Rationed(BufReader::with_capacity(BUFFER, tar), &ration));
+    let allowance = Cell::new(MAX_HEADERS);
+    let mut archive = tar::Archive::new(LimitedReader(BufReader::with_capacity(BUFFER, tar), &allowance));
     let mut unpacked = 0u64;
     for entry in archive.entries().map_err(malformed)? {
         let mut entry = entry.map_err(malformed)?;
         let size = entry.size();
-        unpacked = unpacked.saturating_add(size).saturating_add(MAX_HEADERS - ration.get());
+        unpacked = unpacked.saturating_add(size).saturating_add(MAX_HEADERS - allowance.get());
         if unpacked > MAX_UNPACKED {
             return Err(Error::too_large("the unpacked layer", MAX_UNPACKED));
         }
-        ration.set(u64::MAX);
+        allowance.set(u64::MAX);
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
         let node = match entry.header().entry_type() {
@@ -133,7 +133,7 @@ fn read_archive(tar: impl Read, paths: &mut Paths, files: &mut Files) -> Result<
         if let Some(node) = node {
             paths.add(&normalise(&name), node)?;
         }
-        ration.set(MAX_HEADERS);
+        allowance.set(MAX_HEADERS);
     }
     Ok(())
 }
@@ -249,10 +249,10 @@ impl<R: Read> Read for Hashed<R> {
     }
 }
 
-/// Fails once it has read more than the ration, which its owner renews.
-struct Rationed<'a, R>(R, &'a Cell<u64>);
+/// Fails once it has read more than the allowance, which its owner renews.
+struct LimitedReader<'a, R>(R, &'a Cell<u64>);
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
         let rest = self.1.get().checked_sub(count as u64);

@@ -30,7 +30,7 @@ use crate::{
     digest::{self, Hasher, Key},
     layer::Layer,
     manifest::{self, MAX_DOCUMENT, Platform, Step},
-    repository::{Audience, Registries, Repository},
+    repository::{Registries, Repository, ServedTo},
     sharing::{Flights, Gates},
     transport::{Body, Response, Transport},
 };
@@ -245,14 +245,14 @@ impl Puller {
                 _ => {}
             }
         }
-        let (response, audience) = source.send(Method::GET, &path, None).await?;
+        let (response, served_to) = source.send(Method::GET, &path, None).await?;
         let claimed = claim(&response);
         let document = Body::new(response, MAX_DOCUMENT).collect().await?;
         let puller = self.clone();
         self.blocking(move |cache| {
             let digest = claimed.unwrap_or_else(|| digest::of(&document));
             puller.store_document(&digest, &document)?;
-            puller.store_receipt(&digest, audience)?;
+            puller.store_receipt(&digest, served_to)?;
             cache.write(FileKind::Tag, puller.tag_key(), digest.to_string().as_bytes()).map_err(Error::disk)?;
             Ok(digest)
         })
@@ -267,11 +267,11 @@ impl Puller {
             digest::verify(&document, &expected).is_ok().then(|| document.into())
         };
         let job = self.obtain(route, digest, DOCUMENT_WAIT, load, |source| async move {
-            let (response, audience) = source.send(Method::GET, &format!("{route}/{digest}"), None).await?;
+            let (response, served_to) = source.send(Method::GET, &format!("{route}/{digest}"), None).await?;
             let document = Body::new(response, limit).collect().await?;
             let puller = self.clone();
             let digest = digest.clone();
-            self.blocking(move |_| puller.store_document(&digest, &document).map(|()| (document, audience))).await?
+            self.blocking(move |_| puller.store_document(&digest, &document).map(|()| (document, served_to))).await?
         });
         self.service.document_flights.join(self.asker.and(digest).and(limit.to_string()), job).await
     }
@@ -287,7 +287,7 @@ impl Puller {
     ) -> Result<T>
     where
         T: Send + 'static,
-        F: Future<Output = Result<(T, Audience)>>,
+        F: Future<Output = Result<(T, ServedTo)>>,
     {
         Hasher::like(digest)?;
         let look = || {
@@ -303,12 +303,12 @@ impl Puller {
             cached = look().await?;
         }
         let path = format!("{route}/{digest}");
-        let (content, audience) = match cached {
+        let (content, served_to) = match cached {
             Some((content, true)) => return Ok(content),
             Some((content, false)) => {
                 turn = None;
                 match self.first_source(|source| source.send(Method::HEAD, &path, None)).await {
-                    Ok((_, audience)) => (content, audience),
+                    Ok((_, served_to)) => (content, served_to),
                     // Not every store answers HEAD, and only a GET is told why it is refused.
                     Err(_) => self.first_source(download).await?,
                 }
@@ -317,7 +317,7 @@ impl Puller {
         };
         let puller = self.clone();
         let digest = digest.clone();
-        self.blocking(move |_| puller.store_receipt(&digest, audience)).await??;
+        self.blocking(move |_| puller.store_receipt(&digest, served_to)).await??;
         drop(turn);
         Ok(content)
     }
@@ -337,10 +337,10 @@ impl Puller {
         attempt(&self.origin).await.map_err(|error| failures.iter().fold(error, Error::after))
     }
 
-    async fn download_layer(&self, source: &Repository, digest: &Digest, size: u64) -> Result<(Arc<Layer>, Audience)> {
+    async fn download_layer(&self, source: &Repository, digest: &Digest, size: u64) -> Result<(Arc<Layer>, ServedTo)> {
         let _registry_slot = self.service.registry_downloads.enter(Key::of(&[source.registry()])).await;
         let _slot = self.service.downloads.acquire().await;
-        let (response, audience) = source.send(Method::GET, &format!("blobs/{digest}"), None).await?;
+        let (response, served_to) = source.send(Method::GET, &format!("blobs/{digest}"), None).await?;
 
         let (sender, receiver) = mpsc::channel(2);
         let service = self.service.clone();
@@ -354,7 +354,7 @@ impl Puller {
         // A broken download also breaks the archive, and is the real cause.
         let layer = fed.and(unpacked)?;
         tracing::info!(repository = source.name, %digest, bytes = size, "downloaded a layer");
-        Ok((Arc::new(layer), audience))
+        Ok((Arc::new(layer), served_to))
     }
 
     fn has_receipt(&self, digest: &Digest) -> bool {
@@ -363,10 +363,10 @@ impl Puller {
             .any(|who| self.service.cache.open(FileKind::Receipt, who.and(digest)).is_some())
     }
 
-    fn store_receipt(&self, digest: &Digest, audience: Audience) -> Result<()> {
-        let who = match audience {
-            Audience::Anyone => self.anyone,
-            Audience::ThisLogin => self.asker,
+    fn store_receipt(&self, digest: &Digest, served_to: ServedTo) -> Result<()> {
+        let who = match served_to {
+            ServedTo::Anyone => self.anyone,
+            ServedTo::ThisLogin => self.asker,
         };
         self.service.cache.write(FileKind::Receipt, who.and(digest), &[]).map_err(Error::disk)
     }

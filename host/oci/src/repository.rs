@@ -51,7 +51,7 @@ enum Challenge {
 
 /// Whom a registry has shown itself willing to serve.
 #[derive(Clone, Copy)]
-pub(crate) enum Audience {
+pub(crate) enum ServedTo {
     Anyone,
     ThisLogin,
 }
@@ -76,7 +76,7 @@ impl Repository {
         method: Method,
         path: &str,
         body: Option<(&'static str, Bytes)>,
-    ) -> Result<(Response, Audience)> {
+    ) -> Result<(Response, ServedTo)> {
         let key = Key::of(&[&self.name, &self.login.as_ref().map(Login::encoded).unwrap_or_default()]);
         let known = self.registries.sessions.lock().get(&key).cloned();
         let attempt = |session: Session| {
@@ -119,7 +119,7 @@ impl Repository {
             sessions.clear();
         }
         sessions.insert(key, session);
-        Ok((response, if logged_in { Audience::ThisLogin } else { Audience::Anyone }))
+        Ok((response, if logged_in { ServedTo::ThisLogin } else { ServedTo::Anyone }))
     }
 
     /// Finds out how the registry is spoken to, sending no credentials.

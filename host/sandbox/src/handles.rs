@@ -79,7 +79,8 @@ impl Handles {
 
     pub fn release<T: 'static>(&mut self, handle: Resource<Held<T>>) -> Result<T> {
         let held = self.table.delete(handle)?;
-        (self.count, self.bytes) = (self.count - 1, self.bytes - held.bytes);
+        self.count -= 1;
+        self.bytes -= held.bytes;
         Ok(held.value)
     }
 

@@ -144,16 +144,11 @@ async fn an_object_ends_as_a_forced_apply_would_leave_it_and_then_costs_no_reque
         if restarts {
             stage.start().await;
         }
-        for kind in 0..KINDS.len() {
+        for (kind, intent) in intents.iter().enumerate() {
             let twin = content(&stage, kind, "twin").await?;
             eventually("an object is like its twin", async || {
                 let kept = content(&stage, kind, "kept").await?;
-                ensure!(
-                    kept == twin,
-                    "in round {round}, after {:?} on {}:\n{kept}\n{twin}",
-                    edits.get(kind),
-                    intents[kind]
-                );
+                ensure!(kept == twin, "in round {round}, after {:?} on {}:\n{kept}\n{twin}", edits.get(kind), intent);
                 Ok(())
             })
             .await;

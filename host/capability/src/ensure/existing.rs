@@ -60,7 +60,7 @@ impl Existing {
     /// With no entries at all, the server gives the fields to a manager of its own at the first apply.
     pub fn has_other_managers(&self, manager: &str) -> bool {
         let is_other = |entry: &Entry| {
-            !entry.is_of_status && !entry.applied(Mark::PREFIX) && !(entry.is_apply && entry.manager == manager)
+            !(entry.is_of_status || entry.applied(Mark::PREFIX) || (entry.is_apply && entry.manager == manager))
         };
         self.managed_fields.is_empty() || self.managed_fields.iter().any(is_other)
     }

@@ -15,12 +15,11 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::caller::{Caller, HOST_AGENT};
 use super::connection::{Connection, Login};
-use super::warnings::{self, HostWarnings, WarningLog};
+use super::warnings::{self, HostWarnings};
 use super::{Error, ErrorKind, Kind, Request};
 use bulkhead_telemetry::metrics::METRICS;
-
-const HOST_AGENT: &str = concat!("bulkhead/", env!("CARGO_PKG_VERSION"));
 
 /// Which cluster to use, and how long to wait for it.
 #[derive(Clone, Debug)]
@@ -42,27 +41,6 @@ impl Default for ConnectOptions {
             request_timeout: Duration::from_secs(60),
             watch_timeout: Duration::from_secs(90),
         }
-    }
-}
-
-/// Who a request is for, if not the host itself.
-#[derive(Debug)]
-pub struct Caller {
-    user_agent: HeaderValue,
-    impersonate: Option<HeaderValue>,
-    warnings: Arc<WarningLog>,
-}
-
-impl Caller {
-    pub fn new(name: &str, impersonate: Option<&str>) -> anyhow::Result<Self> {
-        let user_agent = format!("{HOST_AGENT} plugin/{name}").try_into()?;
-        let impersonate = impersonate.map(HeaderValue::try_from).transpose()?;
-        Ok(Self { user_agent, impersonate, warnings: Arc::new(WarningLog::of(name)) })
-    }
-
-    /// The user that the API server takes it for, if that is not the host's.
-    pub fn user(&self) -> Option<&str> {
-        self.impersonate.as_ref()?.to_str().ok()
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod backoff;
 mod caches;
+mod caller;
 mod client;
 mod connection;
 mod discovery;
@@ -28,7 +29,8 @@ mod watcher;
 
 pub use backoff::Backoff;
 pub use caches::Caches;
-pub use client::{Caller, Client, ConnectOptions, Reply};
+pub use caller::Caller;
+pub use client::{Client, ConnectOptions, Reply};
 pub use discovery::Discovery;
 pub use error::{Error, ErrorKind, FieldError};
 pub use leases::Leases;
@@ -36,7 +38,7 @@ pub use mark::Mark;
 pub use names::{Key, Kind, Resource};
 pub use object::Object;
 pub use own_writes::Written;
-pub use parts::Parts;
+pub use parts::{Parts, version_number};
 pub use request::{Request, Target, Verb};
 pub use selector::{FieldRequirement, FieldSelector, LabelSelector, LabelTest, Labels};
 pub use shape::{Content, FieldPath, FieldTree, Shape};

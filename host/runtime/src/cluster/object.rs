@@ -49,11 +49,6 @@ impl Object {
         Self { content: self.content.compress(), ..self }
     }
 
-    /// Resource versions can be compared where they are numbers, as they are in any server backed by etcd.
-    pub fn version_number(version: &str) -> u64 {
-        version.parse().ok().filter(|_| !version.starts_with(['0', '+'])).unwrap_or(0)
-    }
-
     pub fn version(&self) -> u64 {
         self.version
     }

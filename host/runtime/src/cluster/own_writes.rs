@@ -88,14 +88,14 @@ impl Expectation {
 
 /// One writer's expectations.
 #[derive(Default)]
-struct Ledger {
+struct Expectations {
     /// A read looks only at these.
     unmet: BTreeMap<Key, Expectation>,
     /// Met for now.
     dormant: BTreeMap<Key, Expectation>,
 }
 
-impl Ledger {
+impl Expectations {
     fn take(&mut self, key: &Key) -> Option<Expectation> {
         self.unmet.remove(key).or_else(|| self.dormant.remove(key))
     }
@@ -110,14 +110,14 @@ impl Ledger {
 }
 
 #[derive(Default)]
-pub(super) struct OwnWrites(HashMap<Arc<str>, Ledger>);
+pub(super) struct OwnWrites(HashMap<Arc<str>, Expectations>);
 
 impl OwnWrites {
     /// `selected` says whether the write left the object within the cache's selectors.
     pub fn expect(&mut self, writer: &Arc<str>, written: &Written<'_>, selected: bool, cache: &Snapshot) {
-        let ledger = self.0.entry(writer.clone()).or_default();
+        let expectations = self.0.entry(writer.clone()).or_default();
         // Two keys may write one object, and be answered in either order.
-        let earlier = ledger.take(&written.key);
+        let earlier = expectations.take(&written.key);
         let reached = earlier.as_ref().map_or(0, |earlier| earlier.version);
         let earlier = earlier.and_then(|earlier| earlier.departure);
         let (version, departure) = match (written.object, earlier) {
@@ -129,35 +129,35 @@ impl OwnWrites {
             (Some(_), Some(Departure::Gone(uid))) if uid == written.uid => (reached, Some(Departure::Gone(uid))),
             (Some(_), _) => (reached, Some(Departure::Unselected(written.version))),
         };
-        ledger.file(written.key.clone(), Expectation { since: Instant::now(), version, departure }, cache);
+        expectations.file(written.key.clone(), Expectation { since: Instant::now(), version, departure }, cache);
     }
 
     /// Those of the writer's expectations, from `first` on and while `within` holds, that are not met.
     pub fn unmet(&self, writer: &str, first: &Key, within: impl Fn(&Key) -> bool) -> Vec<(Key, Expectation)> {
-        let unmet = self.0.get(writer).into_iter().flat_map(|ledger| ledger.unmet.range(first..));
+        let unmet = self.0.get(writer).into_iter().flat_map(|expectations| expectations.unmet.range(first..));
         unmet.take_while(|(key, _)| within(key)).map(|(key, expectation)| (key.clone(), expectation.clone())).collect()
     }
 
     /// The objects of all writes that the cache has not shown.
     pub fn unseen(&self) -> impl Iterator<Item = &Key> {
-        self.0.values().flat_map(|ledger| ledger.unmet.keys())
+        self.0.values().flat_map(|expectations| expectations.unmet.keys())
     }
 
     /// An event for the object has been applied.
     pub fn observed(&mut self, key: &Key, cache: &Snapshot) {
-        for ledger in self.0.values_mut() {
-            if let Some(expectation) = ledger.take(key) {
-                ledger.file(key.clone(), expectation, cache);
+        for expectations in self.0.values_mut() {
+            if let Some(expectation) = expectations.take(key) {
+                expectations.file(key.clone(), expectation, cache);
             }
         }
     }
 
     /// Looks at all expectations again, which drops those that no event will.
     pub fn tidy(&mut self, cache: &Snapshot) {
-        self.0.retain(|_, ledger| {
-            let Ledger { unmet, dormant } = std::mem::take(ledger);
-            unmet.into_iter().chain(dormant).for_each(|(key, expectation)| ledger.file(key, expectation, cache));
-            !ledger.unmet.is_empty() || !ledger.dormant.is_empty()
+        self.0.retain(|_, expectations| {
+            let Expectations { unmet, dormant } = std::mem::take(expectations);
+            unmet.into_iter().chain(dormant).for_each(|(key, expectation)| expectations.file(key, expectation, cache));
+            !expectations.unmet.is_empty() || !expectations.dormant.is_empty()
         });
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::json::{Members, Text};
-use super::{Error, Key, Object};
+use super::{Error, Key};
 
 #[derive(Debug, Default)]
 pub struct Parts<'a> {
@@ -33,8 +33,13 @@ impl<'a> Parts<'a> {
 
     /// The resource version, or 0 if it is no number.
     pub fn version(&self) -> u64 {
-        self.resource_version().map_or(0, |version| Object::version_number(&version))
+        self.resource_version().map_or(0, |version| version_number(&version))
     }
+}
+
+/// Resource versions can be compared where they are numbers, as they are in any server backed by etcd.
+pub fn version_number(version: &str) -> u64 {
+    version.parse().ok().filter(|_| !version.starts_with(['0', '+'])).unwrap_or(0)
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Parts<'a> {

@@ -329,7 +329,10 @@ impl Store {
             contents.own_writes.tidy(&contents.snapshot);
         }
         self.advanced.notify_waiters();
-        self.update_health(|health| (health.listed, health.problem) = (Some(began), None));
+        self.update_health(|health| {
+            health.listed = Some(began);
+            health.problem = None;
+        });
     }
 
     fn is_news(&self, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) -> bool {

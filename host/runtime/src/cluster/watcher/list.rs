@@ -13,7 +13,9 @@ use tokio::time::{Instant, sleep};
 
 use super::decode::{self, Page};
 use crate::cluster::store::Incoming;
-use crate::cluster::{Backoff, CacheSpec, Client, Error, ErrorKind, Key, Object, Parts, Request, Store, Target, Verb};
+use crate::cluster::{
+    Backoff, CacheSpec, Client, Error, ErrorKind, Key, Object, Parts, Request, Store, Target, Verb, version_number,
+};
 
 /// What a page should have.
 const PAGE_BYTES: usize = 1 << 20;
@@ -36,7 +38,7 @@ impl Listed<'_> {
     /// Returns the version to watch from.
     pub fn publish(self, store: &Store) -> String {
         drop(self.incoming);
-        store.replace(BTreeMap::from_iter(self.objects), Object::version_number(&self.version), self.began);
+        store.replace(BTreeMap::from_iter(self.objects), version_number(&self.version), self.began);
         self.version
     }
 }

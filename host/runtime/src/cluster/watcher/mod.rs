@@ -17,7 +17,9 @@ use tokio::time::{Instant, sleep, timeout};
 use self::decode::Event;
 use self::list::{list, selected};
 use super::store::Incoming;
-use super::{Backoff, Client, Error, ErrorKind, FieldSelector, LabelSelector, Object, Request, Store, Target, Verb};
+use super::{
+    Backoff, Client, Error, ErrorKind, FieldSelector, LabelSelector, Request, Store, Target, Verb, version_number,
+};
 use bulkhead_telemetry::metrics::METRICS;
 
 /// Past this, an event counts against the memory budget while it arrives.
@@ -98,7 +100,7 @@ impl<'a> Watcher<'a> {
                 Ok(listed) => {
                     // A list from before `watched_before` is that of a server restored from a backup.
                     let watched = watched_before.max(1)..=store.version();
-                    if !watched.contains(&Object::version_number(&listed.version)) {
+                    if !watched.contains(&version_number(&listed.version)) {
                         return listed.publish(store);
                     }
                     store.update_health(|health| health.listed = Some(listed.began));
@@ -127,7 +129,7 @@ impl<'a> Watcher<'a> {
                 // Neither a list nor an open connection is progress: a server can give those and fail all the same.
                 let progressed =
                     reached != from || (result.is_ok() && began.elapsed() > self.client.watch_timeout() / 2);
-                self.store.advance(Object::version_number(&reached));
+                self.store.advance(version_number(&reached));
                 self.phase = Phase::Resume(reached);
                 if progressed {
                     self.backoff.reset();
@@ -152,8 +154,8 @@ impl<'a> Watcher<'a> {
         let target = Target::collection(&spec.resource, spec.namespace.as_deref().or(Some("default")))?;
         let request = Request::new(Verb::List, &target)?.metadata_only(true).select(&LabelSelector::default(), &one)?;
         let reply = self.client.send(request.query("limit", "1")).await?;
-        let current = Object::version_number(Page::<IgnoredAny>::parse(&reply.body)?.version());
-        Ok(current != 0 && current < Object::version_number(version))
+        let current = version_number(Page::<IgnoredAny>::parse(&reply.body)?.version());
+        Ok(current != 0 && current < version_number(version))
     }
 
     /// Applies events until the server ends the watch, moving `version` along.
@@ -201,7 +203,7 @@ impl<'a> Watcher<'a> {
             return Ok(());
         }
         let event = decode::at_a_readers_cost(self.store, line.len(), move |store| Event::parse(store, &line)).await?;
-        let reached = Object::version_number(&event.version);
+        let reached = version_number(&event.version);
         match event.change {
             Some((key, object)) => self.store.apply(key, object, reached),
             None => self.store.advance(reached),
