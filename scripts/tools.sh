@@ -46,7 +46,8 @@ have_rust() {
 # settings from a path that is built into it, which must be the usual /usr/local/ssl and not a folder of this clone.
 install_openssl() {
     local folder settings
-    folder=$(realpath -m "$PREFIX/openssl")
+    mkdir -p "$PREFIX"
+    folder=$(cd "$PREFIX" && pwd -P)/openssl
     settings=$(printf '%s\n' "# OpenSSL $OPENSSL" '[env]' "OPENSSL_DIR = '$folder'" 'OPENSSL_NO_VENDOR = "1"' 'OPENSSL_STATIC = "1"')
     if [[ -f $folder/cargo.toml && $(<"$folder/cargo.toml") == "$settings" ]]; then return; fi
     echo "Installing OpenSSL $OPENSSL under .tools/"

@@ -40,11 +40,11 @@ impl Proxies {
         Self { http: Some(url.into()), https: Some(url.into()), no_proxy: None }
     }
 
-    /// Whether the endpoint is that of one of the proxies. All names of loopback count as one.
+    /// Whether the endpoint is that of one of the proxies. Any name may stand for loopback, so there the port decides.
     pub fn contains(&self, endpoint: &Endpoint) -> bool {
         let mut proxies = self.http.iter().chain(&self.https).flat_map(|url| Proxy::parse(url));
         proxies.any(|Proxy { endpoint: own, .. }| {
-            own == *endpoint || own.port() == endpoint.port() && own.is_loopback() && endpoint.is_loopback()
+            own == *endpoint || own.port() == endpoint.port() && endpoint.is_loopback()
         })
     }
 

@@ -126,7 +126,8 @@ impl Tls {
     }
 
     fn session(&self, name: &str) -> Result<Ssl, ErrorStack> {
-        let mut session = self.connector.configure()?.into_ssl(name)?;
+        // A dot at the end is for the resolver. Neither SNI nor a certificate has it.
+        let mut session = self.connector.configure()?.into_ssl(name.trim_end_matches('.'))?;
         session.param_mut().set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS | X509CheckFlags::NEVER_CHECK_SUBJECT);
         Ok(session)
     }

@@ -49,6 +49,17 @@ impl Credentials {
 
     /// The login with the most specific key that covers `host[:port]/repository`.
     pub(crate) fn login(&self, name: &str) -> Option<Login> {
+        self.entry(name).map(|(_, login)| login.clone())
+    }
+
+    /// These logins without the one that `name` gets, if another covers it too.
+    pub(crate) fn next_for(&self, name: &str) -> Option<Self> {
+        let mut logins = BTreeMap::clone(&self.0);
+        logins.remove(self.entry(name)?.0);
+        Some(Self(Arc::new(logins))).filter(|rest| rest.entry(name).is_some())
+    }
+
+    fn entry(&self, name: &str) -> Option<(&String, &Login)> {
         let (registry, repository) = split_name(name);
         let covering = self.0.iter().filter(|(key, _)| {
             let (pattern, path) = split_name(key);
@@ -56,8 +67,9 @@ impl Credentials {
         });
         // The kubelet lets the path `team` cover `teams` too, which here is the last resort. Of keys that rank the
         // same the last wins, and they are sorted: a wildcard before a name, and a short path before a long one.
-        let ends_with_segment = |key: &str| strip_name_prefix(repository, split_name(key).1).is_some();
-        covering.max_by_key(|(key, _)| ends_with_segment(key)).map(|(_, login)| login.clone())
+        let ends_with_segment =
+            |key: &str| strip_name_prefix(repository, split_name(key).1.trim_end_matches('/')).is_some();
+        covering.max_by_key(|(key, _)| ends_with_segment(key))
     }
 }
 
@@ -95,7 +107,7 @@ fn name_prefix(key: &str) -> Option<String> {
     let is_url = bare.is_some() || host == "index.docker.io";
     let below_api = ["/v1", "/v2"].iter().find_map(|api| strip_name_prefix(path, api));
     let path = below_api.filter(|rest| is_url || !rest.is_empty()).unwrap_or(path);
-    Some(format!("{registry}{}", path.trim_end_matches('/')))
+    Some(format!("{registry}{}", if path == "/" { "" } else { path }))
 }
 
 /// A `*` stands for any part of one label of the host, and never for the port.
@@ -177,6 +189,12 @@ mod tests {
             assert_eq!(key_for("eu-west.a.io/team/app", &[key]), None, "{key}");
         }
         assert_eq!(key_for("b.a.io:5000/app", &["*.a.*"]), None);
+    }
+
+    #[test]
+    fn a_key_that_ends_with_a_slash_covers_only_what_is_below_it() {
+        assert!(key_for("a.io/team/app", &["a.io/team/"]).is_some());
+        assert_eq!(key_for("a.io/team-b/app", &["a.io/team/"]), None);
     }
 
     #[test]

@@ -60,21 +60,47 @@ impl Images {
 
     /// Resolves the reference and reads the image's labels. Layers are fetched when a path needs them.
     pub async fn open(&self, reference: &Reference, credentials: Credentials) -> Result<Image> {
-        Puller::for_plugin(&self.service, reference, &credentials, &self.allowed).detach(Image::open).await
+        let open = |logins| Puller::for_plugin(&self.service, reference, &logins, &self.allowed).detach(Image::open);
+        with_each_login(reference, credentials, open).await
     }
 
     /// An artifact's reference, with the digest that it resolves to now.
     pub async fn pin_wasm(&self, reference: &Reference, credentials: Credentials) -> Result<Reference> {
-        Puller::for_admin(&self.service, reference, &credentials).detach(wasm::pin).await
+        let pin = |logins| Puller::for_admin(&self.service, reference, &logins).detach(wasm::pin);
+        with_each_login(reference, credentials, pin).await
     }
 
     /// Fetches the WebAssembly layer of an artifact, refusing one of more than `max_bytes`.
     pub async fn pull_wasm(&self, reference: &Reference, credentials: Credentials, max_bytes: u64) -> Result<Vec<u8>> {
-        Puller::for_admin(&self.service, reference, &credentials).detach(|puller| wasm::pull(puller, max_bytes)).await
+        let pull =
+            |logins| Puller::for_admin(&self.service, reference, &logins).detach(move |it| wasm::pull(it, max_bytes));
+        with_each_login(reference, credentials, pull).await
     }
 
     /// Publishes a component and returns its manifest's digest, which is the same for the same bytes and name.
     pub async fn push_wasm(&self, reference: &Reference, credentials: Credentials, bytes: Vec<u8>) -> Result<String> {
         Puller::for_admin(&self.service, reference, &credentials).detach(|puller| wasm::push(puller, bytes)).await
     }
+}
+
+/// Tries the logins that cover an image in turn, as the kubelet does. If all are refused, the error is the first one's.
+async fn with_each_login<T, F>(
+    reference: &Reference,
+    credentials: Credentials,
+    attempt: impl Fn(Credentials) -> F,
+) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    const MOST_LOGINS: usize = 8;
+    let name = reference.name();
+    let mut logins = credentials;
+    let mut outcome = attempt(logins.clone()).await;
+    for _ in 1..MOST_LOGINS {
+        let is_denied = |outcome: &Result<T>| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied);
+        let Some(next) = is_denied(&outcome).then(|| logins.next_for(&name)).flatten() else { break };
+        logins = next;
+        outcome = Some(attempt(logins.clone()).await).filter(|next| !is_denied(next)).unwrap_or(outcome);
+    }
+    outcome
 }

@@ -40,6 +40,7 @@ async fn the_longest_usable_key_on_whole_segments_gives_the_login() {
     let wrong = json!({"username": "robot", "password": "wrong"});
     for auths in [
         json!({at: right, "127.0.0.1": wrong}),
+        json!({at: right, format!("{at}/team"): wrong}),
         json!({format!("https://{at}/v1/"): right}),
         json!({at: wrong, format!("http://{at}/team/"): right}),
         json!({format!("{at}/team"): wrong, format!("{at}/team/app"): right}),

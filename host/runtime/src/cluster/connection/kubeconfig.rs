@@ -69,12 +69,15 @@ impl Context {
     }
 
     /// Takes up what a new login has written to the files. The host stays with its context and its server, so that
-    /// `kubectl config use-context` never moves it.
+    /// `kubectl config use-context` never moves it, and with whom it impersonates. It passes over a logout, since an
+    /// anonymous host would get no further 401 to make it look again.
     pub fn read_again(&mut self) {
         // A pipe can be read only once.
         if self.files.iter().all(|file| file.is_file())
             && let Ok(fresh) = merge(&self.files).and_then(|it| Self::select(&it, &self.name, self.files.clone()))
             && fresh.cluster.server == self.cluster.server
+            && fresh.impersonation().ok() == self.impersonation().ok()
+            && fresh.as_read[1] != json!({})
             && fresh.as_read != self.as_read
         {
             *self = fresh;
@@ -166,10 +169,17 @@ fn default_files() -> Vec<PathBuf> {
 /// The first file that sets something wins.
 fn merge(files: &[PathBuf]) -> Result<Kubeconfig> {
     files.iter().try_fold(Kubeconfig::default(), |merged, file| {
+        ensure!(!has_half_a_character(file), "{} is UTF-16 with a stray byte: save it as UTF-8", file.display());
         let next = Kubeconfig::read_from(file).map_err(|error| unreadable(file, error))?;
         let current_context = next.current_context.filter(|name| !name.is_empty());
         Ok(merged.merge(Kubeconfig { current_context, kind: None, api_version: None, ..next })?)
     })
+}
+
+/// kube panics on such a file.
+fn has_half_a_character(file: &Path) -> bool {
+    let is_cut = |bytes: Vec<u8>| bytes.len() % 2 == 1 && matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    file.is_file() && fs::read(file).is_ok_and(is_cut)
 }
 
 pub(super) fn unreadable(file: &Path, error: KubeconfigError) -> anyhow::Error {

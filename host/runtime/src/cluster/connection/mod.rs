@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use bulkhead_net::{self as net, Connector, Proxies, Tls};
+use bulkhead_net::{self as net, Connector, Endpoint, Proxies, Tls};
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Request, Response};
@@ -37,6 +37,8 @@ struct Server {
     /// With no slash at its end.
     url: String,
     address: String,
+    /// Credentials do not cross a network in clear text.
+    gets_credentials: bool,
     namespace: String,
     impersonation: HeaderMap,
     proxies: Proxies,
@@ -48,9 +50,11 @@ impl Server {
         let url = context.url()?;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let address = format!("{}{port}", url.host().unwrap_or_default());
+        let is_local = Endpoint::of(&url)?.is_loopback() && context.cluster.proxy_url.is_none();
         Ok(Self {
             url: format!("{}://{address}{}", url.scheme_str().unwrap_or_default(), url.path().trim_end_matches('/')),
             address,
+            gets_credentials: url.scheme_str() == Some("https") || is_local,
             namespace: context.namespace.clone(),
             impersonation: context.impersonation()?,
             proxies: context.proxies(),
@@ -101,7 +105,7 @@ impl Connection {
         for (name, value) in &self.server.impersonation {
             request.headers_mut().append(name, value.clone());
         }
-        if let Some(authorization) = &login.authorization {
+        if let Some(authorization) = login.authorization.as_ref().filter(|_| self.server.gets_credentials) {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
         let response = self.client(&login.tls).send(request).await?;

@@ -37,7 +37,8 @@ pub(super) async fn id_token(context: &mut Context) -> Result<Credential> {
     }
     let tokens = refresh(settings).await.context("cannot refresh the OIDC id-token")?;
     settings.extend(tokens.clone());
-    if let Err(error) = save(context, &tokens) {
+    let settings = settings.clone();
+    if let Err(error) = save(context, &settings, &tokens) {
         tracing::warn!(
             error = format!("{error:#}"),
             "cannot save the new OIDC tokens, so kubectl may need a new login"
@@ -115,14 +116,17 @@ async fn ask(client: &Client, request: Request<Bytes>) -> Result<(StatusCode, Va
 }
 
 /// Writes the tokens to the file that has the user, as kubectl does. Many providers accept a refresh token only once.
-fn save(context: &Context, tokens: &Settings) -> Result<()> {
+fn save(context: &Context, used: &Settings, tokens: &Settings) -> Result<()> {
     for file in context.files.iter().filter(|file| file.is_file()) {
         // Read from text, its relative paths stay as they are.
         let text = fs::read_to_string(file).with_context(|| file.display().to_string())?;
         let kubeconfig = Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}'));
         let mut kubeconfig = kubeconfig.map_err(|error| unreadable(file, error))?;
         if let Some(entry) = kubeconfig.auth_infos.iter_mut().find(|entry| entry.name == context.user_name) {
-            settings_of(entry.auth_info.get_or_insert_default())?.extend(tokens.clone());
+            let stored = settings_of(entry.auth_info.get_or_insert_default())?;
+            let is_same_login = ["idp-issuer-url", "client-id"].iter().all(|name| stored.get(*name) == used.get(*name));
+            ensure!(is_same_login, "its user is now for another provider or client");
+            stored.extend(tokens.clone());
             let text = bulkhead_yaml::to_string(&json!(kubeconfig));
             return replace(file, &text).with_context(|| file.display().to_string());
         }

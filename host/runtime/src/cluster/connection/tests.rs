@@ -168,6 +168,38 @@ async fn a_new_login_in_the_kubeconfig_is_taken_up_unless_it_is_for_another_serv
 }
 
 #[tokio::test]
+async fn neither_a_logout_nor_a_login_as_someone_else_is_taken_up() {
+    let bench = Bench::accepting("second").await;
+    let kubeconfig = bench.write("config", bench.kubeconfig(json!({"token": "first"})));
+    let mut context = super::Context::find(Some(&kubeconfig), None).unwrap().unwrap();
+    let before = json!(context.user);
+    for user in [json!({}), json!({"token": "second", "as": "limited"})] {
+        bench.write("config", bench.kubeconfig(user));
+        context.read_again();
+        assert_eq!(json!(context.user), before);
+    }
+}
+
+#[tokio::test]
+async fn credentials_are_not_for_plain_http_across_a_network() {
+    let bench = Bench::accepting("unused").await;
+    for (server, gets_credentials) in [("http://api.test", false), ("api.test:8080", false), ("https://api.test", true)]
+    {
+        let mut kubeconfig = bench.kubeconfig(json!({"token": "first"}));
+        kubeconfig["clusters"][0]["cluster"] = json!({"server": server});
+        let connection = super::Connection::new(Some(&bench.write("config", kubeconfig)), None).await.unwrap();
+        assert_eq!(connection.server.gets_credentials, gets_credentials, "{server}");
+    }
+}
+
+#[test]
+fn a_kubeconfig_that_ends_in_half_a_character_is_an_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, [0xff, 0xfe, b'a', 0, b'\n']).unwrap();
+    assert!(super::Context::find(Some(file.path()), None).is_err());
+}
+
+#[tokio::test]
 async fn no_failure_quotes_the_output_of_the_command() {
     let bench = Bench::accepting("unused").await;
     for (output, last, words) in [
