@@ -7,9 +7,14 @@ use crate::Settings;
 use bulkhead_capability::Limits;
 
 impl Settings {
-    /// This version's own settings, with all the bounds of `newer`.
+    /// This version's own settings, with the bounds of `newer`, which has been refused.
+    ///
+    /// A pause or a dry run that was to end for another `config` or `source` goes on, since those are not in force.
     pub(crate) fn with_bounds_of(&self, newer: &Self) -> Self {
+        let is_for_another_version = self.config != newer.config || self.source != newer.source;
         Self {
+            paused: newer.paused || (self.paused && is_for_another_version),
+            dry_run: newer.dry_run || (self.dry_run && is_for_another_version),
             source: self.source.clone(),
             pull_secret: self.pull_secret.clone(),
             config: self.config.clone(),

@@ -61,8 +61,9 @@ impl Settings {
             bail!("{mistake} (the plugin's own settings go under \"config\")");
         }
         // A template whose variable is not set must not lift a bound by that.
-        for key in ["serviceAccount", "paused", "dryRun"] {
-            ensure!(document.get(key) != Some(&Value::Null), "{key}: it has no value: give it one, or remove the line");
+        for key in ["serviceAccount", "paused", "dryRun", "limits.cacheBytes"] {
+            let value = key.split('.').try_fold(&document, |parent, name| parent.get(name));
+            ensure!(value != Some(&Value::Null), "{key}: it has no value: give it one, or remove the line");
         }
         // serde would quote the value.
         ensure!(matches!(document["config"], Value::Object(_) | Value::Null), "config: it must be a mapping");
@@ -199,6 +200,7 @@ mod tests {
             ("serviceAccount:", "serviceAccount: it has no value"),
             ("paused: ~", "paused: it has no value"),
             ("dryRun: # later", "dryRun: it has no value"),
+            ("limits:\n  cacheBytes:", "limits.cacheBytes: it has no value"),
             ("config: hunter2", "config: it must be a mapping"),
             ("\u{feff} \r\n", "it is empty"),
             ("limits: {cpuSeconds: 0}", "limits.cpuSeconds: invalid value"),

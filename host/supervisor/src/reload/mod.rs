@@ -59,9 +59,7 @@ struct Version<L> {
     loaded: L,
     /// Its component is in the folder, and not at a `source`.
     is_from_folder: bool,
-    /// What it was loaded with.
-    accepted: Settings,
-    /// The same, with the admin's latest bounds.
+    /// What it was loaded with, but with the admin's latest bounds.
     in_force: Settings,
     /// It does not fit those bounds.
     stopped: bool,
@@ -123,7 +121,7 @@ impl<R: Runner> Reloader<R> {
         };
 
         let settings = file.parse().and_then(|settings| {
-            let kept = version.iter().try_for_each(|it| it.accepted.check_successor(&settings));
+            let kept = version.iter().try_for_each(|it| it.in_force.check_successor(&settings));
             kept.map(|()| settings).with_context(|| file.to_string())
         });
         let settings = settings.inspect_err(|_| restrain(version))?;
@@ -149,12 +147,11 @@ impl<R: Runner> Reloader<R> {
         match started {
             Ok(loaded) => {
                 let is_from_folder = settings.source.is_none();
-                let accepted = settings.clone();
-                *version = Some(Version { loaded, is_from_folder, accepted, in_force: settings, stopped: false });
+                *version = Some(Version { loaded, is_from_folder, in_force: settings, stopped: false });
                 Ok(())
             }
             Err(error) => {
-                version.iter_mut().for_each(|it| it.enforce(runner, it.accepted.with_bounds_of(&settings)));
+                version.iter_mut().for_each(|it| it.enforce(runner, it.in_force.with_bounds_of(&settings)));
                 Err(error)
             }
         }

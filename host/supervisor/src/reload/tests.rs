@@ -172,11 +172,35 @@ async fn while_a_new_version_is_refused_the_old_one_takes_its_bounds_and_not_its
     let plugin = Plugin::start("config: {a: 1}").await;
     plugin.save("p.wasm", "damaged").await;
     assert_eq!(plugin.starts(), 1);
-    for paused in [true, false] {
-        let bounds = format!("paused: {paused}\ndryRun: true\nserviceAccount: a/b\nlimits: {{watches: 1}}\n{SECRETS}");
-        plugin.save("p.yaml", &format!("config: {{a: 2}}\n{bounds}")).await;
-        plugin.assert_runs("one", &format!("config: {{a: 1}}\n{bounds}"));
-        assert_eq!(plugin.refusal(), "it is damaged");
+    let bounds = format!("paused: true\ndryRun: true\nserviceAccount: a/b\nlimits: {{watches: 1}}\n{SECRETS}");
+    plugin.save("p.yaml", &format!("config: {{a: 2}}\n{bounds}")).await;
+    plugin.assert_runs("one", &format!("config: {{a: 1}}\n{bounds}"));
+    assert_eq!(plugin.refusal(), "it is damaged");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_config_or_source_ends_no_pause_and_no_dry_run() {
+    let plugin = Plugin::start("config: {a: 1}").await;
+    plugin.save("p.wasm", "damaged").await;
+    plugin.save("p.yaml", "{config: {a: 1}, paused: true, dryRun: true}").await;
+    for version in ["config: {a: 2}", "config: {a: 1}, source: 'oci://example.com/a:2'"] {
+        plugin.save("p.yaml", &format!("{{{version}, paused: false, dryRun: false}}")).await;
+        plugin.assert_runs("one", "{config: {a: 1}, paused: true, dryRun: true}");
+    }
+    plugin.save("p.yaml", "{config: {a: 1}, paused: false, dryRun: false}").await;
+    plugin.assert_runs("one", "config: {a: 1}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bound_that_came_with_a_refused_version_does_not_lapse() {
+    let cache_bytes = ("limits: {cacheBytes: 1Mi}", "limits: {cacheBytes: }");
+    for (bound, without) in [(SECRETS, "{}"), ("serviceAccount: a/b", "{}"), cache_bytes] {
+        let plugin = Plugin::start("{}").await;
+        plugin.save("p.wasm", "damaged").await;
+        plugin.save("p.yaml", bound).await;
+        plugin.save("p.yaml", without).await;
+        pass(10).await;
+        plugin.assert_runs("one", bound);
     }
 }
 
