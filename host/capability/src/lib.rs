@@ -37,7 +37,9 @@ use self::ensure::FieldCounter;
 use self::events::EventRecorder;
 use self::log::RunLog;
 use self::metrics::PluginMetrics;
+use bulkhead_budget::{Buffer, Reservation};
 use bulkhead_oci::{Image, Images};
+use bulkhead_runtime::cluster::Error;
 use bulkhead_runtime::controller::{Controller, Run};
 
 /// All that one running version of a plugin can reach.
@@ -58,4 +60,17 @@ pub struct Scope {
     log: Arc<RunLog>,
     /// The images that it has opened.
     images: Vec<Image>,
+    images_memory: Option<Buffer>,
+    /// That of its instance, once it has one.
+    reservation: Option<Arc<Reservation>>,
+}
+
+impl Scope {
+    /// Waits until the memory budget has room for so many bytes, which count until the result is dropped.
+    async fn reserve(&self, bytes: usize) -> Result<Option<Buffer>, Error> {
+        let Some(reservation) = self.reservation.as_ref().filter(|_| bytes > 0) else { return Ok(None) };
+        let buffer = Buffer::new(reservation);
+        buffer.reach(bytes).await?;
+        Ok(Some(buffer))
+    }
 }

@@ -58,13 +58,13 @@ impl Call for Open {
             .open(&reference, credentials(secret.as_deref(), &reference)?)
             .await
             .map_err(from_oci)?;
-        let opened = Opened {
-            image: ImageId(scope.images.len()),
-            digest: image.digest().into(),
-            labels: image.labels().clone(),
-        };
-        scope.images.push(image);
-        Ok(opened)
+        let id = ImageId(scope.images.len());
+        scope.images.push(image.clone());
+        if let Some(memory) = &scope.images_memory {
+            memory.set(scope.images.iter().map(Image::memory).sum());
+        }
+        scope.run.reserve_for_reply(image.memory()).await?;
+        Ok(Opened { image: id, digest: image.digest().into(), labels: image.labels().clone() })
     }
 }
 

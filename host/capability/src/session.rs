@@ -67,7 +67,7 @@ impl Session {
         call_log: Option<CallLog>,
     ) -> Self {
         let request = Some(ReconcileRequest::of(&run));
-        let scope = Scope { plugin, run, log: log.clone(), images: Vec::new() };
+        let scope = Scope { plugin, run, log: log.clone(), images: Vec::new(), images_memory: None, reservation: None };
         Self { config, log, request, mode: Mode::Live { scope, span, call_log } }
     }
 
@@ -79,10 +79,12 @@ impl Session {
         matches!(self.mode, Mode::Live { .. })
     }
 
-    /// Counts its large replies, and what is recorded, as a part of this.
+    /// Counts what the host holds for it as a part of this: large replies, open images, and what is recorded.
     pub fn count_in(&mut self, reservation: &Arc<Reservation>) {
         if let Mode::Live { scope, call_log, .. } = &mut self.mode {
             scope.run.replies = Some(Arc::new(Buffer::new(reservation)));
+            scope.images_memory = Some(Buffer::new(reservation));
+            scope.reservation = Some(reservation.clone());
             call_log.iter().for_each(|call_log| call_log.count_in(Buffer::new(reservation)));
         }
     }

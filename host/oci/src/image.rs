@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use oci_spec::image::{Descriptor, Digest};
+use oci_spec::image::{Descriptor, Digest, MediaType};
 
 use crate::{
     Entry, Error, Result,
@@ -15,6 +15,9 @@ use crate::{
     pull::Puller,
 };
 
+/// Roughly what a label takes besides its text: its place in the map, and two allocations.
+const LABEL_OVERHEAD: usize = 160;
+
 /// One version of an image, as seen with the credentials that opened it. A tag that moves later does not affect it.
 #[derive(Clone)]
 pub struct Image(Arc<Opened>);
@@ -25,15 +28,26 @@ struct Opened {
     labels: BTreeMap<String, String>,
     /// The top one first.
     layers: Vec<Descriptor>,
+    memory: usize,
 }
 
 impl Image {
     pub(crate) async fn open(puller: Puller) -> Result<Self> {
         let (digest, manifest) = puller.manifest(Platform::Linux).await?;
-        let layers = manifest::file_layers(&manifest)?;
+        // Annotations and inline data can be large, and are of no use here.
+        let bare = |layer: &Descriptor| Descriptor::new(MediaType::ImageLayer, layer.size(), layer.digest().clone());
+        let layers: Vec<_> = manifest::file_layers(&manifest)?.iter().map(bare).collect();
         let config = puller.blob(manifest.config(), manifest::MAX_DOCUMENT).await?;
         let labels = puller.blocking(move |_| manifest::labels(&config)).await??;
-        Ok(Self(Arc::new(Opened { puller, digest, labels, layers })))
+        let of_labels = labels.iter().map(|(name, value)| LABEL_OVERHEAD + name.len() + value.len());
+        let of_layers = layers.iter().map(|layer| size_of::<Descriptor>() + layer.digest().as_ref().len());
+        let memory = puller.memory() + of_labels.chain(of_layers).sum::<usize>();
+        Ok(Self(Arc::new(Opened { puller, digest, labels, layers, memory })))
+    }
+
+    /// Roughly the bytes that it holds while it is open.
+    pub fn memory(&self) -> usize {
+        self.0.memory
     }
 
     /// The digest that the reference resolved to; for a multi-platform image, that of its index.

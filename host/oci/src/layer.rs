@@ -9,8 +9,10 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
     os::unix::fs::FileExt,
+    sync::Arc,
 };
 
+use bulkhead_budget::Reservation;
 use flate2::bufread::MultiGzDecoder;
 use oci_spec::image::Digest;
 use tar::EntryType;
@@ -22,6 +24,7 @@ use crate::{
     digest::{Hasher, Key},
     error::excerpt,
     index::{self, Extent, Index, IndexWriter, Node},
+    window::ZstdReader,
 };
 
 /// A larger file is listed, but not kept.
@@ -69,7 +72,14 @@ impl Layer {
     }
 
     /// Reads a download of `size` bytes to its end, and caches it under `key` only if it matches `digest`.
-    pub fn unpack(cache: &Cache, key: Key, digest: &Digest, size: u64, download: impl Read) -> Result<Self> {
+    pub fn unpack(
+        cache: &Cache,
+        key: Key,
+        digest: &Digest,
+        size: u64,
+        download: impl Read,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Result<Self> {
         let mut pack_key = Key([0; 32]);
         getrandom::fill(&mut pack_key.0).map_err(|cause| Error::unavailable(format!("no random bytes: {cause}")))?;
         let index = cache.draft().map_err(Error::disk)?;
@@ -78,7 +88,9 @@ impl Layer {
         let mut files = Files::new(pack.as_file(), cache.bound())?;
 
         let mut download = BufReader::with_capacity(BUFFER, Hashed(download, Hasher::like(digest)?));
-        decompress(&mut download).map_err(malformed).and_then(|tar| read_archive(tar, &mut paths, &mut files))?;
+        decompress(&mut download, reservation)
+            .map_err(malformed)
+            .and_then(|tar| read_archive(tar, &mut paths, &mut files))?;
         io::copy(&mut download, &mut io::sink()).map_err(malformed)?;
         download.into_inner().1.verify(digest)?;
 
@@ -92,13 +104,16 @@ impl Layer {
 }
 
 /// Goes by the content, as container runtimes do: media types are often wrong, and one digest must mean one thing.
-fn decompress<'a>(mut download: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+fn decompress<'a>(
+    mut download: impl BufRead + 'a,
+    reservation: Option<Arc<Reservation>>,
+) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
     download.by_ref().take(4).read_to_end(&mut magic)?;
     let whole = io::Cursor::new(magic.clone()).chain(download);
     Ok(match magic[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::with_buffer(whole)?),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(ZstdReader::new(whole, reservation)),
         _ => Box::new(whole),
     })
 }

@@ -22,9 +22,11 @@ mod repository;
 mod sharing;
 mod transport;
 mod wasm;
+mod window;
 
 use std::{path::PathBuf, sync::Arc};
 
+use bulkhead_budget::Account;
 pub use credentials::Credentials;
 pub use error::{Error, ErrorKind};
 pub use flatten::{Entry, EntryKind};
@@ -41,6 +43,7 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Images {
     service: Arc<Service>,
     allowed: Arc<[String]>,
+    account: Option<Arc<Account>>,
 }
 
 impl Images {
@@ -48,19 +51,28 @@ impl Images {
     ///
     /// Fails outside a tokio runtime, or if a CA file is unusable.
     pub fn new(cache_dir: PathBuf, options: Options) -> anyhow::Result<Self> {
-        Ok(Self { service: Arc::new(Service::new(&cache_dir, options)?), allowed: Arc::default() })
+        Ok(Self { service: Arc::new(Service::new(&cache_dir, options)?), allowed: Arc::default(), account: None })
     }
 
     /// The access of a plugin whose admin has allowed these registries. [`Self::open`] may then reach the addresses
     /// among them, even those that the address guard would refuse.
     #[must_use]
     pub fn allowing(&self, registries: &[String]) -> Self {
-        Self { service: self.service.clone(), allowed: registries.into() }
+        Self { allowed: registries.into(), ..self.clone() }
+    }
+
+    /// Counts the memory for decompressing the layers of what it opens as this plugin's work.
+    #[must_use]
+    pub fn charged_to(self, account: &Arc<Account>) -> Self {
+        Self { account: Some(account.clone()), ..self }
     }
 
     /// Resolves the reference and reads the image's labels. Layers are fetched when a path needs them.
     pub async fn open(&self, reference: &Reference, credentials: Credentials) -> Result<Image> {
-        let open = |logins| Puller::for_plugin(&self.service, reference, &logins, &self.allowed).detach(Image::open);
+        let open = |logins| {
+            Puller::for_plugin(&self.service, reference, &logins, &self.allowed, self.account.clone())
+                .detach(Image::open)
+        };
         with_each_login(reference, credentials, open).await
     }
 

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use bulkhead_budget::{Account, Reservation, Shortage};
 use bulkhead_net::Guard;
 use bytes::{Buf, Bytes};
 use http::Method;
@@ -33,6 +34,7 @@ use crate::{
     repository::{Registries, Repository, ServedTo},
     sharing::{Flights, Gates},
     transport::{Body, Response, Transport},
+    window::short_of_memory,
 };
 
 const MAX_LAYER: u64 = 8 << 30;
@@ -95,6 +97,8 @@ pub(crate) struct Puller {
     anyone: Key,
     /// Stands for the repository, asked with our logins.
     asker: Key,
+    /// That of the plugin who asks.
+    account: Option<Arc<Account>>,
 }
 
 impl Puller {
@@ -110,9 +114,10 @@ impl Puller {
         reference: &Reference,
         credentials: &Credentials,
         allowed: &[String],
+        account: Option<Arc<Account>>,
     ) -> Self {
         let guard = service.registries.transport.guard_for_plugin(reference.registry(), allowed);
-        Self::new(service, reference, credentials, &guard)
+        Self { account, ..Self::new(service, reference, credentials, &guard) }
     }
 
     fn new(service: &Arc<Service>, reference: &Reference, credentials: &Credentials, guard: &Guard) -> Self {
@@ -136,7 +141,14 @@ impl Puller {
             registry,
             anyone,
             asker,
+            account: None,
         }
+    }
+
+    /// The bytes of its logins, which a pull secret can make large.
+    pub fn memory(&self) -> usize {
+        let logins = self.mirrors.iter().chain([&*self.origin]).filter_map(|source| source.login.as_ref());
+        logins.map(|login| login.encoded().len()).sum()
     }
 
     /// Runs a job on the service's runtime, to its end even if nobody waits for it. The other async methods are for
@@ -192,7 +204,10 @@ impl Puller {
         let key = self.registry.and(digest);
         let load = move |cache: &Cache| Layer::open_whole(cache, key).map(Arc::new);
         let job = self.obtain("blobs", digest, Duration::MAX, load, |source| self.download_layer(source, digest, size));
-        let outcome = self.service.layer_flights.join(self.asker.and(digest).and(size.to_string()), job).await;
+        // Plugins take turns and share no outcome, so that one does not fail for another's lack of memory.
+        let plugin = self.account.as_ref().map_or("", |account| account.usage.plugin());
+        let flight = self.asker.and(digest).and(size.to_string()).and(plugin);
+        let outcome = self.service.layer_flights.join(flight, job).await;
         outcome.map_err(|error| error.about(format_args!("layer {digest}")))
     }
 
@@ -346,10 +361,13 @@ impl Puller {
         let service = self.service.clone();
         let key = self.registry.and(digest);
         let expected = digest.clone();
+        let reservation = self.account.as_ref().map(Reservation::new);
+        let revoked = reservation.as_ref().map(|it| it.revoked().clone()).unwrap_or_default();
         let unpacking = tokio::task::spawn_blocking(move || {
-            Layer::unpack(&service.cache, key, &expected, size, Chunks { receiver, current: Bytes::new() })
+            Layer::unpack(&service.cache, key, &expected, size, Chunks { receiver, current: Bytes::new() }, reservation)
         });
-        let fed = feed(Body::new(response, size), sender).await;
+        let fed = revoked.run_until_cancelled(feed(Body::new(response, size), sender)).await;
+        let fed = fed.unwrap_or_else(|| Err(short_of_memory(Shortage::Revoked)));
         let unpacked = unpacking.await.map_err(interrupted)?;
         // A broken download also breaks the archive, and is the real cause.
         let layer = fed.and(unpacked)?;

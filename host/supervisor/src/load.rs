@@ -40,12 +40,21 @@ pub struct Loaded {
 impl Loader {
     pub async fn load(&self, files: &Files) -> Result<Loaded, Refusal> {
         let file = SettingsFile::read_from(files).await.map_err(|error| Refusal::new(&error, false))?;
-        let loaded = async { self.load_with(files, file.parse()?, &SourcePoller::default()).await };
+        let account = Account::new(self.sandbox.budget(), &files.name);
+        let loaded = async { self.load_with(files, file.parse()?, &SourcePoller::default(), &account).await };
         loaded.await.map_err(|error| Refusal::new(&error, file.is_required()))
     }
 
     /// Takes settings that have been read, and leaves `poller` to tell when their source holds something new.
-    pub(crate) async fn load_with(&self, files: &Files, settings: Settings, poller: &SourcePoller) -> Result<Loaded> {
+    ///
+    /// `account` is the one that the plugin runs under, since a second one would shrink every plugin's share.
+    pub(crate) async fn load_with(
+        &self,
+        files: &Files,
+        settings: Settings,
+        poller: &SourcePoller,
+        account: &Arc<Account>,
+    ) -> Result<Loaded> {
         files.check_name()?;
         let name = &files.name;
         let file = files.settings()?.map(named).unwrap_or_default();
@@ -61,30 +70,32 @@ impl Loader {
                  or rename or remove the file"
             ),
         };
-        self.vet(name.as_str().into(), &origin, bytes, settings, files.settings()?).await
+        self.vet(account, &origin, bytes, settings, files.settings()?).await
     }
 
     /// Loads what is at `source`, whichever one the settings name.
     pub async fn load_source(&self, source: &Source, settings_file: Option<&Path>) -> Result<Loaded> {
         let settings = SettingsFile::read(settings_file).await?.parse()?;
         let bytes = self.sources.fetch(source, settings.pull_secret()?, &SourcePoller::default()).await?;
-        self.vet(source.stem().into(), &source.to_string(), bytes, settings, settings_file).await
+        let account = Account::new(self.sandbox.budget(), &source.stem());
+        self.vet(&account, &source.to_string(), bytes, settings, settings_file).await
     }
 
     /// `origin` says in a refusal where the component is from.
     async fn vet(
         &self,
-        name: Arc<str>,
+        account: &Arc<Account>,
         origin: &str,
         bytes: Vec<u8>,
         settings: Settings,
         settings_file: Option<&Path>,
     ) -> Result<Loaded> {
+        let name = Arc::<str>::from(account.usage.plugin());
         let settings_file = settings_file.map_or_else(|| format!("{origin} (with no settings file)"), named);
         let program = self.sandbox.load(bytes).await.with_context(|| origin.to_owned())?;
 
         let log = PluginLog::new(name.clone(), settings.log_level, &settings.limits).of(None);
-        let guest = Guest::new(Account::new(self.sandbox.budget(), &name), program.clone(), settings.limits);
+        let guest = Guest::new(account.clone(), program.clone(), settings.limits);
         let described = guest.describe(Session::describing(config_json(&settings), log)).await;
         let described = described.map_err(|error| {
             let redacted = anyhow!(redact(&format!("{error:#}"), &settings.config));

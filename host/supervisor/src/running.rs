@@ -99,7 +99,10 @@ impl Running {
             controllers: manifest.controllers.iter().cloned().map(start).collect(),
             events: EventRecorder::new(&limits),
             field_counter: Default::default(),
-            images: services.images.allowing(settings.allow.as_ref().map_or(&[], |allow| &allow.oci)),
+            images: services
+                .images
+                .allowing(settings.allow.as_ref().map_or(&[], |allow| &allow.oci))
+                .charged_to(&account),
             authorizer,
             limits,
         };

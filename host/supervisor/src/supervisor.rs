@@ -169,7 +169,7 @@ impl Runner for Plugin<'_> {
     type Loaded = Loaded;
 
     async fn load(&self, files: &Files, settings: Settings) -> anyhow::Result<Loaded> {
-        let loaded = self.supervisor.loader.load_with(files, settings, &self.poller).await?;
+        let loaded = self.supervisor.loader.load_with(files, settings, &self.poller, &self.account).await?;
         self.supervisor.services.install_crds(&loaded).await?;
         Ok(loaded)
     }
@@ -272,7 +272,7 @@ impl Slot {
         };
         let reasons = running.environment.controllers.iter().filter_map(|controller| match controller.readiness() {
             Readiness::Starting => Some(format!("controller {name}/{} is filling its caches", controller.spec.name)),
-            Readiness::Waiting(error) if concerns_the_host(&error) => {
+            Readiness::Waiting(error) if delays_readiness(&error, running.settings.required) => {
                 Some(format!("controller {name}/{}: {error}", controller.spec.name))
             }
             Readiness::Waiting(_) | Readiness::Ready => None,
@@ -281,7 +281,25 @@ impl Slot {
     }
 }
 
+/// A controller that is stopped for memory would be so on every new pod, so a rollout must not go on without it.
+fn delays_readiness(error: &Error, is_required: bool) -> bool {
+    concerns_the_host(error) || (is_required && error.kind == ErrorKind::LimitExceeded)
+}
+
 /// The API server cannot be reached, does not know the host, or is overloaded: no reason of one plugin's own.
 fn concerns_the_host(error: &Error) -> bool {
     matches!((error.kind, error.code), (ErrorKind::Unavailable | ErrorKind::OutcomeUnknown, 0 | 429) | (_, 401))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stopped_controller_delays_readiness_only_if_its_plugin_is_required() {
+        let stopped = Error::new(ErrorKind::LimitExceeded, "controller main is stopped");
+        assert!(delays_readiness(&stopped, true));
+        assert!(!delays_readiness(&stopped, false));
+        assert!(!delays_readiness(&Error::new(ErrorKind::Forbidden, "it lacks a right"), true));
+    }
 }

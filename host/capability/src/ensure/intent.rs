@@ -2,16 +2,12 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Mark, Resource};
-use bulkhead_yaml::json::split_strings;
+use bulkhead_runtime::cluster::{Error, Key, Mark, Resource};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::payload::not_json;
-
-/// Bounds the memory of an object as a tree. The largest CRDs in use have a third as many.
-const MOST_VALUES: usize = 100_000;
 
 /// A plugin that ensures a copy of what it has read passes these along.
 const SET_BY_SERVER: [&str; 8] = [
@@ -47,7 +43,8 @@ pub(super) struct OwnerReference {
 
 impl Intent {
     pub fn parse(body: &str, resource: &Resource, key: &Key, manager: String) -> Result<Self, Error> {
-        let mut object = parse_tree(body)?;
+        let mut object: Map<String, Value> =
+            serde_json::from_str(body).map_err(|error| not_json("object of at most 127 levels", &error))?;
         drop_nulls(&mut object);
         if resource.is_secrets() {
             move_string_data(&mut object)?;
@@ -93,15 +90,6 @@ impl Intent {
 /// Clusters store these, and another function would cost a write of every object.
 fn digest(text: &str) -> u64 {
     Sha256::digest(text).iter().take(8).fold(0, |digest, byte| digest << 8 | u64::from(*byte))
-}
-
-pub(super) fn parse_tree(json: &str) -> Result<Map<String, Value>, Error> {
-    let values = |piece: &str| if piece.starts_with('"') { 0 } else { piece.matches([',', '{', '[']).count() };
-    if json.len() > MOST_VALUES && split_strings(json).map(values).sum::<usize>() > MOST_VALUES {
-        let message = format!("the object has over {MOST_VALUES} values, which is too many for ensure: use apply");
-        return Err(Error::new(ErrorKind::LimitExceeded, message));
-    }
-    serde_json::from_str(json).map_err(|error| not_json("object of at most 127 levels", &error))
 }
 
 fn drop_nulls(members: &mut Map<String, Value>) {
@@ -159,13 +147,11 @@ mod tests {
     }
 
     #[test]
-    fn a_body_of_the_wrong_form_or_size_is_refused_without_being_quoted() {
-        let huge = json!({"data": vec![0; MOST_VALUES]}).to_string();
+    fn a_body_of_the_wrong_form_is_refused_without_being_quoted() {
         let deep = format!(r#"{{"a":{}{}}}"#, "[".repeat(200), "]".repeat(200));
         let wrong = [r#""hunter2""#, r#"{"metadata": "hunter2"}"#, r#"{"stringData": {"a": ["hunter2"]}}"#];
-        for body in wrong.into_iter().chain([&*huge, &*deep]) {
+        for body in wrong.into_iter().chain([&*deep]) {
             assert!(!secret(body).err().expect("a refusal").message.contains("hunter2"));
         }
-        assert!(secret(&json!({"stringData": {"a": ",".repeat(2 * MOST_VALUES)}}).to_string()).is_ok());
     }
 }

@@ -12,6 +12,7 @@ mod merge;
 mod owners;
 mod repair;
 mod takeover;
+mod tree;
 
 use bulkhead_runtime::cluster::json::Members;
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Mark, Parts};
@@ -54,10 +55,14 @@ impl Call for Ensure {
         let resource = scope.plugin.authorizer.resolve(&options.kind).await?;
         let key = resource.scoped(&key);
         let subject = Subject { resource: &resource, key: &key };
+        let intent_bytes = tree::bytes_to_reserve(&body)?;
+        let _memory = scope.reserve(intent_bytes).await?;
         let mut intent = Intent::parse(&body, &resource, &key, options.field_manager(scope))?;
         owners::block_deletion(scope, &mut intent, subject).await;
         let existing = lookup::existing(scope, subject, &intent).await?;
-        Ensuring { scope, subject, options, intent, fields: None, wrote: false, has_applied: false }.run(existing).await
+        Ensuring { scope, subject, options, intent, intent_bytes, fields: None, wrote: false, has_applied: false }
+            .run(existing)
+            .await
     }
 }
 
@@ -66,6 +71,7 @@ struct Ensuring<'a> {
     subject: Subject<'a>,
     options: Options,
     intent: Intent,
+    intent_bytes: usize,
     /// How many fields the server gives this intent, once an apply has shown that.
     fields: Option<u32>,
     wrote: bool,
@@ -119,9 +125,12 @@ impl Ensuring<'_> {
             && let Some(mark) = existing.mark.filter(|mark| mark.digest == digest)
         {
             let is_due = mark.is_intact || mark.fields == 0 || self.has_applied;
-            if is_due && let Some(entries) = takeover::without_shared_fields(existing, mark) {
-                let operations = json!([{"op": "replace", "path": "/metadata/managedFields", "value": entries}]);
-                return self.patch(existing, &operations).await;
+            if is_due {
+                let _memory = self.scope.reserve(takeover::bytes_to_reserve(existing)).await?;
+                if let Some(entries) = takeover::without_shared_fields(existing, mark) {
+                    let operations = json!([{"op": "replace", "path": "/metadata/managedFields", "value": entries}]);
+                    return self.patch(existing, &operations).await;
+                }
             }
             if mark.is_intact {
                 return Ok(Progress::Done);
@@ -214,10 +223,14 @@ impl Ensuring<'_> {
         trial.options.dry_run = true;
         // A trial must not fail because a controller has just set the object's status.
         trial.options.resource_version = None;
-        if let Some(repair) = repair::find(self.scope, self.subject.resource, trial, &live, &self.intent).await? {
-            let progress = self.patch(&current, &repair.operations).await?;
-            self.report(&format!("removed from {} what was in the way: {}", self.subject, repair.removed.join(", ")));
-            return Ok(progress);
+        if let Ok(live_bytes) = tree::bytes_to_reserve(&live) {
+            let _memory = self.scope.reserve(repair::bytes_to_reserve(live_bytes, self.intent_bytes)).await?;
+            if let Some(repair) = repair::find(self.scope, self.subject.resource, trial, &live, &self.intent).await? {
+                let progress = self.patch(&current, &repair.operations).await?;
+                let removed = repair.removed.join(", ");
+                self.report(&format!("removed from {} what was in the way: {removed}", self.subject));
+                return Ok(progress);
+            }
         }
         let is_immutable = refusal.causes.iter().any(|cause| cause.is_immutable);
         if is_immutable && self.options.replace && self.is_valid_as_new().await? {

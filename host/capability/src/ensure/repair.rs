@@ -8,7 +8,7 @@
 use bulkhead_runtime::cluster::{Error, FieldError, Resource};
 use serde_json::{Value, json};
 
-use super::intent::{Intent, parse_tree};
+use super::intent::Intent;
 use super::merge::{Merged, Path, is_content};
 use crate::Scope;
 use crate::write::Write;
@@ -30,6 +30,11 @@ pub(super) fn is_about_fields(refusal: &Error) -> bool {
     !refusal.causes.is_empty() && refusal.causes.iter().all(|cause| !cause.field.is_empty() && !is_about_room(cause))
 }
 
+/// What a search holds, given the bytes of each tree: the live object, and both together as merged, wanted and patched.
+pub(super) fn bytes_to_reserve(live: usize, intent: usize) -> usize {
+    live + 3 * (live + intent)
+}
+
 /// `trial` is a dry run of a JSON patch of the object.
 pub(super) async fn find(
     scope: &Scope,
@@ -38,7 +43,7 @@ pub(super) async fn find(
     live: &str,
     intent: &Intent,
 ) -> Result<Option<Repair>, Error> {
-    let Ok(live) = parse_tree(live).map(Value::Object) else { return Ok(None) };
+    let Ok(live) = serde_json::from_str(live).map(Value::Object) else { return Ok(None) };
     let Some(merged) = Merged::new(&live, intent.object(), &intent.manager) else { return Ok(None) };
     let mut search = Search { scope, resource, trial, live: &live, merged: &merged };
 

@@ -7,6 +7,12 @@ use bulkhead_runtime::cluster::Mark;
 use serde_json::{Map, Value};
 
 use super::existing::{Entry, Existing};
+use super::tree::TreeSize;
+
+/// What the entries take as trees, with one copy for the patch.
+pub(super) fn bytes_to_reserve(existing: &Existing) -> usize {
+    2 * existing.managed_fields.iter().map(|entry| TreeSize::of(&entry.json).bytes).sum::<usize>()
+}
 
 /// The object's `managedFields` with ours taken out of the others' entries, if that changes any.
 ///

@@ -4,6 +4,7 @@ mod access;
 mod cache;
 mod content;
 mod flattening;
+mod memory;
 mod mock;
 mod names;
 mod real;
