@@ -58,7 +58,8 @@ impl Applier<'_> {
         if !self.record(component, Inventory::add_objects) {
             return Progress::Unapplied;
         }
-        if self.phase(component, Role::holds_objects) < Progress::Ready {
+        let namespaces = self.phase(component, |role| role == Role::Namespace);
+        if namespaces.min(self.crds(component)) < Progress::Ready {
             return Progress::Unapplied;
         }
         let others = self.phase(component, |role| !role.holds_objects() && role != Role::Deployment);
@@ -128,9 +129,6 @@ impl Applier<'_> {
     }
 
     fn object(&mut self, component: &str, manifest: &Manifest) -> Result<Progress> {
-        if manifest.role() == Role::Crd {
-            return self.crd(component, manifest);
-        }
         self.ensure(manifest)?;
         match manifest.role() {
             Role::Deployment => self.judge::<readiness::Deployment>(component, manifest),
@@ -138,17 +136,38 @@ impl Applier<'_> {
         }
     }
 
-    fn crd(&mut self, component: &str, manifest: &Manifest) -> Result<Progress> {
-        let failure = format!("cannot migrate {}", manifest.id);
-        let preparation = self.migrator.prepare(manifest).context(&failure)?;
-        if let Preparation::Unfinished(wait) = preparation {
-            self.wait(component, manifest, wait);
-            return Ok(Progress::Unapplied);
+    /// Applies none until all can be, or the old Deployments would stay and lose a version that they use.
+    fn crds(&mut self, component: &Component) -> Progress {
+        let manifests: Vec<_> = component.manifests.iter().filter(|manifest| manifest.role() == Role::Crd).collect();
+        let preparations: Vec<_> = manifests.iter().filter_map(|it| self.prepare(&component.id, it)).collect();
+        if preparations.len() < manifests.len() {
+            return Progress::Unapplied;
         }
+        let results = manifests.into_iter().zip(preparations).map(|(manifest, preparation)| {
+            self.crd(&component.id, manifest, &preparation).unwrap_or_else(|error| {
+                self.report.component(Severity::Transient, &component.id, error);
+                Progress::Unapplied
+            })
+        });
+        results.min().unwrap_or(Progress::Ready)
+    }
+
+    /// None if the CRD cannot be applied yet.
+    fn prepare(&mut self, component: &str, manifest: &Manifest) -> Option<Preparation> {
+        self.watch(component, manifest);
+        match self.migrator.prepare(manifest).context(format_args!("cannot migrate {}", manifest.id)) {
+            Ok(Preparation::Unfinished(wait)) => self.wait(component, manifest, wait),
+            Ok(preparation) => return Some(preparation),
+            Err(error) => self.report.component(Severity::Transient, component, error),
+        }
+        None
+    }
+
+    fn crd(&mut self, component: &str, manifest: &Manifest, preparation: &Preparation) -> Result<Progress> {
         self.ensure(manifest)?;
         // The rest of the component does not wait for this, since the old Deployments have just lost their version.
         if let Preparation::Done = preparation {
-            match self.migrator.finish(manifest).context(&failure) {
+            match self.migrator.finish(manifest).context(format_args!("cannot migrate {}", manifest.id)) {
                 Ok(None) => {}
                 Ok(Some(wait)) => self.wait(component, manifest, wait),
                 Err(error) => self.report.component(Severity::Transient, component, error),

@@ -118,3 +118,25 @@ async fn a_migration_stops_at_what_it_cannot_move_and_goes_on_from_there() -> Re
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn no_crd_drops_a_version_while_another_cannot_be_migrated() -> Result<()> {
+    let site = Site::start().await?;
+    let release = async |widgets: &[&str], gadgets: &[&str]| {
+        let mut other = site.crd(gadgets);
+        other["metadata"]["name"] = json!(format!("gadgets.{}", site.group()));
+        other["spec"]["names"] = json!({"plural": "gadgets", "kind": "Gadget"});
+        site.list(json!({"a": site.provider("name: a", &[&site.crd(widgets), &other]).await})).await
+    };
+    release(&["v1", "v1alpha1"], &["v1"]).await?;
+    site.expect_outcome("AsExpected", &[]).await;
+    let untouched = site.cluster.expect(&site.crd(&["v1", "v1alpha1"])).await;
+
+    release(&["v1"], &["v2"]).await?;
+    site.expect_outcome("EphemeralError", &["does not have the new storage version v2"]).await;
+    assert_eq!(site.cluster.expect(&site.crd(&["v1"])).await["spec"], untouched["spec"]);
+
+    release(&["v1"], &["v2", "v1"]).await?;
+    eventually("the CRD is migrated", async || site.is_migrated().await).await;
+    Ok(())
+}
