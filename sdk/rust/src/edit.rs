@@ -19,7 +19,8 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     /// What `T` or the watch does not show is kept, in maps and inside the items of lists:
     ///
     /// - An item keeps its other fields when it is changed or moved, and takes them along when it is removed. Declare
-    ///   the field that names the items, such as `name`. If the edit leaves it open which item went, it fails.
+    ///   the field that names the items, such as `name`. The edit fails if it is open which item went where, or whether
+    ///   one was renamed or replaced, and such fields are at stake.
     /// - Removing a map or a struct removes the keys that the plugin saw. It goes whole if no others are left, or if
     ///   `T` could not read the rest.
     ///
@@ -93,7 +94,12 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     fn explain(&self, meta: &ObjectMeta, obstacle: &Obstacle) -> ApiError {
         let reason = match obstacle {
             Obstacle::Ambiguous(path) => format!(
-                "it is unclear which items of {path} were removed: declare a field that tells them apart, such as name"
+                "it is unclear which items of {path} were removed or moved: \
+                 declare a field that tells them apart, such as name"
+            ),
+            Obstacle::RenamedOrReplaced(path) => format!(
+                "it is unclear whether an item of {path} was renamed or replaced, and it has fields that the plugin does \
+                 not see: to keep them, rename it in an edit of its own; to drop them, remove it in an edit of its own"
             ),
             Obstacle::Unreadable(path) => format!("its type could not read {path} afterwards"),
             Obstacle::Incomplete => "it was not read whole".into(),

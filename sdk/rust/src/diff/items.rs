@@ -20,6 +20,7 @@ pub(super) struct Pairing<'a> {
     /// For each old item.
     taken: Vec<bool>,
     guesses: Vec<Vec<usize>>,
+    replaced: Vec<usize>,
 }
 
 /// Positions in the old and in the new list.
@@ -38,9 +39,14 @@ impl<'a> Pairing<'a> {
 
     /// Between a list before and after a change.
     pub fn of_edit(before: &'a [Value], after: &'a [Value]) -> Self {
-        // Weights of 90 and 10 that become 10 and 90 were changed, not moved.
-        let in_place = before.len() == after.len() && before.iter().all(is_only_amounts);
-        if in_place { Self::by_position(before, after) } else { Self::by_evidence(before, after) }
+        let evidence = Self::by_evidence(before, after);
+        if before.len() != after.len() || !before.iter().all(is_only_amounts) {
+            return evidence;
+        }
+        // Amounts of 20 and 10 that become 10 and 20 may have been changed as well as moved.
+        let origins = evidence.origins.iter().enumerate().filter_map(|(new, old)| Some((new, (*old)?)));
+        let guesses = origins.filter(|(new, old)| new != old).map(|(new, old)| vec![new, old]).collect();
+        Self { guesses, ..Self::by_position(before, after) }
     }
 
     /// The old position of a new item, unless it was added.
@@ -52,13 +58,25 @@ impl<'a> Pairing<'a> {
         (0..self.old.len()).filter(|&old| !self.taken[old]).collect()
     }
 
-    /// Sets of old items of which some were removed, with nothing to tell which.
+    /// Sets of old items of which some were removed or moved, with nothing to tell which.
     pub fn guesses(&self) -> &[Vec<usize>] {
         &self.guesses
     }
 
+    /// Old items that count as removed, but may as well have been renamed to the new item in their place.
+    pub fn replaced(&self) -> &[usize] {
+        &self.replaced
+    }
+
     fn unpaired(old: &'a [Value], new: &'a [Value]) -> Self {
-        Self { old, new, origins: vec![None; new.len()], taken: vec![false; old.len()], guesses: Vec::new() }
+        Self {
+            old,
+            new,
+            origins: vec![None; new.len()],
+            taken: vec![false; old.len()],
+            guesses: Vec::new(),
+            replaced: Vec::new(),
+        }
     }
 
     fn by_position(old: &'a [Value], new: &'a [Value]) -> Self {
@@ -153,6 +171,9 @@ impl<'a> Pairing<'a> {
                 self.guesses.push(gap.old.iter().copied().filter(fits).collect());
             }
             self.pair(old, new);
+        }
+        if gap.new.iter().any(|&new| self.origins[new].is_none()) {
+            self.replaced.extend(gap.old.iter().filter(|&&old| !self.taken[old]));
         }
     }
 

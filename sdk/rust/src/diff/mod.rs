@@ -17,8 +17,10 @@ pub(crate) use self::patch::Patch;
 pub(crate) enum Obstacle {
     /// It touches a part of the object that is not known in full.
     Incomplete,
-    /// Items of the list at this path differ only in what the type does not show, and not all of them were kept.
+    /// Items of the list at this path differ in what the type does not show, and it is open which of them went where.
     Ambiguous(String),
+    /// An item of the list at this path has fields that the type does not show, and was either renamed or replaced.
+    RenamedOrReplaced(String),
     /// The type could not read the field at this path back.
     Unreadable(String),
 }
@@ -131,12 +133,16 @@ impl Merger<'_> {
         let stored_form = |seen: usize| read.origin(seen).map(|position| &stored[position]);
 
         let edit = Pairing::of_edit(before, after);
+        let unseen_part = |&seen: &usize| unseen(stored_form(seen).unwrap_or(&Value::Null), &before[seen]);
         for candidates in edit.guesses() {
-            let mut parts = candidates.iter().map(|&it| unseen(stored_form(it).unwrap_or(&Value::Null), &before[it]));
+            let mut parts = candidates.iter().map(unseen_part);
             let first = parts.next();
             if parts.any(|part| Some(part) != first) {
                 return Err(Obstacle::Ambiguous(self.path.join(".")));
             }
+        }
+        if edit.replaced().iter().map(unseen_part).any(|part| !part.is_null()) {
+            return Err(Obstacle::RenamedOrReplaced(self.path.join(".")));
         }
 
         let mut merged: Vec<Value> = read.unpaired_old().into_iter().map(|it| stored[it].clone()).collect();

@@ -37,7 +37,6 @@ fn an_item_keeps_its_unseen_fields_wherever_it_goes() {
         (&[("b", "9"), ("c", "3")], json!([1, 2])),
         (&[("new", "1"), ("a", "9"), ("c", "3")], json!([null, 0, 2])),
         (&[("renamed", "1"), ("b", "2"), ("c", "3")], json!([0, 1, 2])),
-        (&[("other", "9"), ("b", "2"), ("c", "3")], json!([null, 1, 2])),
         (&[("b", "2"), ("c", "3"), ("other", "1")], json!([1, 2, null])),
     ] {
         assert_eq!(origins(named(&[("a", "1"), ("b", "2"), ("c", "3")]), named(after)), Ok(right), "{after:?}");
@@ -53,7 +52,7 @@ fn items_with_no_name_are_told_apart_by_value_and_place() {
         ("image", json!(["x", "y", "z"]), json!(["y", "n"]), json!([1, 2])),
         ("containerPort", json!([80, 53]), json!([53, 80]), json!([1, 0])),
         ("containerPort", json!([80, 53]), json!([8080, 53]), json!([0, 1])),
-        ("weight", json!([90, 10]), json!([10, 90]), json!([0, 1])),
+        ("weight", json!([90, 10]), json!([80, 20]), json!([0, 1])),
     ] {
         assert_eq!(origins(only(field, before), only(field, after.clone())), Ok(right), "{after}");
     }
@@ -68,6 +67,26 @@ fn a_guess_is_refused_if_it_could_lose_something() {
         let list = |images: &Value| json!({"list": only("image", images.clone())});
         assert_eq!(carried(list(&before), list(&after), list(&before)), Ok(list(&after)));
         assert_eq!(origins(only("image", before), only("image", after)), Err(Obstacle::Ambiguous("list".into())));
+    }
+}
+
+#[test]
+fn amounts_that_may_have_moved_are_refused_if_their_items_differ() {
+    for (before, after) in [(json!([20, 10]), json!([10, 20])), (json!([1, 2]), json!([2, 3]))] {
+        let list = |amounts: &Value| json!({"list": only("priority", amounts.clone())});
+        assert_eq!(carried(list(&before), list(&after), list(&before)), Ok(list(&after)));
+        assert_eq!(origins(only("priority", before), only("priority", after)), Err(Obstacle::Ambiguous("list".into())));
+    }
+}
+
+#[test]
+fn an_item_that_may_have_been_renamed_does_not_lose_its_unseen_fields() {
+    for (before, after) in [
+        (json!([{"name": "a", "port": 80}]), json!([{"name": "b", "port": 81}])),
+        (json!([{"key": "a", "value": "1"}, {"key": "z"}]), json!([{"key": "b", "value": "2"}, {"key": "z"}])),
+    ] {
+        assert_eq!(carried(before.clone(), after.clone(), before.clone()), Ok(after.clone()));
+        assert_eq!(origins(before, after), Err(Obstacle::RenamedOrReplaced("list".into())));
     }
 }
 
@@ -170,6 +189,10 @@ fn named_items_survive_any_run_of_edits() {
             }
         }
         let (after, right): (Vec<_>, Vec<Option<u8>>) = after.into_iter().unzip();
-        assert_eq!(origins(before.into(), after.into()), Ok(json!(right)), "seed {seed}");
+        let both_adds_and_removes = right.contains(&None) && right.iter().flatten().count() < before.len();
+        match origins(before.into(), after.into()) {
+            Err(Obstacle::RenamedOrReplaced(_)) if both_adds_and_removes => {}
+            found => assert_eq!(found, Ok(json!(right)), "seed {seed}"),
+        }
     }
 }
