@@ -63,5 +63,5 @@ fn describe(settings: Settings) -> Result<Plugin> {
     let controller = Controller::new("providers", move |cx| Ok(pass::run(cx, &settings))).key(Key::named("cluster"));
     let controller = watches.into_iter().flatten().fold(controller, Controller::watch);
     let controller = rules.into_iter().fold(controller, Controller::rule).may_emit_events();
-    Ok(Plugin::new().controller(controller).metric(operator::COMPONENT_READY).may_pull_images(&[]))
+    Ok(Plugin::new().controller(controller).metric(operator::COMPONENT_READY).may_pull_images(&["*"]))
 }

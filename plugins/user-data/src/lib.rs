@@ -36,5 +36,5 @@ fn describe(settings: Settings) -> Result<Plugin> {
         .may::<Secret>(&[Verb::Get, Verb::Create, Verb::Patch, Verb::Delete])
         .may::<ConfigMap>(&[Verb::Get])
         .may_emit_events();
-    Ok(Plugin::new().controller(controller).may_pull_images(&[]))
+    Ok(Plugin::new().controller(controller).may_pull_images(&["*"]))
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::departure::Holder;
 use crate::finalizer::Guard;
 use crate::json::decode;
 use crate::wit::manifest;
@@ -47,8 +48,8 @@ impl Controller {
 
     /// Like [`of`](Self::of), with a narrower watch of `T`.
     ///
-    /// An object that leaves the watch's selectors counts as gone. If it has a finalizer that this controller added,
-    /// that is removed, with no cleanup unless the object is already being deleted.
+    /// An object that leaves the watch's selectors counts as gone, and [`with_finalizer`](Self::with_finalizer) cleans up
+    /// after it. A finalizer that `reconcile` added stays, and `reconcile` gets the object again once it is being deleted.
     pub fn of_watch<T>(name: &str, watch: Watch, reconcile: impl Fn(&Context, T) -> Result<Action> + 'static) -> Self
     where
         T: Resource + DeserializeOwned,
@@ -107,6 +108,7 @@ impl Controller {
     ///
     /// The reconcile function runs only once the finalizer is stored. For an object that is being deleted `cleanup`
     /// runs instead, and the finalizer is removed when it returns [`Action::Done`]. Either may run any number of times.
+    /// `cleanup` also runs for an object that leaves the selectors of the controller's watch.
     ///
     /// ```no_run
     /// # use bulkhead_sdk::prelude::*;
@@ -191,11 +193,17 @@ impl Controller {
 
     pub(crate) fn run(&self, cx: &Context) -> Result<Action> {
         let Some(primary) = &self.primary else { return (self.reconcile)(cx, None) };
-        let mut object = cx.watch::<()>(&primary.watch).get_json(cx.key())?;
+        let object = cx.watch::<()>(&primary.watch).get_json(cx.key())?;
+        let clean_up = |json: &[u8]| match &self.guard {
+            Some(guard) => guard.clean_up(cx, json),
+            None => (self.reconcile)(cx, Some(json)),
+        };
         if object.is_none()
-            && let Some(watch) = self.watch_that_could_strand(&cx.plugin.rules)
+            && self.watch_that_could_strand(&cx.plugin.rules).is_some()
+            && let Some(holder) = self.holder()
+            && let Some(action) = holder.run(cx, clean_up)?
         {
-            object = departure::release(cx, watch, &primary.resource)?;
+            return Ok(action);
         }
         match (object, &self.guard) {
             (Some(json), Some(guard)) => guard.run(cx, json, |json| (self.reconcile)(cx, Some(json))),
@@ -207,9 +215,9 @@ impl Controller {
     ///
     /// It is not a key of this controller, because there its lists would be triggers.
     pub(crate) fn finder_of_stranded(&self, rules: &[Rule]) -> Option<Self> {
-        let watch = self.watch_that_could_strand(rules)?.clone();
+        self.watch_that_could_strand(rules)?;
         let name = self.name.clone();
-        let finder = Self::new(&format!("{name:.39}-unselected"), move |cx| departure::find_all(cx, &name, &watch));
+        let finder = Self::new(&format!("{name:.39}-unselected"), move |cx| departure::find_all(cx, &name));
         Some(finder.key(Key::named("all")))
     }
 
@@ -218,6 +226,12 @@ impl Controller {
         let Primary { resource, watch } = self.primary.as_ref()?;
         let may_patch = rules.iter().any(|rule| rule.allows_some(Verb::Patch, resource));
         self.watch_named(watch).filter(|watch| may_patch && watch.can_be_left())
+    }
+
+    pub(crate) fn holder(&self) -> Option<Holder<'_>> {
+        let Primary { resource, watch } = self.primary.as_ref()?;
+        let guard = self.guard.as_ref().map(|guard| &*guard.finalizer);
+        Some(Holder { controller: &self.name, watch: self.watch_named(watch)?, resource, guard })
     }
 
     /// All that it requests, for its watches too.

@@ -13,7 +13,7 @@ type Cleanup = dyn Fn(&Context, &[u8], &str) -> Result<Action>;
 /// The finalizer of a controller's own objects.
 pub(crate) struct Guard {
     kind: Kind,
-    finalizer: String,
+    pub finalizer: String,
     cleanup: Box<Cleanup>,
 }
 
@@ -35,7 +35,7 @@ impl Guard {
     pub fn run(&self, cx: &Context, json: Vec<u8>, apply: impl FnOnce(&[u8]) -> Result<Action>) -> Result<Action> {
         let mut meta = decode::<Metadata<()>>(&json)?.metadata;
         if meta.is_deleting() {
-            return (self.cleanup)(cx, &json, &self.finalizer);
+            return self.clean_up(cx, &json);
         }
         if meta.has_finalizer(&self.finalizer) {
             return apply(&json);
@@ -44,6 +44,11 @@ impl Guard {
         let api = cx.dynamic::<Value>(self.kind.clone()).if_version(&meta.resource_version);
         let guarded = api.merge_patch(&meta.key(), &json!({"metadata": {"finalizers": meta.finalizers}}))?;
         apply(&encode(&guarded)?)
+    }
+
+    /// Runs the cleanup, and removes the finalizer once that is done.
+    pub fn clean_up(&self, cx: &Context, json: &[u8]) -> Result<Action> {
+        (self.cleanup)(cx, json, &self.finalizer)
     }
 }
 
@@ -106,8 +111,8 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
         Ok(action)
     }
 
-    /// A controller releases the unselected objects that have a finalizer under its field manager. One on an object
-    /// that it only refers to must stay, so that goes under another.
+    /// A controller reconciles the deletion of an unselected object that has a finalizer under its field manager. An
+    /// object that it only refers to is not its own, so that finalizer goes under another.
     fn for_finalizer_on(&self, key: &Key) -> Self {
         let watch = self.cx.controller.watch_that_could_strand(&self.cx.plugin.rules);
         if key != self.cx.key() && watch.is_some_and(|watch| watch.kind == self.kind) {

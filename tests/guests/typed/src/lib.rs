@@ -1,4 +1,4 @@
-//! A test plugin that uses the Rust SDK with types of its own. Its settings choose one controller.
+//! A test plugin that uses the Rust SDK with types of its own. Its settings choose its controllers.
 
 mod maps;
 mod shapes;
@@ -25,6 +25,8 @@ enum Mode {
     Guard(String),
     /// With a finalizer that only the reconcile function knows of.
     GuardByHand(String),
+    /// With a controller for each of the shards `a` and `b`, which declare the same finalizer.
+    Siblings,
 }
 
 bulkhead_sdk::plugin!(describe);
@@ -34,6 +36,9 @@ fn describe(Settings { namespace, mode }: Settings) -> Result<Plugin> {
     let controller = match mode {
         Mode::Shapes => return Ok(shapes::plugin(&namespace)),
         Mode::Recursive => return Ok(shapes::plugin(&namespace).crd(shapes::recursive())),
+        Mode::Siblings => {
+            return Ok(Plugin::new().controller(maps::guard(maps.clone(), "a")).controller(maps::guard(maps, "b")));
+        }
         Mode::Retag => workloads::retag(&namespace),
         Mode::Unlock => maps::unlock(maps),
         Mode::Census => maps::census(maps),

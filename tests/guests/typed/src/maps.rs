@@ -24,7 +24,8 @@ pub fn census(maps: Watch) -> Controller {
 
 pub fn guard(maps: Watch, shard: &str) -> Controller {
     let maps = maps.labels(Selector::new().is("shard", shard));
-    Controller::of_watch("guard", maps, |_, map| apply(map)).with_finalizer(FINALIZER, |_, map| clean_up(map))
+    Controller::of_watch(&format!("guard-{shard}"), maps, |_, map| apply(map))
+        .with_finalizer(FINALIZER, |_, map| clean_up(map))
 }
 
 #[allow(deprecated, reason = "plugins of the first release use it")]
