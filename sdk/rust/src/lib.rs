@@ -128,7 +128,7 @@ pub use crd::{Crd, CrdSource};
 pub use error::{ApiError, Error, ErrorKind, Result, ResultExt};
 pub use jiff::Timestamp;
 pub use metrics::Metric;
-pub use plugin::{NoSettings, Plugin};
+pub use plugin::{NoSettings, Plugin, Registries};
 pub use resource::{Key, Kind, ObjectMeta, OwnerReference, Resource, ResourceType};
 pub use rule::{Rule, Verb};
 pub use selector::Selector;

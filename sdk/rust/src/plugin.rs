@@ -23,7 +23,7 @@ pub struct Plugin {
     /// Each gives JSON or YAML. A plugin that has none is built without the code that generates them.
     crds: Vec<Box<dyn Fn() -> Result<String>>>,
     metrics: Vec<Metric>,
-    /// With their scopes, if they take any.
+    /// With their scopes, where None stands for any.
     capabilities: Vec<(&'static str, Option<Vec<String>>)>,
     /// Those of all its controllers.
     pub(crate) rules: Vec<Rule>,
@@ -62,9 +62,9 @@ impl Plugin {
     }
 
     /// Requests [reading images](crate::oci) from these registries, given as `host[:port]`. `&["*"]` stands for any
-    /// that the operator allows. An empty list refuses the plugin at load.
-    pub fn may_pull_images(mut self, registries: &[&str]) -> Self {
-        self.capabilities.push(("oci", Some(strings(registries.iter().copied()))));
+    /// that the operator allows, as does a literal `&[]`. A list that turns out empty refuses the plugin at load.
+    pub fn may_pull_images(mut self, registries: &(impl Registries + ?Sized)) -> Self {
+        self.capabilities.push(("oci", registries.scopes()));
         self
     }
 
@@ -118,15 +118,53 @@ impl Plugin {
     }
 }
 
+/// An array, slice or vector of registries, for [`Plugin::may_pull_images`].
+pub trait Registries {
+    /// None stands for any.
+    #[doc(hidden)]
+    fn scopes(&self) -> Option<Vec<String>>;
+}
+
+impl<const N: usize> Registries for [&str; N] {
+    fn scopes(&self) -> Option<Vec<String>> {
+        (N > 0).then(|| strings(*self))
+    }
+}
+
+impl Registries for [&String; 1] {
+    fn scopes(&self) -> Option<Vec<String>> {
+        self.as_slice().scopes()
+    }
+}
+
+impl<S: AsRef<str>> Registries for [S] {
+    fn scopes(&self) -> Option<Vec<String>> {
+        Some(strings(self.iter().map(S::as_ref)))
+    }
+}
+
+impl<S: AsRef<str>> Registries for Vec<S> {
+    fn scopes(&self) -> Option<Vec<String>> {
+        self.as_slice().scopes()
+    }
+}
+
+impl<R: Registries + ?Sized> Registries for &R {
+    fn scopes(&self) -> Option<Vec<String>> {
+        R::scopes(self)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn registries_can_be_borrowed_from_the_settings() {
-        let registry = String::from("a.example");
-        let wanted = [("oci", Some(vec![registry.clone()]))];
-        assert_eq!(Plugin::new().may_pull_images(&[&registry]).capabilities, wanted);
-        assert_eq!(Plugin::new().may_pull_images(&[registry.as_ref()]).capabilities, wanted);
+    fn only_a_list_that_is_written_empty_stands_for_any_registry() {
+        let from_settings: Vec<&str> = Vec::new();
+        assert_eq!(Plugin::new().may_pull_images(&[]).capabilities, [("oci", None)]);
+        assert_eq!(Plugin::new().may_pull_images(&from_settings).capabilities, [("oci", Some(Vec::new()))]);
+        let one = String::from("a.example");
+        assert_eq!(Plugin::new().may_pull_images(&[&one]).capabilities, [("oci", Some(vec![one]))]);
     }
 }
