@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Does as a new user would, outside the checkout and with dist/'s archive: creates, lints and tests a project in each
-# given language (by default, all), and follows the tutorial.
+# Does as a new user would, outside the checkout and with the host in $DIST or dist/: creates, lints and tests a project
+# in each given language (by default, all), and follows the tutorial.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,7 +9,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 mkdir "$work/bin"
-tar -xzf dist/bulkhead-*.tar.gz -C "$work/bin" --strip-components 1
+cp "${DIST:-dist}/bulkhead" "$work/bin"
 export PATH=$work/bin:$CHECKOUT/.tools/bin:$PATH K8S_BIN=${K8S_BIN:-$CHECKOUT/.tools/bin}
 export BULKHEAD_CACHE_DIR=$work/cache BULKHEAD_STEP_TIMEOUT=90
 

@@ -43,7 +43,7 @@ enum Command {
     Dev(dev::Args),
     /// Show a plugin's controllers, watches, permissions and settings
     Inspect(inspect::Args),
-    /// Print the CRDs of the plugins in a folder, ready for `kubectl apply -f -`
+    /// Print the CRDs of the plugins in a folder, ready for `kubectl apply --server-side -f -`
     Crds(flags::FolderFlags),
     /// Print the least RBAC that the host and the plugins in a folder need, ready for `kubectl apply -f -`
     Rbac(rbac::Args),
