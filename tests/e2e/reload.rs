@@ -164,8 +164,8 @@ async fn a_bad_replacement_says_why_and_leaves_the_old_version_running() -> Resu
         ("rogue.wasm", &unknown_import, "it imports something that this host does not offer"),
         ("rogue.yaml", b"limits: {memroy: 1Gi}", "did you mean"),
         ("rogue.yaml", b"config: [", "line 1"),
-        ("rogue.yaml", &greedy, "the plugin requests more than `allow` gives"),
         ("rogue.yaml", &dying, "describe failed: it overflowed its stack"),
+        ("rogue.yaml", &greedy, "the plugin requests more than `allow` gives"),
     ];
     for (count, (file, content, cause)) in (1..).zip(replacements) {
         let before = fs::read(stage.host.plugins().join(file))?;
@@ -179,7 +179,8 @@ async fn a_bad_replacement_says_why_and_leaves_the_old_version_running() -> Resu
     assert_eq!(stage.metric("bulkhead_plugin_up", "rogue").await?, 1.0);
     assert!(stage.host.get("/readyz").await?.0.is_success());
 
-    stage.configure("rogue", edition("new"));
+    // The last file's `allow` is in force though that file was refused, and cannot be taken away.
+    stage.configure("rogue", json!({"config": {"edition": "new"}, "allow": allow}));
     stage.expect_answer("still", json!({"edition": "new"})).await;
     Ok(())
 }
