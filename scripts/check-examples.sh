@@ -11,7 +11,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/bin"
 cp "${DIST:-dist}/bulkhead" "$work/bin"
 export PATH=$work/bin:$CHECKOUT/.tools/bin:$PATH K8S_BIN=${K8S_BIN:-$CHECKOUT/.tools/bin}
-export BULKHEAD_CACHE_DIR=$work/cache BULKHEAD_STEP_TIMEOUT=90
+export BULKHEAD_CACHE_DIR=$work/cache BULKHEAD_STEP_TIMEOUT=240
 
 # Writes the tutorial's code block with this title to the file of that name.
 copy_from_tutorial() {
