@@ -5,6 +5,8 @@ mod host;
 mod pattern;
 mod registry;
 mod run;
+mod stage;
+mod step;
 mod variables;
 
 pub use file::{Scenario, scenario_files};

@@ -4,19 +4,17 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, anyhow};
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
 
-use super::file::{Action, OneOrMany, Scenario, Step};
+use super::file::Scenario;
 use super::host::Host;
-use super::pattern;
 use super::registry::Registry;
+use super::stage::Stage;
 use super::variables::Variables;
-use bulkhead_control_plane::{Admin, ControlPlane, Options, describe};
+use bulkhead_control_plane::{ControlPlane, Options};
 use bulkhead_supervisor::{Files, Loader};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const LOG_LINES_SHOWN: usize = 60;
 
 pub struct Runner {
@@ -57,7 +55,7 @@ impl Runner {
         let (plane, crds) =
             tokio::try_join!(ControlPlane::start(Options::default()), async { Ok(self.crds(&host).await) })?;
         let mut stage = Stage { host, admin: plane.admin()?, plane, variables, patience: self.patience };
-        let played = async { stage.play(scenario, &crds?).await }.await;
+        let played = async { play(&mut stage, scenario, &crds?).await }.await;
         Ok(played.map_err(|cause| Failure { cause, log: stage.host.log() }))
     }
 
@@ -70,125 +68,19 @@ impl Runner {
     }
 }
 
-struct Stage {
-    // Before the control plane, to be dropped first.
-    host: Host,
-    admin: Admin,
-    plane: ControlPlane,
-    variables: Variables,
-    patience: Duration,
-}
-
-impl Stage {
-    async fn play(&mut self, scenario: &Scenario, crds: &[Value]) -> Result<()> {
-        for crd in crds {
-            self.admin.apply(crd).await.context("the plugin's CRDs")?;
-        }
-        let mut given = scenario.given.clone();
-        for manifest in &mut given {
-            manifest.object = self.variables.expand(&manifest.object).context("given")?;
-        }
-        self.admin.apply_manifests(&given).await.context("given")?;
-        let kubeconfig = self.plane.host_kubeconfig();
-        tokio::try_join!(self.plane.start_garbage_collector(), self.host.start(&kubeconfig))?;
-        for (step, number) in scenario.steps.iter().zip(1..) {
-            self.take(step).await.with_context(|| format!("step {number}"))?;
-        }
-        self.host.check()
+async fn play(stage: &mut Stage, scenario: &Scenario, crds: &[Value]) -> Result<()> {
+    for crd in crds {
+        stage.admin.apply(crd).await.context("the plugin's CRDs")?;
     }
-
-    async fn take(&mut self, step: &Step) -> Result<()> {
-        let mut last = Value::Null;
-        match &step.action {
-            Action::Apply(objects) => {
-                for object in self.expand(objects)? {
-                    last = self.admin.apply(&object).await?;
-                }
-            }
-            Action::Patch(patches) => {
-                for patch in self.expand(patches)? {
-                    last = self.admin.patch_with_status(&patch).await?;
-                }
-            }
-            Action::Delete(objects) => {
-                for object in self.expand(objects)? {
-                    self.admin.delete(&object).await?;
-                }
-            }
-            Action::Expect(patterns) => {
-                for pattern in self.expand(patterns)? {
-                    last = self.wait(async |stage| stage.expect(&pattern).await).await?;
-                }
-            }
-            Action::Absent(patterns) => {
-                for pattern in self.expand(patterns)? {
-                    self.wait(async |stage| stage.expect_absent(&pattern).await).await?;
-                }
-            }
-            Action::Log(text) => {
-                let text = self.variables.expand_text(text)?;
-                self.wait(async |stage| stage.expect_log(&text)).await?;
-            }
-            Action::Stop => self.host.stop().await?,
-            Action::Start => self.host.start(&self.plane.host_kubeconfig()).await?,
-            Action::Restart => {
-                self.host.stop().await?;
-                self.host.start(&self.plane.host_kubeconfig()).await?;
-            }
-        }
-        if let Some(name) = &step.name {
-            self.variables.set(name, last);
-        }
-        Ok(())
+    let mut given = scenario.given.clone();
+    for manifest in &mut given {
+        manifest.object = stage.variables.expand(&manifest.object).context("given")?;
     }
-
-    fn expand(&self, objects: &OneOrMany) -> Result<Vec<Value>> {
-        objects.0.iter().map(|object| self.variables.expand(object)).collect()
+    stage.admin.apply_manifests(&given).await.context("given")?;
+    let kubeconfig = stage.plane.host_kubeconfig();
+    tokio::try_join!(stage.plane.start_garbage_collector(), stage.host.start(&kubeconfig))?;
+    for (step, number) in scenario.steps.iter().zip(1..) {
+        step.take(stage).await.with_context(|| format!("step {number}"))?;
     }
-
-    /// Repeats a check until it passes, and fails with its last error.
-    async fn wait<T>(&mut self, check: impl AsyncFn(&Self) -> Result<T>) -> Result<T> {
-        let began = Instant::now();
-        loop {
-            self.host.check()?;
-            match check(self).await {
-                Err(_) if began.elapsed() < self.patience => sleep(POLL_INTERVAL).await,
-                result => return result.with_context(|| format!("after {:?}", self.patience)),
-            }
-        }
-    }
-
-    async fn expect(&self, pattern: &Value) -> Result<Value> {
-        let candidates = self.candidates(pattern).await?;
-        if let Some(found) = pattern::find(pattern, &candidates) {
-            return Ok(found.clone());
-        }
-        match pattern::difference(pattern, &candidates) {
-            Some(lines) => bail!("{} is not as expected (- wanted, + actual):\n{lines}", describe(pattern)),
-            None if pattern["metadata"]["name"].is_string() => bail!("{} does not exist", describe(pattern)),
-            None => bail!("there is no {} with metadata like {}", describe(pattern), pattern["metadata"]),
-        }
-    }
-
-    async fn expect_absent(&self, pattern: &Value) -> Result<()> {
-        let candidates = self.candidates(pattern).await?;
-        let Some(found) = pattern::find(pattern, &candidates) else { return Ok(()) };
-        match &found["metadata"]["finalizers"] {
-            Value::Null => bail!("{} is still there", describe(found)),
-            finalizers => bail!("{} is still there, with the finalizers {finalizers}", describe(found)),
-        }
-    }
-
-    fn expect_log(&self, text: &str) -> Result<()> {
-        ensure!(self.host.log().contains(text), "the log does not have {text:?}");
-        Ok(())
-    }
-
-    async fn candidates(&self, pattern: &Value) -> Result<Vec<Value>> {
-        if pattern["metadata"]["name"].is_string() {
-            Ok(self.admin.get(pattern).await?.into_iter().collect())
-        } else {
-            self.admin.list(pattern).await
-        }
-    }
+    stage.host.check()
 }

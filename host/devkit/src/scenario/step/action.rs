@@ -1,0 +1,14 @@
+//! What each kind of step has in common.
+
+use anyhow::Result;
+
+use super::arguments::Arguments;
+use crate::scenario::stage::Stage;
+
+pub trait Action: Sized {
+    /// Finds every mistake that needs no cluster to show.
+    fn parse(arguments: &mut Arguments) -> Result<Self>;
+
+    /// A step may be taken many times, so whatever it learns belongs in the stage.
+    async fn take(&self, stage: &mut Stage) -> Result<()>;
+}
