@@ -1,7 +1,7 @@
 //! The host's one memory budget.
 
 use std::path::Path;
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use bulkhead_telemetry::status::MemoryStatus;
@@ -19,7 +19,8 @@ pub struct Budget {
     bytes: u64,
     pool: u64,
     ledger: Mutex<Ledger>,
-    trimmer: mpsc::Sender<Weak<Self>>,
+    /// Wakes the thread that rebalances the ledger.
+    balancer: mpsc::SyncSender<()>,
 }
 
 impl Budget {
@@ -29,12 +30,12 @@ impl Budget {
     pub fn new(size: ByteSize) -> Arc<Self> {
         let bytes = size.max(Self::SMALLEST).as_u64();
         let pool = bytes - bytes / 8 - HOST_BYTES;
-        let (trimmer, requests) = mpsc::channel::<Weak<Self>>();
-        // A trim holds the allocator's locks, and a thread that was made on demand could inherit a low priority.
-        let trim = move || requests.iter().filter_map(|budget| budget.upgrade()).for_each(|budget| budget.trim());
-        // If no thread can be had, the regular trims do the work.
-        _ = std::thread::Builder::new().name("trim".into()).spawn(trim);
-        Arc::new(Self { bytes, pool, ledger: Mutex::new(Ledger::new(pool)), trimmer })
+        let (balancer, wake_ups) = mpsc::sync_channel(1);
+        let budget = Arc::new(Self { bytes, pool, ledger: Mutex::new(Ledger::new(pool)), balancer });
+        let weak = Arc::downgrade(&budget);
+        let balance = move || wake_ups.iter().filter_map(|()| weak.upgrade()).for_each(|budget| budget.rebalance());
+        std::thread::Builder::new().name("budget".into()).spawn(balance).expect("a thread for the memory budget");
+        budget
     }
 
     /// Nine tenths of the cgroup's limit or, if there is none, half of the machine's memory.
@@ -75,16 +76,29 @@ impl Budget {
     }
 
     /// The ledger calls nothing back, so this may be used under any lock.
-    pub(crate) fn update<T>(self: &Arc<Self>, update: impl FnOnce(&mut Ledger) -> T) -> T {
+    pub(crate) fn update<T>(&self, update: impl FnOnce(&mut Ledger) -> T) -> T {
         let mut ledger = self.ledger.lock();
         let result = update(&mut ledger);
-        if ledger.reservations.begin_trim() {
-            _ = self.trimmer.send(Arc::downgrade(self));
+        if ledger.reservations.needs_rebalancing() {
+            // If the channel is full, the thread is about to look anyway.
+            _ = self.balancer.try_send(());
         }
         result
     }
 
-    fn trim(self: &Arc<Self>) {
+    /// This holds the ledger's lock for long, and a trim the allocator's. So it has a thread of its own: one with a low
+    /// priority that lost its core meanwhile would hold up every plugin.
+    fn rebalance(&self) {
+        let needs_trim = self.update(|ledger| {
+            ledger.reservations.rebalance();
+            ledger.reservations.begin_trim()
+        });
+        if needs_trim {
+            self.trim();
+        }
+    }
+
+    fn trim(&self) {
         let freed = self.read(|ledger| ledger.reservations.untrimmed());
         heap::trim();
         self.update(|ledger| ledger.reservations.trimmed(freed));

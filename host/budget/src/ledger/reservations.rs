@@ -6,6 +6,8 @@
 //! Those who wait hold memory, so they could wait for each other for ever. They do not, because the first in line waits
 //! only for work that is running or has been told to end. It revokes those behind it if it needs their memory too, and
 //! is refused if even that would not do.
+//!
+//! Noting a change takes constant time. All that looks at the whole line is left to [`Reservations::rebalance`].
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -58,6 +60,8 @@ struct Holder {
     /// With what has been revoked and is not yet gone.
     held: u64,
     revoked: u64,
+    /// By those of its reservations that wait.
+    wanted: u64,
     idle_revoked: watch::Sender<()>,
 }
 
@@ -91,6 +95,8 @@ pub struct Reservations {
     untrimmed: u64,
     trim: Trim,
     waiting: usize,
+    /// Since the last rebalancing.
+    has_changed: bool,
     clock: u64,
     accounts: HashMap<Id, Holder>,
     entries: HashMap<Id, Entry>,
@@ -106,6 +112,7 @@ impl Reservations {
             untrimmed: 0,
             trim: Trim::Unneeded,
             waiting: 0,
+            has_changed: false,
             clock: HOST,
             accounts: HashMap::from([(HOST, Holder::default())]),
             entries: HashMap::new(),
@@ -134,6 +141,14 @@ impl Reservations {
         self.pool / 2 / plugins.max(1)
     }
 
+    pub fn needs_rebalancing(&self) -> bool {
+        self.has_changed && self.is_short()
+    }
+
+    fn is_short(&self) -> bool {
+        self.waiting > 0 || self.used() > self.pool
+    }
+
     fn used(&self) -> u64 {
         self.total + self.charged + self.worth_trimming()
     }
@@ -154,6 +169,11 @@ impl Reservations {
 
     fn may_be_revoked(&self, entry: &Entry) -> bool {
         !self.is_within_share(entry.account, entry.wanted().unwrap_or(0))
+    }
+
+    /// Whether it is idle, and its plugin has or wants more than its share.
+    fn is_unused(&self, entry: &Entry) -> bool {
+        matches!(entry.state, State::Idle) && !self.is_within_share(entry.account, self.accounts[&entry.account].wanted)
     }
 
     /// What will be in use once the heap has been trimmed and all that was revoked is gone.
@@ -205,14 +225,14 @@ impl Reservations {
     pub fn open_account(&mut self, idle_revoked: watch::Sender<()>) -> Id {
         self.clock += 1;
         self.accounts.insert(self.clock, Holder { idle_revoked, ..Holder::default() });
-        self.rebalance();
+        self.has_changed = true;
         self.clock
     }
 
     /// Its reservations have been closed.
     pub fn close_account(&mut self, account: Id) {
         self.accounts.remove(&account);
-        self.rebalance();
+        self.has_changed = true;
     }
 
     pub fn open(&mut self, account: Id, revoked: CancellationToken) -> Id {
@@ -238,7 +258,7 @@ impl Reservations {
         if !is_revoked {
             // A larger number is refused all the same, and could overflow a sum.
             self.set_state(id, State::Waiting { wanted: wanted.min(self.pool), answer });
-            self.rebalance();
+            self.has_changed = true;
         }
         Some(receiver)
     }
@@ -247,7 +267,7 @@ impl Reservations {
     pub fn withdraw(&mut self, id: Id) {
         if matches!(&self.entries[&id].state, State::Waiting { answer, .. } if answer.is_closed()) {
             self.set_state(id, State::Running);
-            self.rebalance();
+            self.has_changed = true;
         }
     }
 
@@ -255,7 +275,7 @@ impl Reservations {
     pub fn resize(&mut self, id: Id, before: u64, after: u64) {
         self.set_bytes(id, self.entries[&id].bytes - before + after);
         self.untrimmed += before.saturating_sub(after);
-        self.rebalance();
+        self.has_changed = true;
     }
 
     pub fn idle(&mut self, id: Id) {
@@ -265,7 +285,11 @@ impl Reservations {
             return;
         }
         self.set_state(id, State::Idle);
-        self.rebalance();
+        // At once, or a busy plugin would always have resumed it by the next rebalancing.
+        if self.is_short() && self.is_unused(&self.entries[&id]) {
+            self.revoke(id);
+            self.has_changed = true;
+        }
     }
 
     /// It goes to the end of the line, unless it has been revoked.
@@ -283,13 +307,13 @@ impl Reservations {
         self.set_bytes(id, 0);
         self.set_state(id, State::Running);
         self.entries.remove(&id);
-        self.rebalance();
+        self.has_changed = true;
     }
 
     pub fn set_charged(&mut self, bytes: u64) {
         self.untrimmed += self.charged.saturating_sub(bytes);
         self.charged = bytes;
-        self.rebalance();
+        self.has_changed = true;
     }
 
     /// Whether the caller is to trim the heap, and then to say that it has.
@@ -304,7 +328,7 @@ impl Reservations {
     pub fn trimmed(&mut self, bytes: u64) {
         self.untrimmed = self.untrimmed.saturating_sub(bytes);
         self.trim = Trim::Unneeded;
-        self.rebalance();
+        self.has_changed = true;
     }
 
     fn set_bytes(&mut self, id: Id, bytes: u64) {
@@ -321,9 +345,12 @@ impl Reservations {
     /// Returns the state before.
     fn set_state(&mut self, id: Id, state: State) -> Option<State> {
         let entry = self.entries.get_mut(&id)?;
+        let holder = self.accounts.get_mut(&entry.account)?;
         self.waiting -= usize::from(entry.wanted().is_some());
+        holder.wanted -= entry.wanted().unwrap_or(0);
         let before = std::mem::replace(&mut entry.state, state);
         self.waiting += usize::from(entry.wanted().is_some());
+        holder.wanted += entry.wanted().unwrap_or(0);
         Some(before)
     }
 }
@@ -331,8 +358,9 @@ impl Reservations {
 /// Deciding.
 impl Reservations {
     /// Answers the requests that can be answered, and makes room for the next.
-    fn rebalance(&mut self) {
-        while self.waiting > 0 || self.used() > self.pool {
+    pub fn rebalance(&mut self) {
+        self.has_changed = false;
+        while self.is_short() {
             let line = self.line();
             let waiters = || line.iter().filter_map(|place| Some((*place, self.entries[&place.id].wanted()?)));
             let within_share = waiters().find(|(place, _)| !self.may_be_revoked(&self.entries[&place.id]));
@@ -397,20 +425,12 @@ impl Reservations {
         Err(Shortage::NoRoom { room })
     }
 
-    /// Has the heap trimmed, and revokes the idle reservations of plugins that have or want more than their share.
-    /// Returns whether there were any.
+    /// Has the heap trimmed, and revokes the unused reservations. Returns whether there were any.
     fn free_unused(&mut self) -> bool {
         if self.trim == Trim::Unneeded && self.worth_trimming() > 0 {
             self.trim = Trim::Needed;
         }
-        let mut wanted = HashMap::new();
-        for entry in self.entries.values() {
-            *wanted.entry(entry.account).or_insert(0) += entry.wanted().unwrap_or(0);
-        }
-        let is_unused = |entry: &Entry| {
-            matches!(entry.state, State::Idle) && !self.is_within_share(entry.account, wanted[&entry.account])
-        };
-        let unused: Vec<_> = self.entries.iter().filter(|(_, entry)| is_unused(entry)).map(|(id, _)| *id).collect();
+        let unused: Vec<_> = self.entries.iter().filter(|(_, it)| self.is_unused(it)).map(|(id, _)| *id).collect();
         unused.iter().for_each(|id| self.revoke(*id));
         !unused.is_empty()
     }

@@ -16,6 +16,13 @@ fn ledger<const PLUGINS: usize>() -> (Ledger, [Id; PLUGINS]) {
     (ledger, accounts)
 }
 
+/// Does what the budget's thread would.
+fn settle(ledger: &mut Ledger) {
+    if ledger.reservations.needs_rebalancing() {
+        ledger.reservations.rebalance();
+    }
+}
+
 struct Work {
     id: Id,
     revoked: CancellationToken,
@@ -26,11 +33,14 @@ impl Work {
     fn begin(ledger: &mut Ledger, account: Id, bytes: u64) -> Self {
         let revoked = CancellationToken::new();
         let id = ledger.reservations.open(account, revoked.clone());
-        Self { id, revoked, pending: ledger.reservations.request(id, bytes) }
+        let mut work = Self { id, revoked, pending: None };
+        work.grow(ledger, bytes);
+        work
     }
 
     fn grow(&mut self, ledger: &mut Ledger, bytes: u64) {
         self.pending = ledger.reservations.request(self.id, bytes);
+        settle(ledger);
     }
 
     /// To its last request. None while it waits.
@@ -47,6 +57,7 @@ impl Work {
 
     fn end(self, ledger: &mut Ledger) {
         ledger.reservations.close(self.id);
+        settle(ledger);
     }
 }
 
@@ -95,6 +106,24 @@ fn idle_memory_goes_before_any_work_is_ended() {
 }
 
 #[test]
+fn a_busy_plugin_over_its_share_cannot_keep_its_memory_from_one_that_waits() {
+    let (mut ledger, [busy, other]) = ledger();
+    let running = Work::begin(&mut ledger, busy, 400);
+    let _waiting = Work::begin(&mut ledger, other, 400);
+    ledger.reservations.idle(running.id);
+    assert!(!ledger.reservations.resume(running.id));
+}
+
+#[test]
+fn a_plugin_within_its_share_causes_no_rebalancing_while_others_wait() {
+    let (mut ledger, [heavy, light]) = ledger();
+    let _heavy = [(); 2].map(|()| Work::begin(&mut ledger, heavy, 600));
+    let small = Work::begin(&mut ledger, light, 50);
+    ledger.reservations.idle(small.id);
+    assert!(ledger.reservations.resume(small.id) && !ledger.reservations.needs_rebalancing());
+}
+
+#[test]
 fn of_two_that_wait_for_each_other_the_younger_is_ended() {
     let (mut ledger, [one, other]) = ledger();
     let mut older = Work::begin(&mut ledger, one, 350);
@@ -136,6 +165,7 @@ fn freed_heap_counts_until_it_has_been_trimmed() {
     let mut next = Work::begin(&mut ledger, plugin, 600);
     assert!(next.answer().is_none() && ledger.reservations.begin_trim());
     ledger.reservations.trimmed(600);
+    settle(&mut ledger);
     assert_eq!(next.answer(), Some(Ok(())));
 }
 
@@ -166,6 +196,7 @@ fn however_work_interleaves_it_fits_it_ends_and_a_plugin_within_its_share_never_
             if random.bool() && ledger.reservations.begin_trim() {
                 ledger.reservations.trimmed(ledger.reservations.untrimmed());
             }
+            settle(&mut ledger);
             assert!(ledger.reservations.total() + ledger.charges.total() <= POOL, "seed {seed}");
             if under_way.is_empty() {
                 if to_begin == 0 {
@@ -202,6 +233,7 @@ fn cache(ledger: &mut Ledger, bytes: u64, readers: &[Id]) -> CancellationToken {
     let id = ledger.charges.open(evicted.clone());
     readers.iter().for_each(|reader| ledger.charges.add_reader(id, *reader));
     ledger.set_charge(id, bytes);
+    settle(ledger);
     evicted
 }
 
