@@ -26,6 +26,8 @@ use crate::turn;
 use bulkhead_capability::Limits;
 
 const FIRST_SLICE: Duration = Duration::from_millis(5);
+/// Roughly the host's own work around a call, which is most of what a flood of empty calls costs.
+const CALL_OVERHEAD: Duration = Duration::from_micros(100);
 const MOST_THREADS: usize = 8;
 
 /// Why a call was ended from outside.
@@ -60,7 +62,9 @@ impl Meter {
 
     /// Whether a call may start in the fast lane.
     fn admit(&self) -> bool {
-        let admitted = self.throttle.available(Instant::now()) >= FIRST_SLICE;
+        let now = Instant::now();
+        let admitted = self.throttle.available(now) >= FIRST_SLICE;
+        self.throttle.spend(CALL_OVERHEAD, now);
         if !admitted {
             self.throttled.inc();
         }
