@@ -72,12 +72,17 @@ impl Intent {
 
     /// Of the object before it is [marked](Self::marked).
     pub fn digest(&self) -> u64 {
-        digest(&self.object.to_string())
+        digest(&self.to_json())
     }
 
-    pub fn marked(&mut self, digest: u64, fields: u32) -> &Value {
+    pub fn to_json(&self) -> String {
+        // Much quicker than `Display`, and a `Value` cannot fail it.
+        serde_json::to_string(&self.object).unwrap_or_default()
+    }
+
+    pub fn marked(&mut self, digest: u64, fields: u32) -> &Self {
         self.object["metadata"]["annotations"][Mark::annotation(self.id)] = Mark::value(digest, fields).into();
-        &self.object
+        self
     }
 
     pub fn block_owner_deletion(&mut self, owner: usize) {
@@ -141,7 +146,7 @@ mod tests {
         for body in [r#"{"data": {"b": "eQ==", "a": "eA=="}}"#, &copied.to_string()] {
             let mut intent = secret(body).unwrap();
             let digest = intent.digest();
-            let annotations = &intent.marked(digest, 6)["metadata"]["annotations"];
+            let annotations = &intent.marked(digest, 6).object()["metadata"]["annotations"];
             assert_eq!(*annotations, json!({"applied.bulkhead.dev/1a31f8ee": "ceb5090a51cb5f9b-6"}));
         }
     }

@@ -3,8 +3,9 @@
 use std::fmt::{self, Display};
 
 use bulkhead_runtime::cluster::{
-    Error, ErrorKind, FieldSelector, Key, LabelSelector, Parts, Resource, Store, Target, Verb, json,
+    Error, ErrorKind, FieldSelector, Key, LabelSelector, Page, Parts, Resource, Store, Target, Verb,
 };
+use serde_json::value::RawValue;
 
 use super::existing::Existing;
 use super::intent::Intent;
@@ -48,7 +49,7 @@ fn would_hold(store: &Store, intent: &Intent) -> bool {
     if store.spec.labels.is_empty() && store.spec.fields.is_empty() {
         return true;
     }
-    let object = intent.object().to_string();
+    let object = intent.to_json();
     Parts::parse(&object).is_ok_and(|parts| store.spec.selects(&object, &parts))
 }
 
@@ -93,7 +94,7 @@ pub(super) async fn live(
     let request = authorizer.request(Verb::List, &collection, Some(key.name()))?.metadata_only(metadata_only);
     let request = request.select(&LabelSelector::default(), &FieldSelector::named(key.name()))?;
     let reply = authorizer.send(request, &collection).await?;
-    let list = json::Members::parse(&reply.body).map_err(|_| Error::unreadable("a list"))?;
+    let page = Page::<&RawValue>::parse(&reply.body)?;
     let is_named = |item: &&str| Parts::parse(item).and_then(|parts| parts.key()).is_ok_and(|it| it == *key);
-    Ok(list.get("items").and_then(json::items).into_iter().flatten().find(is_named).map(Into::into))
+    Ok(page.items().map(|item| item.get()).find(is_named).map(Into::into))
 }

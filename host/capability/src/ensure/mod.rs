@@ -161,19 +161,20 @@ impl Ensuring<'_> {
         let Some(reply) = self.send(write).await? else { return Ok(Progress::Done) };
 
         let metadata = Parts::parse(&reply)?.metadata;
-        let written = Existing::read(&metadata, self.intent.id);
-        match written.mark {
+        match Mark::find(&metadata, self.intent.id) {
+            // A new object has no earlier writer to take fields from.
+            Some(mark) if mark.is_intact && existing.is_none() => return Ok(Progress::Done),
             Some(mark) if mark.is_intact => {}
             Some(_) if self.learn(&metadata, digest).is_some() => {}
             // A server or a webhook that drops the mark or `managedFields` gets an apply for every call.
             _ => return Ok(Progress::Done),
         }
         self.has_applied = true;
-        Ok(Progress::Changed(Some(written)))
+        Ok(Progress::Changed(Some(Existing::read(&metadata, self.intent.id))))
     }
 
     fn apply_request(&mut self, existing: Option<&Existing>, digest: u64, fields: u32) -> Write {
-        let body = self.intent.marked(digest, fields).to_string();
+        let body = self.intent.marked(digest, fields).to_json();
         let mut write = self.write(Method::Apply, existing, body);
         write.options.force = true;
         // The version keeps a stale view from putting back an owner reference, or from adopting a changed object.
@@ -187,8 +188,9 @@ impl Ensuring<'_> {
     /// How many fields an apply will get. For a shape that the plugin has not applied before, a dry run shows that.
     async fn count_fields(&mut self, existing: Option<&Existing>, digest: u64) -> Result<u32, Error> {
         let counter = &self.scope.plugin.field_counter;
-        let predicted =
-            self.fields.or_else(|| counter.predict(&self.subject.resource.kind, self.intent.marked(digest, 0)));
+        let predicted = self
+            .fields
+            .or_else(|| counter.predict(&self.subject.resource.kind, self.intent.marked(digest, 0).object()));
         if predicted.is_some() || self.is_dry_run() {
             return Ok(predicted.unwrap_or_default());
         }
@@ -201,7 +203,11 @@ impl Ensuring<'_> {
     /// Takes the count of fields from the reply to an apply.
     fn learn(&mut self, metadata: &Members<'_>, digest: u64) -> Option<u32> {
         let owned = Mark::owned_fields(metadata, &Mark::annotation(self.intent.id))?;
-        self.scope.plugin.field_counter.learn(&self.subject.resource.kind, self.intent.marked(digest, 0), owned);
+        self.scope.plugin.field_counter.learn(
+            &self.subject.resource.kind,
+            self.intent.marked(digest, 0).object(),
+            owned,
+        );
         self.fields = Some(Mark::count_fields(owned));
         self.fields
     }
@@ -240,7 +246,7 @@ impl Ensuring<'_> {
     }
 
     async fn is_valid_as_new(&self) -> Result<bool, Error> {
-        let mut trial = self.write(Method::Create, None, self.intent.object().to_string());
+        let mut trial = self.write(Method::Create, None, self.intent.to_json());
         trial.options.dry_run = true;
         trial.options.resource_version = None;
         // The server validates an object before it finds that the name is taken.
