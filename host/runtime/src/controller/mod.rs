@@ -17,6 +17,8 @@ mod queue;
 mod restart;
 mod run;
 mod schedule;
+mod secret;
+mod signal;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -36,6 +38,8 @@ pub use owner::Owner;
 use parking_lot::{Mutex, RwLock};
 pub use queue::{Outcome, Trigger};
 pub use run::{PendingWrite, Query, Run};
+pub use secret::{FollowedSecret, SecretData, SecretState};
+pub use signal::Signal;
 pub use spec::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;

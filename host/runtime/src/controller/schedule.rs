@@ -421,6 +421,13 @@ impl Schedule {
         self.wake_all(state, keys.iter().map(|key| (key, None)), Priority::Backlog, &trigger);
     }
 
+    /// Wakes the keys that depend on anything under this id.
+    pub fn wake_dependents(&self, id: WatchId, trigger: &Trigger) {
+        let state = self.state.lock();
+        let keys: Vec<_> = state.work.iter().flat_map(|work| work.dependencies.of_watch(id)).cloned().collect();
+        self.wake_all(state, keys.iter().map(|key| (key, None)), Priority::Change, trigger);
+    }
+
     fn wake_all<'a>(
         &self,
         mut state: MutexGuard<'_, State>,
