@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
+use bulkhead_sandbox::Compiler;
 use bulkhead_supervisor::CrdInstaller;
 
 use crate::print;
@@ -21,6 +22,7 @@ pub struct Args {
 }
 
 pub async fn execute(mut args: Args) -> Result<()> {
+    args.host.load.prefer(Compiler::Winch);
     let mut stop = StopSignals::new()?;
     let mut plane = tokio::select! {
         plane = prepare(&args) => plane?,

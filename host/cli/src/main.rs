@@ -1,6 +1,7 @@
 //! The `bulkhead` command, one file for each subcommand.
 
 mod check;
+mod completions;
 mod crds;
 mod dev;
 mod flags;
@@ -20,8 +21,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use bulkhead_sandbox::{Compiler, compile_standard_input};
 use bulkhead_telemetry::logging;
 
 /// Runs Kubernetes controllers as sandboxed WebAssembly components.
@@ -63,9 +65,11 @@ enum Command {
     Status(status::Args),
     /// Run a recorded reconcile again, with no cluster
     Replay(replay::Args),
+    /// Print a script that completes these commands and flags in a shell
+    Completions(completions::Args),
     /// The host's own child process
     #[command(hide = true)]
-    CompileComponent { entry: PathBuf, memory: u64 },
+    CompileComponent { compiler: Compiler, entry: PathBuf, memory: u64 },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -104,7 +108,8 @@ fn execute(command: Command) -> Result<()> {
             Command::Wit(args) => wit::execute(args),
             Command::Status(args) => status::execute(args).await,
             Command::Replay(args) => replay::execute(args).await,
-            Command::CompileComponent { entry, memory } => bulkhead_sandbox::compile_standard_input(&entry, memory),
+            Command::Completions(args) => completions::execute(args, Cli::command()),
+            Command::CompileComponent { compiler, entry, memory } => compile_standard_input(compiler, &entry, memory),
         }
     });
     runtime.shutdown_background();

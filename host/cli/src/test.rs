@@ -9,6 +9,7 @@ use crate::flags::LoadFlags;
 use crate::print;
 use crate::run::StopSignals;
 use bulkhead_devkit::scenario::{Runner, Scenario, scenario_files};
+use bulkhead_sandbox::Compiler;
 use bulkhead_supervisor::scan;
 
 /// Where a project's `make build` leaves its component.
@@ -31,6 +32,10 @@ pub struct Args {
     /// Where compiled plugins are kept [default: $XDG_CACHE_HOME/bulkhead, or ~/.cache/bulkhead]
     #[arg(long, env = "BULKHEAD_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,
+
+    /// `winch` is done much sooner, and `cranelift` makes the code that `run` does
+    #[arg(long, env = "BULKHEAD_COMPILER", value_name = "NAME", default_value_t = Compiler::Winch)]
+    compiler: Compiler,
 }
 
 pub async fn execute(args: Args) -> Result<()> {
@@ -40,11 +45,14 @@ pub async fn execute(args: Args) -> Result<()> {
             scenarios.push(Scenario::read(&file)?);
         }
     }
-    let load = LoadFlags::with_cache_dir(args.cache_dir);
+    let load = LoadFlags::new(args.cache_dir, args.compiler);
     let runner = Runner {
         component: args.plugin.map_or_else(only_plugin, Ok)?,
         loader: load.loader()?,
-        cache_dir: load.cache_dir()?,
+        host_environment: vec![
+            ("BULKHEAD_CACHE_DIR", load.cache_dir()?.into()),
+            ("BULKHEAD_COMPILER", args.compiler.to_string().into()),
+        ],
         patience: Duration::from_secs(args.step_timeout.into()),
     };
     let mut stop = StopSignals::new()?;

@@ -23,6 +23,7 @@ use tokio::sync::Semaphore;
 use wasmtime::component::Component;
 use wasmtime::{Config, Engine};
 
+use crate::Compiler;
 use crate::compiler::{self, INVALID};
 use bulkhead_telemetry::metrics::METRICS;
 
@@ -37,6 +38,7 @@ pub struct EntryLock {
 }
 
 pub struct CompileCache {
+    compiler: Compiler,
     engine: Engine,
     folder: PathBuf,
     precompiled: Option<PathBuf>,
@@ -46,15 +48,16 @@ pub struct CompileCache {
 }
 
 impl CompileCache {
-    pub fn new(engine: Engine, folder: PathBuf) -> Result<Self> {
+    pub fn new(compiler: Compiler, engine: Engine, folder: PathBuf) -> Result<Self> {
         let advice = || format!("cannot use the cache folder {}; choose another with --cache-dir", folder.display());
         let folder = trusted_folder(&folder).with_context(advice)?;
         let mut hasher = DefaultHasher::new();
         // Users who share a folder do not trust each other's entries, so each has its own.
         rustix::process::geteuid().as_raw().hash(&mut hasher);
+        compiler.hash(&mut hasher);
         engine.precompile_compatibility_hash().hash(&mut hasher);
         let compilers = Semaphore::new(COMPILERS_AT_ONCE);
-        Ok(Self { engine, folder, precompiled: None, compatibility: hasher.finish(), compilers })
+        Ok(Self { compiler, engine, folder, precompiled: None, compatibility: hasher.finish(), compilers })
     }
 
     pub fn with_precompiled(self, precompiled: Option<PathBuf>) -> Result<Self> {
@@ -65,7 +68,7 @@ impl CompileCache {
         Ok(Self { precompiled, ..self })
     }
 
-    pub async fn get(&self, digest: &str, bytes: Vec<u8>, budget: &Arc<Budget>) -> Result<(Component, EntryLock)> {
+    pub async fn get(&self, digest: &str, bytes: &[u8], budget: &Arc<Budget>) -> Result<(Component, EntryLock)> {
         if let Some(entry) = self.precompiled.as_ref().map(|it| precompiled_entry(it, digest)).filter(|it| it.exists())
         {
             match self.map(&entry) {
@@ -85,9 +88,9 @@ impl CompileCache {
         // If there is an entry, it is damaged.
         remove_unless_mapped(&entry);
         let began = Instant::now();
-        compiler::run(&bytes, &entry, budget).await?;
+        compiler::run(self.compiler, bytes, &entry, budget).await?;
         METRICS.compilations.with_label_values::<&str>(&[]).inc();
-        tracing::info!(digest, took = ?began.elapsed(), "compiled a component");
+        tracing::info!(digest, took = ?began.elapsed(), compiler = %self.compiler, "compiled a component");
         self.map(&entry)
     }
 
@@ -129,11 +132,11 @@ fn ensure_trusted(metadata: &Metadata) -> Result<()> {
 }
 
 /// The child's side: compiles the component on standard input into the cache entry `entry`.
-pub fn compile_standard_input(entry: &Path, memory: u64) -> Result<()> {
+pub fn compile_standard_input(compiler: Compiler, entry: &Path, memory: u64) -> Result<()> {
     compiler::confine(memory);
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes)?;
-    let code = compile(&crate::engine()?, &bytes)?;
+    let code = compile(&compiler.engine()?, &bytes)?;
     let folder = entry.parent().context("the entry has no folder")?;
     let write = || {
         evict(folder, CACHE_BYTES)?;
@@ -158,7 +161,7 @@ pub fn precompile(bytes: &[u8], folder: &Path) -> Result<()> {
 
 /// Naming a target stops the compiler from using the features that it finds on this CPU.
 fn baseline_config() -> Result<Config> {
-    let mut config = crate::config();
+    let mut config = Compiler::Cranelift.config();
     config.target(&format!("{}-unknown-linux-gnu", std::env::consts::ARCH))?;
     Ok(config)
 }
@@ -215,6 +218,24 @@ mod tests {
 
     const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
 
+    fn cache_in(folder: &Path, compiler: Compiler) -> Result<CompileCache> {
+        CompileCache::new(compiler, compiler.engine()?, folder.into())
+    }
+
+    #[test]
+    fn the_code_of_one_compiler_is_never_taken_for_that_of_the_other() -> Result<()> {
+        let volume = tempfile::tempdir()?;
+        let cranelift = cache_in(volume.path(), Compiler::Cranelift)?;
+        let winch = cache_in(volume.path(), Compiler::Winch)?;
+        assert_ne!(cranelift.compatibility, winch.compatibility);
+
+        let entry = volume.path().join("misnamed.cwasm");
+        store(&compile(&winch.engine, EMPTY_COMPONENT)?, volume.path(), &entry)?;
+        assert!(winch.map(&entry).is_ok());
+        assert!(cranelift.map(&entry).is_err());
+        Ok(())
+    }
+
     #[tokio::test]
     #[allow(unsafe_code)]
     async fn precompiled_code_loads_on_a_cpu_with_no_optional_feature() -> Result<()> {
@@ -223,29 +244,29 @@ mod tests {
         let mut config = baseline_config()?;
         // SAFETY: Denying a feature only makes wasmtime refuse code that uses it.
         unsafe { config.detect_host_feature(|_| Some(false)) };
-        let plain = CompileCache::new(Engine::new(&config)?, cache.path().into())?;
+        let plain = CompileCache::new(Compiler::Cranelift, Engine::new(&config)?, cache.path().into())?;
         let plain = plain.with_precompiled(Some(ahead.path().into()))?;
         let digest = hex::encode(Sha256::digest(EMPTY_COMPONENT));
         let entry = precompiled_entry(ahead.path(), &digest);
 
-        store(&compile(&crate::engine()?, EMPTY_COMPONENT)?, ahead.path(), &entry)?;
+        store(&compile(&Compiler::Cranelift.engine()?, EMPTY_COMPONENT)?, ahead.path(), &entry)?;
         assert!(plain.map(&entry).is_err() || !cfg!(target_arch = "x86_64"), "code for this CPU would have done");
         precompile(EMPTY_COMPONENT, ahead.path())?;
-        plain.get(&digest, Vec::new(), &Budget::new(Budget::SMALLEST)).await.map(drop)
+        plain.get(&digest, &[], &Budget::new(Budget::SMALLEST)).await.map(drop)
     }
 
     #[test]
     fn a_volume_that_anyone_can_write_is_passed_over() -> Result<()> {
         let volume = tempfile::tempdir()?;
         fs::set_permissions(&volume, Permissions::from_mode(0o777))?;
-        assert_ne!(CompileCache::new(crate::engine()?, volume.path().into())?.folder, volume.path());
+        assert_ne!(cache_in(volume.path(), Compiler::Cranelift)?.folder, volume.path());
         Ok(())
     }
 
     #[test]
     fn code_that_a_host_has_mapped_is_neither_replaced_nor_evicted() -> Result<()> {
         let volume = tempfile::tempdir()?;
-        let cache = CompileCache::new(crate::engine()?, volume.path().into())?;
+        let cache = cache_in(volume.path(), Compiler::Cranelift)?;
         let code = compile(&cache.engine, EMPTY_COMPONENT)?;
         let entry = volume.path().join("entry.cwasm");
         store(&code, volume.path(), &entry)?;

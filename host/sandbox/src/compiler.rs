@@ -15,6 +15,8 @@ use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 
+use crate::Compiler;
+
 const LONGEST: Duration = Duration::from_secs(900);
 /// The estimate is this, and so many times the size of the component.
 const BASE_BYTES: u64 = 64 << 20;
@@ -28,7 +30,7 @@ const BYTES_PER_THREAD: u64 = 32 << 20;
 pub const INVALID: &str = "it is not a whole and valid component";
 
 /// Compiles a component into the cache entry `entry`. An I/O error means that another attempt may succeed.
-pub async fn run(component: &[u8], entry: &Path, budget: &Arc<Budget>) -> Result<()> {
+pub async fn run(compiler: Compiler, component: &[u8], entry: &Path, budget: &Arc<Budget>) -> Result<()> {
     let mut memory = MOST_BYTES.min(BASE_BYTES + BYTES_PER_BYTE * component.len() as u64);
     let mut most = MOST_BYTES;
     loop {
@@ -43,7 +45,7 @@ pub async fn run(component: &[u8], entry: &Path, budget: &Arc<Budget>) -> Result
             }
             Err(shortage) => bail!(io::Error::other(format!("it cannot be compiled now: {shortage}"))),
         }
-        let child = tokio::time::timeout(LONGEST, run_child(component, entry, memory));
+        let child = tokio::time::timeout(LONGEST, run_child(compiler, component, entry, memory));
         let Some(output) = reservation.revoked().run_until_cancelled(child).await else { continue };
         let output = output.map_err(|_| anyhow!("compiling it took more than {LONGEST:?}"))??;
         if output.status.success() {
@@ -73,12 +75,12 @@ fn ran_out_of_memory(output: &Output, stderr: &str) -> bool {
     (output.status.code().is_none() && stderr.is_empty()) || signs.iter().any(|sign| stderr.contains(sign))
 }
 
-async fn run_child(component: &[u8], entry: &Path, memory: u64) -> Result<Output> {
+async fn run_child(compiler: Compiler, component: &[u8], entry: &Path, memory: u64) -> Result<Output> {
     // This name leads to the running program even after its file has been replaced.
     let host = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as u64;
     let mut command = tokio::process::Command::new(host);
-    command.arg("compile-component").arg(entry).arg(memory.to_string());
+    command.arg("compile-component").arg(compiler.to_string()).arg(entry).arg(memory.to_string());
     command.env("RAYON_NUM_THREADS", (memory / BYTES_PER_THREAD).clamp(1, cores).to_string());
     // A backtrace takes memory, just when there is none.
     command.env("RUST_BACKTRACE", "0");

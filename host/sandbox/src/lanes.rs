@@ -86,7 +86,7 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    pub fn new(engine: &Engine) -> std::io::Result<Self> {
+    pub fn new(engines: Vec<Engine>) -> std::io::Result<Self> {
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
         let stop = CancellationToken::new();
         // A thread owns each runtime: the lanes' last user may be a task, which must not wait for one to end.
@@ -104,7 +104,7 @@ impl Lanes {
         Ok(Self {
             fast: fast.collect::<Result<_, _>>()?,
             slow: run("slow-lane", slow.build()?)?,
-            ticker: Arc::new(Ticker::start(engine.clone())?),
+            ticker: Arc::new(Ticker::start(engines)?),
             _stop: stop.drop_guard(),
         })
     }

@@ -6,6 +6,7 @@ mod bindings;
 mod compile;
 mod compiler;
 mod convert;
+mod engine;
 mod footprint;
 mod guest;
 mod handles;
@@ -23,10 +24,10 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use bulkhead_budget::Budget;
 pub use compile::{compile_standard_input, precompile};
+pub use engine::Compiler;
 pub use guest::Guest;
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Engine};
 
 use self::bindings::{Plugin, PluginPre};
 use self::compile::{CompileCache, EntryLock};
@@ -41,10 +42,17 @@ const EXPORT: &str = "bulkhead:controller/reconciler@";
 const CONTRACT_VERSION: &str = "0.1";
 
 pub struct Sandbox {
-    linker: Linker<State>,
-    cache: CompileCache,
+    cranelift: Backend,
+    /// If it is there, Cranelift gets only what it cannot compile.
+    winch: Option<Backend>,
     budget: Arc<Budget>,
     lanes: Arc<Lanes>,
+}
+
+/// An engine runs only the code of its own compiler.
+struct Backend {
+    linker: Linker<State>,
+    cache: CompileCache,
 }
 
 /// A compiled and linked plugin.
@@ -58,42 +66,24 @@ pub struct Program {
     _lock: EntryLock,
 }
 
-fn engine() -> Result<Engine> {
-    Ok(Engine::new(&config())?)
-}
-
-fn config() -> Config {
-    let mut config = Config::new();
-    config.epoch_interruption(true).wasm_memory64(false);
-    // A panic alone takes a dozen frames to reach its trap.
-    config.wasm_backtrace_max_frames(std::num::NonZeroUsize::new(40));
-    if !has_ample_address_space() {
-        // Each memory then reserves little more than it uses, and pays for that with bounds checks.
-        config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
-    }
-    config
-}
-
-/// Whether a thousand memories could reserve 4 GiB each. They cannot under `ulimit -v`, nor on some arm64 kernels.
-#[allow(unsafe_code)]
-fn has_ample_address_space() -> bool {
-    const AMPLE: usize = 4 << 40;
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: The kernel chooses a free range, which nothing touches and which is given back at once.
-    unsafe {
-        let range = libc::mmap(std::ptr::null_mut(), AMPLE, libc::PROT_NONE, flags, -1, 0);
-        range != libc::MAP_FAILED && libc::munmap(range, AMPLE) == 0
+impl Backend {
+    fn new(compiler: Compiler, cache_dir: PathBuf) -> Result<Self> {
+        let engine = compiler.engine()?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        Ok(Self { linker, cache: CompileCache::new(compiler, engine, cache_dir)? })
     }
 }
 
 impl Sandbox {
     /// Compiled code is kept in `cache_dir`, unless someone else can write there.
-    pub fn new(cache_dir: PathBuf, budget: Arc<Budget>) -> Result<Self> {
-        let engine = engine()?;
-        let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-        Ok(Self { linker, lanes: Arc::new(Lanes::new(&engine)?), cache: CompileCache::new(engine, cache_dir)?, budget })
+    pub fn new(cache_dir: PathBuf, budget: Arc<Budget>, compiler: Compiler) -> Result<Self> {
+        let winch = (compiler == Compiler::Winch).then(|| Backend::new(compiler, cache_dir.clone())).transpose()?;
+        let cranelift = Backend::new(Compiler::Cranelift, cache_dir)?;
+        let engines = winch.iter().chain([&cranelift]).map(|backend| backend.linker.engine().clone());
+        let lanes = Arc::new(Lanes::new(engines.collect())?);
+        Ok(Self { cranelift, winch, budget, lanes })
     }
 
     pub fn budget(&self) -> &Arc<Budget> {
@@ -101,8 +91,9 @@ impl Sandbox {
     }
 
     /// Takes code from a folder that [`precompile`] has filled, before the cache.
-    pub fn with_precompiled(self, folder: Option<PathBuf>) -> Result<Self> {
-        Ok(Self { cache: self.cache.with_precompiled(folder)?, ..self })
+    pub fn with_precompiled(mut self, folder: Option<PathBuf>) -> Result<Self> {
+        self.cranelift.cache = self.cranelift.cache.with_precompiled(folder)?;
+        Ok(self)
     }
 
     /// Where reconciles are to start, one for each thread: never on the runtime that serves watches and probes.
@@ -115,12 +106,23 @@ impl Sandbox {
         check_header(&bytes)?;
         let examine = || (hex::encode(Sha256::digest(&bytes)), footprint::of(&bytes), bytes);
         let (digest, footprint, bytes) = tokio::task::spawn_blocking(examine).await?;
-        let (component, lock) = self.cache.get(&digest, bytes, &self.budget).await?;
+        let (linker, (component, lock)) = self.compile(&digest, bytes).await?;
         check_contract(&component)?;
-        let linked = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
+        let linked = linker.instantiate_pre(&component).map_err(anyhow::Error::from);
         let linked = PluginPre::new(linked.context("it imports something that this host does not offer")?);
         let linked = linked.map_err(anyhow::Error::from).context("its exports do not match the contract")?;
         Ok(Program { digest: format!("sha256:{digest}"), linked, footprint, lanes: self.lanes.clone(), _lock: lock })
+    }
+
+    async fn compile(&self, digest: &str, bytes: Vec<u8>) -> Result<(&Linker<State>, (Component, EntryLock))> {
+        if let Some(Backend { linker, cache }) = &self.winch {
+            match cache.get(digest, &bytes, &self.budget).await {
+                Ok(compiled) => return Ok((linker, compiled)),
+                Err(error) => tracing::debug!(digest, error = format!("{error:#}"), "Winch leaves it to Cranelift"),
+            }
+        }
+        let Backend { linker, cache } = &self.cranelift;
+        Ok((linker, cache.get(digest, &bytes, &self.budget).await?))
     }
 }
 

@@ -35,7 +35,7 @@ struct Shared {
 }
 
 impl Ticker {
-    pub fn start(engine: Engine) -> std::io::Result<Self> {
+    pub fn start(engines: Vec<Engine>) -> std::io::Result<Self> {
         let shared = Arc::new(Shared::default());
         let state = shared.clone();
         let thread = thread::Builder::new().name("ticker".into()).spawn(move || {
@@ -48,7 +48,7 @@ impl Ticker {
                 thread::sleep(pause);
                 pause = if state.running.load(SeqCst) == 0 { LAZY_TICK } else { TICK };
                 TICKS.fetch_add(1, SeqCst);
-                engine.increment_epoch();
+                engines.iter().for_each(Engine::increment_epoch);
             }
         })?;
         Ok(Self { shared, thread: thread.thread().clone() })

@@ -8,3 +8,4 @@ mod memory;
 pub mod stage;
 mod time;
 mod traps;
+mod winch;

@@ -8,7 +8,7 @@ use futures::future::join_all;
 
 use bulkhead_budget::Budget;
 use bulkhead_oci::Images;
-use bulkhead_sandbox::Sandbox;
+use bulkhead_sandbox::{Compiler, Sandbox};
 use bulkhead_supervisor::{Loaded, Loader, Logins, Refusal, Sources, scan};
 
 use super::registry::RegistryFlags;
@@ -22,6 +22,10 @@ pub struct LoadFlags {
     /// A folder from `bulkhead precompile`, which is looked in before the cache and never written
     #[arg(long, env = "BULKHEAD_PRECOMPILED", value_name = "DIR")]
     precompiled: Option<PathBuf>,
+
+    /// `cranelift` makes the fastest code, and `winch` is done much sooner [default: winch for dev, else cranelift]
+    #[arg(long, env = "BULKHEAD_COMPILER", value_name = "NAME", conflicts_with = "precompiled")]
+    compiler: Option<Compiler>,
 
     /// The most memory for the host, its plugins and the compiler together, such as 512Mi [default: nine tenths of the
     /// cgroup's limit, or else half of the machine's memory]
@@ -48,8 +52,15 @@ pub struct FolderFlags {
 }
 
 impl LoadFlags {
-    pub fn with_cache_dir(cache_dir: Option<PathBuf>) -> Self {
-        Self { cache_dir, ..Self::default() }
+    pub fn new(cache_dir: Option<PathBuf>, compiler: Compiler) -> Self {
+        Self { cache_dir, compiler: Some(compiler), ..Self::default() }
+    }
+
+    /// Changes the default, unless there is code that needs no compiling at all.
+    pub fn prefer(&mut self, compiler: Compiler) {
+        if self.precompiled.is_none() {
+            self.compiler.get_or_insert(compiler);
+        }
     }
 
     pub fn cache_dir(&self) -> Result<PathBuf> {
@@ -62,7 +73,8 @@ impl LoadFlags {
         let cache_dir = self.cache_dir()?;
         let require_grants = self.require_grants;
         let budget = Budget::new(self.memory_budget.unwrap_or_else(Budget::default_size));
-        let sandbox = Sandbox::new(cache_dir.join("compiled"), budget)?.with_precompiled(self.precompiled.clone())?;
+        let sandbox = Sandbox::new(cache_dir.join("compiled"), budget, self.compiler.unwrap_or_default())?;
+        let sandbox = sandbox.with_precompiled(self.precompiled.clone())?;
         let sources =
             Sources { images: Images::new(cache_dir, self.images.clone().into())?, logins: Logins::DockerConfig };
         Ok(Loader { sandbox, sources, require_grants })

@@ -1,5 +1,6 @@
 //! The host under test: this very program's `run`, as a child process that can be stopped and started.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -11,7 +12,7 @@ use bulkhead_telemetry::logging;
 
 pub struct Host {
     process: Option<Process>,
-    cache_dir: PathBuf,
+    environment: Vec<(&'static str, OsString)>,
     port: Port,
     folder: Scratch,
     /// The plugin's settings file, in the plugin folder.
@@ -20,13 +21,19 @@ pub struct Host {
 
 impl Host {
     /// Gives it a copy of the plugin, so that a build in the meantime does not change what is tested.
-    pub fn new(component: &Path, settings: &str, cache_dir: &Path) -> Result<Self> {
+    pub fn new(component: &Path, settings: &str, environment: &[(&'static str, OsString)]) -> Result<Self> {
         let folder = Scratch::new("scenario")?;
         let copy = folder.path().join(component.file_name().unwrap_or_default()).with_extension("wasm");
         fs::copy(component, &copy).with_context(|| format!("cannot read {}", component.display()))?;
         let settings_file = copy.with_extension("yaml");
         fs::write(&settings_file, settings)?;
-        Ok(Self { process: None, cache_dir: cache_dir.into(), port: Port::reserve()?, folder, settings: settings_file })
+        Ok(Self {
+            process: None,
+            environment: environment.into(),
+            port: Port::reserve()?,
+            folder,
+            settings: settings_file,
+        })
     }
 
     /// Returns once it is ready.
@@ -41,7 +48,7 @@ impl Host {
             }
         }
         command.args(["run", "--listen", &self.port.address().to_string(), "--plugins"]).arg(self.folder.path());
-        command.envs([("KUBECONFIG", kubeconfig), ("BULKHEAD_CACHE_DIR", &self.cache_dir)]);
+        command.env("KUBECONFIG", kubeconfig).envs(self.environment.clone());
         command.env("BULKHEAD_LOG_LEVEL", logging::level().as_str());
 
         let mut config = kube::Config::new(format!("http://{}", self.port.address()).parse()?);

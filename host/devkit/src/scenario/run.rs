@@ -1,5 +1,6 @@
 //! Runs a scenario on a control plane of its own.
 
+use std::ffi::OsString;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,7 +21,8 @@ const LOG_LINES_SHOWN: usize = 60;
 pub struct Runner {
     pub component: PathBuf,
     pub loader: Loader,
-    pub cache_dir: PathBuf,
+    /// Has each host find the code that `loader` has compiled.
+    pub host_environment: Vec<(&'static str, OsString)>,
     /// How long a step waits for what it expects.
     pub patience: Duration,
 }
@@ -50,7 +52,7 @@ impl Runner {
         let mut variables = Variables::default();
         let _registry = Registry::serve(&scenario.images, &mut variables).await?;
         let settings = variables.expand(&scenario.settings).context("settings")?;
-        let host = Host::new(&self.component, &bulkhead_yaml::to_string(&settings), &self.cache_dir)?;
+        let host = Host::new(&self.component, &bulkhead_yaml::to_string(&settings), &self.host_environment)?;
 
         let (plane, crds) =
             tokio::try_join!(ControlPlane::start(Options::default()), async { Ok(self.crds(&host).await) })?;
