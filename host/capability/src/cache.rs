@@ -37,17 +37,17 @@ impl Call for AddWatch {
     const NAME: &'static str = "cache.add-watch";
     type Reply = bool;
 
-    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<bool, Error> {
+    async fn perform(self, Scope { plugin, authorizer, run, .. }: &mut Scope) -> Result<bool, Error> {
         let watch = WatchSpec { optional: true, ..self.0 };
         watch.check()?;
         if !watch.key_sources.is_empty() {
             return Err(Error::bad_request("a watch that is added at run time cannot have key sources"));
         }
-        if !run.controller.has_watch(&watch.name) {
-            if let Some(resource) = plugin.authorizer.discover(&watch.kind).await? {
-                watch.cache_specs(&resource).iter().try_for_each(|source| plugin.authorizer.require_watch(source))?;
+        if !run.controller.has_watch(run.remote.as_ref(), &watch.name) {
+            if let Some(resource) = authorizer.discover(&watch.kind).await? {
+                watch.cache_specs(&resource).iter().try_for_each(|source| authorizer.require_watch(source))?;
             }
-            let count = plugin.controllers.iter().map(|it| it.watch_count()).sum::<usize>();
+            let count = plugin.controllers.iter().map(|it| it.watch_count(run.remote.as_ref())).sum::<usize>();
             let most = plugin.limits.watches;
             if count + watch.count() > most as usize {
                 let message = format!("the plugin has {count} watches, and may have {most} (limits.watches)");

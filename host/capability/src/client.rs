@@ -62,8 +62,8 @@ impl Options {
         }
     }
 
-    pub(crate) fn field_manager(&self, Scope { plugin, run, .. }: &Scope) -> String {
-        let default = || format!("bulkhead/{}/{}", plugin.authorizer.plugin, run.controller.spec.name);
+    pub(crate) fn field_manager(&self, Scope { authorizer, run, .. }: &Scope) -> String {
+        let default = || format!("bulkhead/{}/{}", authorizer.plugin, run.controller.spec.name);
         self.field_manager.clone().unwrap_or_else(default)
     }
 
@@ -95,14 +95,14 @@ impl Call for Get {
     const NAME: &'static str = "client.get";
     type Reply = Option<String>;
 
-    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<Self::Reply, Error> {
+    async fn perform(self, Scope { authorizer, run, .. }: &mut Scope) -> Result<Self::Reply, Error> {
         let Self { options, key } = self;
-        let resource = plugin.authorizer.resolve(&options.kind).await?;
+        let resource = authorizer.resolve(&options.kind).await?;
         let key = resource.scoped(&key);
         let target = Target::object(&resource, &key, options.subresource.as_deref())?;
-        let request = plugin.authorizer.request(Verb::Get, &target, None)?.metadata_only(options.metadata_only);
+        let request = authorizer.request(Verb::Get, &target, None)?.metadata_only(options.metadata_only);
         run.will_get(&resource, &key);
-        match plugin.authorizer.send(request, &target).await {
+        match authorizer.send(request, &target).await {
             Ok(reply) if options.addresses_object() => {
                 options.present(&Parts::parse(&reply.body)?, &resource, options.metadata_only).map(Some)
             }
@@ -129,18 +129,18 @@ impl Call for ListPage {
     const NAME: &'static str = "client.list-page";
     type Reply = Listed;
 
-    async fn perform(self, Scope { plugin, run, .. }: &mut Scope) -> Result<Listed, Error> {
+    async fn perform(self, Scope { authorizer, run, .. }: &mut Scope) -> Result<Listed, Error> {
         let Self { options, token } = self;
-        let resource = plugin.authorizer.resolve(&options.kind).await?;
+        let resource = authorizer.resolve(&options.kind).await?;
         let target = Target::collection(&resource, options.namespace.as_deref())?;
-        let request = plugin.authorizer.request(Verb::List, &target, options.fields.name())?;
+        let request = authorizer.request(Verb::List, &target, options.fields.name())?;
         let request = request.metadata_only(options.metadata_only).select(&options.labels, &options.fields)?;
         // The server takes a limit of 0 for none.
         let request =
             request.query("limit", &options.page_size.max(1).to_string()).query_if("continue", token.as_deref());
         let request = request.counted_in(run.replies.as_ref());
         run.will_list(&resource, target.namespace(), &options.labels);
-        let reply = plugin.authorizer.send(request, &target).await?;
+        let reply = authorizer.send(request, &target).await?;
         let page = Page::parse(&reply.body)?;
         let items = page.items().map(|item| options.present(item, &resource, options.metadata_only));
         Ok(Listed { items: items.collect::<Result<_, _>>()?, next: page.next().map(Into::into) })

@@ -53,8 +53,7 @@ impl Call for Emit {
     const NAME: &'static str = "events.emit";
     type Reply = ();
 
-    async fn perform(self, Scope { plugin, log, .. }: &mut Scope) -> Result<(), Error> {
-        let authorizer = &plugin.authorizer;
+    async fn perform(self, Scope { plugin, authorizer, log, .. }: &mut Scope) -> Result<(), Error> {
         let recorder = &plugin.events;
         self.check()?;
         let events = Resource::new("v1", "Event", "events", true);

@@ -56,6 +56,8 @@ pub struct Environment {
 /// What a call has to work with: one reconcile of one plugin.
 pub struct Scope {
     pub plugin: Arc<Environment>,
+    /// That of the cluster which the call under way is for.
+    authorizer: Arc<Authorizer>,
     pub run: Run,
     log: Arc<RunLog>,
     /// The images that it has opened.

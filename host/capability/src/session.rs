@@ -67,7 +67,16 @@ impl Session {
         call_log: Option<CallLog>,
     ) -> Self {
         let request = Some(ReconcileRequest::of(&run));
-        let scope = Scope { plugin, run, log: log.clone(), images: Vec::new(), images_memory: None, reservation: None };
+        let authorizer = plugin.authorizer.clone();
+        let scope = Scope {
+            plugin,
+            authorizer,
+            run,
+            log: log.clone(),
+            images: Vec::new(),
+            images_memory: None,
+            reservation: None,
+        };
         Self { config, log, request, mode: Mode::Live { scope, span, call_log } }
     }
 

@@ -34,7 +34,7 @@ impl Call for Write {
     type Reply = String;
 
     async fn perform(mut self, scope: &mut Scope) -> Result<String, Error> {
-        let resource = scope.plugin.authorizer.resolve(&self.options.kind).await?;
+        let resource = scope.authorizer.resolve(&self.options.kind).await?;
         let reply = self.send(scope, &resource).await?;
         match self.method {
             Method::Delete => Ok(String::new()),
@@ -48,12 +48,11 @@ impl Call for Write {
 impl Write {
     /// Returns the server's reply as it is.
     pub(crate) async fn send(&mut self, scope: &Scope, resource: &Resource) -> Result<String, Error> {
-        let Scope { plugin, run, log, .. } = scope;
-        let previewed = plugin.authorizer.dry_run && !self.options.dry_run;
+        let Scope { plugin, authorizer, run, log, .. } = scope;
+        let previewed = authorizer.dry_run && !self.options.dry_run;
         self.options.dry_run |= previewed;
         let method = self.method;
         let options = &self.options;
-        let authorizer = &plugin.authorizer;
         let Prepared { key, body, version, may_create } = self.prepare(resource)?;
         let target = match (method, options.subresource.as_deref()) {
             (Method::Create, None) => Target::collection_of(resource, &key)?,
@@ -120,7 +119,7 @@ impl Write {
     }
 
     fn request(&self, scope: &Scope, target: &Target<'_>) -> Result<Request, Error> {
-        let authorizer = &scope.plugin.authorizer;
+        let authorizer = &scope.authorizer;
         let method = self.method;
         let options = &self.options;
         let request =

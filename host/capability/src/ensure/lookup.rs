@@ -63,12 +63,12 @@ pub(super) async fn live_existing(
 }
 
 pub(super) fn may_read(scope: &Scope, subject: Subject<'_>) -> bool {
-    let may_get = |target| scope.plugin.authorizer.allows(Verb::Get, &target, None).is_ok();
+    let may_get = |target| scope.authorizer.allows(Verb::Get, &target, None).is_ok();
     Target::object(subject.resource, subject.key, None).is_ok_and(may_get) || may_list(scope, subject)
 }
 
 fn may_list(scope: &Scope, Subject { resource, key }: Subject<'_>) -> bool {
-    let may_list = |target| scope.plugin.authorizer.allows(Verb::List, &target, Some(key.name())).is_ok();
+    let may_list = |target| scope.authorizer.allows(Verb::List, &target, Some(key.name())).is_ok();
     Target::collection_of(resource, key).is_ok_and(may_list)
 }
 
@@ -80,7 +80,7 @@ pub(super) async fn live(
 ) -> Result<Option<String>, Error> {
     let Subject { resource, key } = subject;
     scope.run.will_get(resource, key);
-    let authorizer = &scope.plugin.authorizer;
+    let authorizer = &scope.authorizer;
     let object = Target::object(resource, key, None)?;
     if authorizer.allows(Verb::Get, &object, None).is_ok() || !may_list(scope, subject) {
         let request = authorizer.request(Verb::Get, &object, None)?.metadata_only(metadata_only);

@@ -52,7 +52,7 @@ impl Call for Ensure {
         if options.subresource.is_some() {
             return Err(Error::bad_request("ensure takes no subresource: patch or apply it instead"));
         }
-        let resource = scope.plugin.authorizer.resolve(&options.kind).await?;
+        let resource = scope.authorizer.resolve(&options.kind).await?;
         let key = resource.scoped(&key);
         let subject = Subject { resource: &resource, key: &key };
         let intent_bytes = tree::bytes_to_reserve(&body)?;
@@ -298,7 +298,7 @@ impl Ensuring<'_> {
     }
 
     fn is_dry_run(&self) -> bool {
-        self.options.dry_run || self.scope.plugin.authorizer.dry_run
+        self.options.dry_run || self.scope.authorizer.dry_run
     }
 
     fn report(&self, message: &str) {

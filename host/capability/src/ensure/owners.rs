@@ -25,7 +25,7 @@ pub(super) async fn block_deletion(scope: &Scope, intent: &mut Intent, child: Su
     let Some(position) = undecided else { return };
     let Ok(Some((resource, key))) = resolve(scope, &intent.owners[position], child).await else { return };
     let finalizers = Target::object(&resource, &key, Some("finalizers"));
-    if finalizers.is_ok_and(|target| scope.plugin.authorizer.allows(Verb::Update, &target, None).is_ok()) {
+    if finalizers.is_ok_and(|target| scope.authorizer.allows(Verb::Update, &target, None).is_ok()) {
         intent.block_owner_deletion(position);
     }
 }
@@ -71,7 +71,7 @@ pub(super) async fn check_is_ours(
 }
 
 fn is_written_by_plugin(scope: &Scope, intent: &Intent, existing: &Existing) -> bool {
-    let prefix = format!("bulkhead/{}/", scope.plugin.authorizer.plugin);
+    let prefix = format!("bulkhead/{}/", scope.authorizer.plugin);
     let is_ours = |entry: &Entry| entry.manager == intent.manager || entry.manager.starts_with(&prefix);
     let entries = || existing.managed_fields.iter().filter(|entry| !entry.is_of_status);
     // To have edited someone's object is not to have written it.
@@ -161,7 +161,7 @@ async fn resolve(
     owner: &OwnerReference,
     child: Subject<'_>,
 ) -> Result<Option<(Arc<Resource>, Key)>, Error> {
-    let resource = scope.plugin.authorizer.discover(&Kind::new(&owner.api_version, &owner.kind)).await?;
+    let resource = scope.authorizer.discover(&Kind::new(&owner.api_version, &owner.kind)).await?;
     let Some(resource) = resource else { return Ok(None) };
     if resource.namespaced && child.key.namespace().is_none() {
         let message = format!("{child} has no namespace, so a {} cannot own it: use a finalizer", owner.kind);

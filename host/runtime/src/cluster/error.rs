@@ -108,6 +108,7 @@ impl Error {
     const LONGEST_DETAILS: usize = 64 << 10;
     const MOST_CAUSES: usize = 32;
     const LONGEST_RETRY_AFTER: u64 = 300;
+    const PENDING: &str = "ClusterPending";
 
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let mut message = message.to_string();
@@ -117,6 +118,15 @@ impl Error {
 
     pub fn bad_request(message: impl Display) -> Self {
         Self::new(ErrorKind::BadRequest, message)
+    }
+
+    /// The host is still finding out about another cluster, and runs the key again once it has.
+    pub fn pending(message: impl Display) -> Self {
+        Self { reason: Self::PENDING.into(), ..Self::new(ErrorKind::NotSynced, message) }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.code == 0 && self.reason == Self::PENDING
     }
 
     /// A reply that is not what the API promises. serde's own text is left out, since it quotes the reply.

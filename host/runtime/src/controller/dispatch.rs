@@ -70,7 +70,7 @@ impl Controller {
         }
         while workers.join_next().await.is_some() {}
         schedule.end();
-        self.watches.write().retain(|_, it| it.watch.declared);
+        self.watches.write().keep_only_declared_at_home();
         self.history.lock().forget_failures();
         self.publish_workers(0);
     }

@@ -14,6 +14,7 @@ mod listener;
 mod model;
 mod owner;
 mod queue;
+mod remote;
 mod restart;
 mod run;
 mod schedule;
@@ -23,8 +24,9 @@ mod spec;
 #[cfg(test)]
 mod tests;
 mod watch;
+mod watches;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -37,6 +39,7 @@ use futures::FutureExt;
 pub use owner::Owner;
 use parking_lot::{Mutex, RwLock};
 pub use queue::{Outcome, Trigger};
+pub use remote::RemoteCluster;
 pub use run::{PendingWrite, Query, Run};
 pub use secret::{FollowedSecret, SecretData, SecretState};
 pub use signal::Signal;
@@ -46,8 +49,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub use watch::Access;
 
 use self::history::History;
+use self::remote::id_of;
 use self::schedule::Schedule;
 use self::watch::{Condition, Watch};
+use self::watches::{Supervised, Watches};
 use crate::cluster::{Cluster, Error, ErrorKind, Key, Resource, Store};
 use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::status::ControllerStatus;
@@ -62,7 +67,7 @@ pub struct Controller {
     pub spec: ControllerSpec,
     schedule: Arc<Schedule>,
     history: Mutex<History>,
-    watches: RwLock<BTreeMap<String, Supervised>>,
+    watches: RwLock<Watches>,
     watches_started: AtomicU32,
     catching_up: AtomicBool,
     written: Mutex<LastWrites>,
@@ -80,11 +85,6 @@ struct LastWrites {
     elsewhere: Option<Instant>,
     /// By the name of the kind.
     here: HashMap<String, Instant>,
-}
-
-struct Supervised {
-    watch: Arc<Watch>,
-    _task: AbortOnDropHandle<()>,
 }
 
 /// Whether a controller's keys can run.
@@ -124,18 +124,32 @@ impl Controller {
     }
 
     fn start_watches(&self, reader: &Arc<Reader>) {
-        let watches = self.spec.watches.iter().map(|spec| (spec.name.clone(), self.supervise(spec, true, reader)));
+        let watches =
+            self.spec.watches.iter().map(|spec| (spec.name.clone(), self.supervise(None, spec, true, reader)));
         let watches = watches.collect();
-        *self.watches.write() = watches;
+        self.watches.write().home = watches;
     }
 
-    fn supervise(&self, spec: &WatchSpec, declared: bool, reader: &Arc<Reader>) -> Supervised {
+    fn supervise(
+        &self,
+        remote: Option<&Arc<RemoteCluster>>,
+        spec: &WatchSpec,
+        declared: bool,
+        reader: &Arc<Reader>,
+    ) -> Supervised {
         let id = self.watches_started.fetch_add(1, Ordering::Relaxed);
         let mut watch = Watch::new(id, spec.clone(), declared, self.schedule.clone(), reader.clone());
         let written = self.written.lock();
-        watch.not_before = written.elsewhere.max(written.here.get(&spec.kind.kind).copied());
+        let (cluster, access, written_here) = match remote {
+            None => (&self.cluster, &self.access, written.here.get(&spec.kind.kind).copied()),
+            Some(remote) => {
+                watch.kind = format!("{}@{}", spec.kind.kind, remote.name).into();
+                (&remote.cluster, &remote.access, remote.written.lock().get(&spec.kind.kind).copied())
+            }
+        };
+        watch.not_before = written.elsewhere.max(written_here);
         let watch = Arc::new(watch);
-        let run = AssertUnwindSafe(watch.clone().run(self.cluster.clone(), self.access.clone())).catch_unwind();
+        let run = AssertUnwindSafe(watch.clone().run(cluster.clone(), access.clone())).catch_unwind();
         let reader = reader.clone();
         let task = self.cluster.client.runtime().spawn(run.map(move |_| reader.stop("the host failed in a watch")));
         Supervised { watch, _task: AbortOnDropHandle::new(task) }
@@ -156,7 +170,7 @@ impl Controller {
             return Readiness::Waiting(reason);
         }
         let mut readiness = Readiness::Ready;
-        for Supervised { watch, .. } in self.watches.read().values().filter(|it| it.watch.declared) {
+        for Supervised { watch, .. } in self.watches.read().home.values().filter(|it| it.watch.declared) {
             match watch.condition() {
                 Condition::Starting => return Readiness::Starting,
                 Condition::Waiting(reason) => readiness = Readiness::Waiting(reason),
@@ -199,17 +213,18 @@ impl Controller {
         }
     }
 
-    pub fn watch_count(&self) -> usize {
-        self.watches.read().values().map(|it| it.watch.spec.count()).sum()
+    /// Here and below, `remote` is the cluster that is meant, if not the host's own.
+    pub fn watch_count(&self, remote: Option<&Arc<RemoteCluster>>) -> usize {
+        self.watches.read().of(id_of(remote)).values().map(|it| it.watch.spec.count()).sum()
     }
 
-    pub fn has_watch(&self, name: &str) -> bool {
-        self.watches.read().contains_key(name)
+    pub fn has_watch(&self, remote: Option<&Arc<RemoteCluster>>, name: &str) -> bool {
+        self.watches.read().of(id_of(remote)).contains_key(name)
     }
 
-    /// The caches that its filled watches read from.
+    /// The caches that its filled watches at home read from.
     pub fn stores(&self) -> Vec<Arc<Store>> {
-        self.watches.read().values().flat_map(|it| it.watch.stores().to_vec()).collect()
+        self.watches.read().home.values().flat_map(|it| it.watch.stores().to_vec()).collect()
     }
 
     /// Completes when its caches show all that the server had at `since`. Call it only while no one is at `work`.
@@ -238,34 +253,47 @@ impl Controller {
         })
     }
 
-    fn watch(&self, name: &str) -> Result<Arc<Watch>, Error> {
+    fn watch(&self, remote: Option<&Arc<RemoteCluster>>, name: &str) -> Result<Arc<Watch>, Error> {
         self.check_not_stopped()?;
         let watches = self.watches.read();
+        let watches = watches.of(id_of(remote));
         watches.get(name).map(|it| it.watch.clone()).ok_or_else(|| {
+            if remote.is_some_and(|remote| remote.is_closed()) {
+                return RemoteCluster::closed();
+            }
             let known: Vec<_> = watches.keys().collect();
             Error::bad_request(format_args!("controller {} has no watch {name:?}, only {known:?}", self.spec.name))
         })
     }
 
-    fn add_watch(&self, spec: &WatchSpec) -> Result<Arc<Watch>, Error> {
+    fn add_watch(&self, remote: Option<&Arc<RemoteCluster>>, spec: &WatchSpec) -> Result<Arc<Watch>, Error> {
         self.check_not_stopped()?;
         let mut watches = self.watches.write();
-        let added = watches.entry(spec.name.clone()).or_insert_with(|| self.supervise(spec, false, &self.reader()));
-        Ok(added.watch.clone())
+        let entry = watches.of_mut(id_of(remote)).ok_or_else(RemoteCluster::closed)?.entry(spec.name.clone());
+        Ok(entry.or_insert_with(|| self.supervise(remote, spec, false, &self.reader())).watch.clone())
     }
 
     /// Notes a write that was answered, and returns the caches that must show it before the plugin reads them.
-    fn note_write(&self, resource: &Resource, namespace: Option<&str>) -> Vec<Arc<Store>> {
+    fn note_write(
+        &self,
+        remote: Option<&Arc<RemoteCluster>>,
+        resource: &Resource,
+        namespace: Option<&str>,
+    ) -> Vec<Arc<Store>> {
         let kind = &resource.kind.kind;
         // In this order, a watch that is added meanwhile either is found below or has the time.
-        self.written.lock().here.insert(kind.clone(), Instant::now());
+        match remote {
+            None => self.written.lock().here.insert(kind.clone(), Instant::now()),
+            Some(remote) => remote.written.lock().insert(kind.clone(), Instant::now()),
+        };
+        let caches = &remote.map_or(&self.cluster, |remote| &remote.cluster).caches;
         let watches = self.watches.read();
-        let of_kind = watches.values().filter(|it| it.watch.spec.kind.kind == *kind);
-        let stores = of_kind.flat_map(|it| it.watch.present_or_future_stores(&self.cluster.caches));
+        let of_kind = watches.of(id_of(remote)).values().filter(|it| it.watch.spec.kind.kind == *kind);
+        let stores = of_kind.flat_map(|it| it.watch.present_or_future_stores(caches));
         stores.filter(|store| store.spec.resource.same_objects(resource) && store.spec.covers(namespace)).collect()
     }
 
     fn end_unused_watches(&self) {
-        self.watches.write().retain(|_, it| it.watch.declared || it.watch.unused_for() < UNUSED_WATCH_LIFETIME);
+        self.watches.write().retain(|watch| watch.declared || watch.unused_for() < UNUSED_WATCH_LIFETIME);
     }
 }

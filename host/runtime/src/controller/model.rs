@@ -255,6 +255,7 @@ fn informer(controller: &Controller, id: u32, spec: WatchSpec, server: &Server) 
     controller
         .watches
         .write()
+        .home
         .insert(spec.name, Supervised { watch, _task: AbortOnDropHandle::new(tokio::spawn(async {})) });
     informer
 }

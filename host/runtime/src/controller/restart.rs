@@ -6,6 +6,7 @@ use std::time::Duration;
 use bulkhead_budget::Charge;
 use tokio::time::{Instant, sleep};
 
+use super::watches::Watches;
 use super::{Controller, Owner};
 
 /// Each attempt lists its caches again, up to their limit.
@@ -32,7 +33,7 @@ impl Controller {
             delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
             let label = controller.schedule.metrics.label.as_str();
             tracing::error!(controller = label, reason = reader.stop_reason(), retry_in = ?delay, "controller stopped");
-            controller.watches.write().clear();
+            *controller.watches.write() = Watches::default();
             let lost_keys = reader.account.offload(move || controller.schedule.clear(&controller.spec.keys)).await;
 
             sleep(delay).await;

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::dependencies::Dependency;
 use super::echo::EventId;
 use super::listener::Candidates;
+use super::remote::{RemoteCluster, id_of};
 use super::watch::{Condition, Watch};
 use super::{Controller, Intent, KeySource, Trigger, WatchSpec};
 use crate::cluster::{Content, Error, ErrorKind, Key, LabelSelector, Object, Resource, Store, Written};
@@ -29,6 +30,8 @@ pub struct Run {
     pub cancelled: CancellationToken,
     /// What a large reply counts against.
     pub replies: Option<Arc<Buffer>>,
+    /// The cluster that the call under way is for, if not the host's own.
+    pub remote: Option<Arc<RemoteCluster>>,
     /// The resources that it has read live, and so may know more of than a cache shows.
     read_live: Vec<Resource>,
 }
@@ -49,11 +52,20 @@ pub struct Query {
 /// Cached reads.
 impl Run {
     pub(super) fn new(controller: Arc<Controller>, key: Key, trigger: Trigger, cancelled: CancellationToken) -> Self {
-        Self { controller, key, trigger, id: fastrand::u64(..), cancelled, replies: None, read_live: Vec::new() }
+        Self {
+            controller,
+            key,
+            trigger,
+            id: fastrand::u64(..),
+            cancelled,
+            replies: None,
+            remote: None,
+            read_live: Vec::new(),
+        }
     }
 
     pub async fn get(&self, name: &str, key: &Key) -> Result<Option<String>, Error> {
-        let watch = self.controller.watch(name)?;
+        let watch = self.controller.watch(self.remote.as_ref(), name)?;
         let stores = self.stores_of(&watch)?;
         let Some(resource) = stores.first().map(|store| &store.spec.resource) else { return Ok(None) };
         let key = resource.scoped(key);
@@ -78,7 +90,7 @@ impl Run {
 
     /// Fails rather than return more than `most_bytes`.
     pub async fn list(&self, query: &Query, most_bytes: usize) -> Result<Vec<String>, Error> {
-        let watch = self.controller.watch(&query.watch)?;
+        let watch = self.controller.watch(self.remote.as_ref(), &query.watch)?;
         let index = query.index.as_ref().map(|(name, value)| {
             let position = watch.spec.indexes.iter().position(|(declared, _)| declared == name);
             let missing = || Error::bad_request(format_args!("watch {:?} has no index {name:?}", query.watch));
@@ -153,7 +165,7 @@ impl Run {
 
     /// Starts a watch, or keeps it alive, and says whether it is filled. The key runs again when that changes.
     pub fn add_watch(&self, spec: &WatchSpec) -> Result<bool, Error> {
-        let watch = self.controller.add_watch(spec)?;
+        let watch = self.controller.add_watch(self.remote.as_ref(), spec)?;
         if watch.spec != *spec {
             return Err(Error::bad_request(format_args!("another watch is already named {:?}", spec.name)));
         }
@@ -243,7 +255,7 @@ impl Run {
         self.controller.schedule.begin_write(&self.key);
         let mut caches = Vec::new();
         for controller in siblings {
-            for (watch, store) in watching(controller, resource, key.namespace()) {
+            for (watch, store) in watching(controller, self.remote.as_ref(), resource, key.namespace()) {
                 let watch = Arc::ptr_eq(controller, &self.controller).then_some(watch);
                 let before = store.get(key, || watch.iter().for_each(|watch| self.depend_on_object(watch, key)));
                 caches.push(Affected { watch, store, before });
@@ -253,14 +265,14 @@ impl Run {
     }
 
     fn watching(&self, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Watch>, Arc<Store>)> {
-        for watch in self.controller.watches.read().values().map(|it| &it.watch) {
+        for watch in self.controller.watches.read().of(id_of(self.remote.as_ref())).values().map(|it| &it.watch) {
             let is_kind =
                 watch.spec.kind.kind == resource.kind.kind && watch.spec.kind.group() == resource.kind.group();
             if is_kind && watch.stores().is_empty() {
                 self.depend(Dependency::condition(watch.id));
             }
         }
-        watching(&self.controller, resource, namespace)
+        watching(&self.controller, self.remote.as_ref(), resource, namespace)
     }
 
     fn note_live_read(&mut self, resource: &Resource) {
@@ -270,11 +282,17 @@ impl Run {
     }
 }
 
-fn watching(controller: &Controller, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Watch>, Arc<Store>)> {
+fn watching(
+    controller: &Controller,
+    remote: Option<&Arc<RemoteCluster>>,
+    resource: &Resource,
+    namespace: Option<&str>,
+) -> Vec<(Arc<Watch>, Arc<Store>)> {
     let mut found = Vec::new();
     for watch in controller
         .watches
         .read()
+        .of(id_of(remote))
         .values()
         .map(|it| &it.watch)
         .filter(|watch| watch.spec.kind.kind == resource.kind.kind)
@@ -308,7 +326,8 @@ impl PendingWrite<'_> {
     /// The write went through.
     pub fn answered(mut self, written: &Written<'_>, intent: Intent<'_>) {
         let run = self.run;
-        for store in self.siblings.iter().flat_map(|it| it.note_write(self.resource, written.key.namespace())) {
+        let note = |it: &Arc<Controller>| it.note_write(run.remote.as_ref(), self.resource, written.key.namespace());
+        for store in self.siblings.iter().flat_map(note) {
             store.expect(&run.controller.owner, written);
         }
         for Affected { watch, store, before } in &self.caches {

@@ -1,5 +1,6 @@
 //! A controller on a paused clock. Its server answers only discovery, and each test fills the caches by hand.
 
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
