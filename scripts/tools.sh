@@ -81,6 +81,7 @@ fi
 if [[ $WANTED == *' extras '* ]]; then
     have kubectl || missing+=("kubernetes-client=$KUBERNETES")
     have crane || missing+=(crane=0.21.6)
+    have cosign || missing+=(cosign=3.0.4)
     have kustomize || missing+=(kustomize=5.8.1)
     have helm || missing+=(kubernetes-helm=4.2.0)
 fi

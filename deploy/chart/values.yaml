@@ -17,6 +17,8 @@ imagePullSecrets: []
 #   allow       What `bulkhead inspect` prints. The chart knows it for the five below, where a key that you give,
 #               such as `oci`, replaces that one key.
 #   required    True unless you say otherwise: a new pod does not become ready while the plugin is refused.
+#   namespaces  Confines the plugin to these, so that its rules become Roles there. List under `clusterScoped` each
+#               resource of its `allow` that has no namespace, such as nodes or clusterissuers.cert-manager.io.
 #   config, limits, paused, logLevel
 plugins:
   addon-watcher:
@@ -31,8 +33,16 @@ plugins:
   user-data:
     enabled: false
 
-# Installs and upgrades the CRDs of the enabled plugins among those five, and never deletes them. Turn it off if they
-# are there already, since Helm does not take over what it has not installed.
+# Also runs the Plugin objects of this namespace, which the chart creates if it is missing. Whoever may create one can
+# use that namespace's accounts and Secrets, so choose another than the release's. See docs/fleet.md.
+pluginNamespace: ""
+
+# Public keys in PEM, as from `--set-file trustedKeys=cosign.pub`. Each plugin from a registry must then be signed by one
+# of them. An empty text trusts no key, and only null turns the check off.
+trustedKeys: null
+
+# Installs and upgrades the CRDs of the enabled plugins among those five and that of Plugin, and never deletes them. Turn
+# it off if they are there already, since Helm does not take over what it has not installed.
 installCRDs: true
 
 # Likewise for their admission policies. bundle has one, which keeps an edit of its ManifestWorks from deleting a

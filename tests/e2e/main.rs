@@ -14,6 +14,7 @@ mod deploy;
 mod devkit;
 mod ensure;
 mod faults;
+mod fleet;
 mod grants;
 mod guests;
 mod harness;

@@ -27,7 +27,7 @@ async fn expect_loaded(host: &Host, crate_name: &str) -> Result<()> {
 }
 
 /// A proxy that lets only `me` with the password `sesame` through, and that login as Docker stores it.
-async fn private(registry: &Registry) -> (Proxy, String) {
+pub async fn private(registry: &Registry) -> (Proxy, String) {
     let proxy = Proxy::to_registry(registry).await;
     let login = BASE64_STANDARD.encode("me:sesame");
     let header = format!("Basic {login}");

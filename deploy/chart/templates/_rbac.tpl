@@ -8,6 +8,12 @@
   {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list $resource) "verbs" (list "create")) }}
 {{- end }}
 {{- $crds := list }}
+{{- with .Values.pluginNamespace }}
+  {{- $there := dict "apiGroups" (list "bulkhead.dev") "namespaces" (list .) }}
+  {{- $rules = append $rules (merge (dict "resources" (list "plugins") "verbs" (list "list" "watch")) $there) }}
+  {{- $rules = append $rules (merge (dict "resources" (list "plugins/status") "verbs" (list "patch")) $there) }}
+  {{- $crds = list "*" }}
+{{- end }}
 {{- range $settings := include "bulkhead.settings" . | fromJson }}
   {{- $rules = append $rules (include "bulkhead.ruleOn" (list "impersonate" "serviceaccounts" .serviceAccount) | fromYaml) }}
   {{- with .pullSecret }}
@@ -15,7 +21,7 @@
   {{- end }}
 
   {{- /* Watches are the host's own requests. When a watched kind is no longer served, it reads the CRD to see why. */}}
-  {{- range $rule := .allow.rules }}
+  {{- range $rule := include "bulkhead.rules" . | fromJsonArray }}
     {{- $resources := list }}
     {{- range .resources }}
       {{- if not (contains "/" .) }}{{ $resources = append $resources . }}{{ end }}
@@ -36,6 +42,33 @@
   {{- $rules = append $rules (set $read "verbs" (list "get")) }}
 {{- end }}
 {{- uniq $rules | toJson }}
+{{- end }}
+
+{{/* The rules in the `allow` of a plugin's settings, narrowed to its `namespaces`, as a JSON list. */}}
+{{- define "bulkhead.rules" -}}
+{{- $rules := .allow.rules | default list }}
+{{- if .namespaces }}
+  {{- $narrowed := list }}
+  {{- range $rule := $rules }}
+    {{- $kept := list }}
+    {{- range $.namespaces }}
+      {{- if or (not $rule.namespaces) (has . $rule.namespaces) }}{{ $kept = append $kept . }}{{ end }}
+    {{- end }}
+    {{- range $group := .apiGroups }}
+      {{- range $resource := $rule.resources }}
+        {{- $one := merge (dict "apiGroups" (list $group) "resources" (list $resource)) $rule }}
+        {{- $name := list (splitList "/" $resource | first) $group | compact | join "." }}
+        {{- if and (not $rule.namespaces) (has $name ($.clusterScoped | default list)) }}
+          {{- $narrowed = append $narrowed $one }}
+        {{- else if $kept }}
+          {{- $narrowed = append $narrowed (set $one "namespaces" $kept) }}
+        {{- end }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- $rules = $narrowed }}
+{{- end }}
+{{- toJson $rules }}
 {{- end }}
 
 {{/* The rule for one object of the core group, given a verb, a resource and namespace/name. */}}

@@ -17,5 +17,5 @@ metadata:
     {{- include "bulkhead.labels" $ | nindent 4 }}
 # The host impersonates it, and no pod runs as it.
 automountServiceAccountToken: false
-{{- include "bulkhead.roles" (dict "root" $ "account" $account "rules" .allow.rules) }}
+{{- include "bulkhead.roles" (dict "root" $ "account" $account "rules" (include "bulkhead.rules" . | fromJsonArray)) }}
 {{- end }}

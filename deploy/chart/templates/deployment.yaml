@@ -52,6 +52,12 @@ spec:
             - {name: BULKHEAD_LEADER_ELECT_NAMESPACE, value: {{ .Release.Namespace | quote }}}
             - {name: BULKHEAD_LOG_LEVEL, value: {{ .Values.logLevel }}}
             - {name: BULKHEAD_LOG_FORMAT, value: {{ .Values.logFormat }}}
+            {{- with .Values.pluginNamespace }}
+            - {name: BULKHEAD_PLUGIN_NAMESPACE, value: {{ quote . }}}
+            {{- end }}
+            {{- if kindIs "string" .Values.trustedKeys }}
+            - {name: BULKHEAD_TRUSTED_KEYS, value: /etc/bulkhead-keys}
+            {{- end }}
             {{- if dig "limits" "memory" "" (.Values.resources | default dict) }}
             - name: BULKHEAD_MEMORY_BUDGET
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
@@ -79,6 +85,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: settings, mountPath: /etc/bulkhead, readOnly: true}
+            {{- if kindIs "string" .Values.trustedKeys }}
+            - {name: trusted-keys, mountPath: /etc/bulkhead-keys, readOnly: true}
+            {{- end }}
             - {name: cache, mountPath: /var/cache/bulkhead}
             {{- if .Values.cache.claimName }}
             # For compiled code, if the claim's modes or owners show that others could write there.
@@ -90,6 +99,10 @@ spec:
       volumes:
         - name: settings
           configMap: {name: {{ include "bulkhead.name" . }}}
+        {{- if kindIs "string" .Values.trustedKeys }}
+        - name: trusted-keys
+          configMap: {name: {{ include "bulkhead.name" . }}-trusted-keys}
+        {{- end }}
         - name: cache
           {{- with .Values.cache.claimName }}
           persistentVolumeClaim: {claimName: {{ quote . }}}

@@ -12,6 +12,7 @@
 mod account;
 mod budget;
 mod charge;
+mod counted;
 pub mod cpu;
 mod heap;
 mod ledger;
@@ -22,6 +23,7 @@ mod throttle;
 pub use account::Account;
 pub use budget::Budget;
 pub use charge::{CacheLimit, Charge, Reader, Reading};
+pub use counted::Counted;
 pub use ledger::Shortage;
 pub use reservation::{Buffer, Reservation};
 pub use throttle::Throttle;

@@ -17,7 +17,11 @@ impl Call for Get {
     type Reply = Option<String>;
 
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
-        scope.run.get(&self.watch, &self.key).await
+        let found = scope.run.get(&self.watch, &self.key).await?;
+        if found.is_none() {
+            scope.authorizer.require_visible(self.key.namespace())?;
+        }
+        Ok(found)
     }
 }
 
@@ -26,7 +30,11 @@ impl Call for Query {
     type Reply = Vec<String>;
 
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
-        scope.run.list(&self, scope.plugin.limits.reply_bytes()).await
+        let found = scope.run.list(&self, scope.plugin.limits.reply_bytes()).await?;
+        if found.is_empty() {
+            scope.authorizer.require_visible(self.namespace.as_deref())?;
+        }
+        Ok(found)
     }
 }
 
@@ -38,8 +46,9 @@ impl Call for AddWatch {
     type Reply = bool;
 
     async fn perform(self, Scope { plugin, authorizer, run, .. }: &mut Scope) -> Result<bool, Error> {
-        let watch = WatchSpec { optional: true, ..self.0 };
+        let mut watch = WatchSpec { optional: true, ..self.0 };
         watch.check()?;
+        authorizer.confinement.iter().try_for_each(|confinement| confinement.narrow_watch(&mut watch))?;
         if !watch.key_sources.is_empty() {
             return Err(Error::bad_request("a watch that is added at run time cannot have key sources"));
         }

@@ -132,17 +132,26 @@ impl Call for ListPage {
     async fn perform(self, Scope { authorizer, run, .. }: &mut Scope) -> Result<Listed, Error> {
         let Self { options, token } = self;
         let resource = authorizer.resolve(&options.kind).await?;
-        let target = Target::collection(&resource, options.namespace.as_deref())?;
+        let is_for_all = resource.namespaced && options.namespace.is_none();
+        let confinement = authorizer.confinement.as_ref().filter(|_| is_for_all);
+        let (namespace, token) = match confinement.map(|confinement| confinement.page_at(token.as_deref())) {
+            Some((namespace, token)) => (Some(namespace), token),
+            None => (options.namespace.as_deref(), token.as_deref()),
+        };
+        let target = Target::collection(&resource, namespace)?;
         let request = authorizer.request(Verb::List, &target, options.fields.name())?;
         let request = request.metadata_only(options.metadata_only).select(&options.labels, &options.fields)?;
         // The server takes a limit of 0 for none.
-        let request =
-            request.query("limit", &options.page_size.max(1).to_string()).query_if("continue", token.as_deref());
+        let request = request.query("limit", &options.page_size.max(1).to_string()).query_if("continue", token);
         let request = request.counted_in(run.replies.as_ref());
         run.will_list(&resource, target.namespace(), &options.labels);
         let reply = authorizer.send(request, &target).await?;
         let page = Page::parse(&reply.body)?;
         let items = page.items().map(|item| options.present(item, &resource, options.metadata_only));
-        Ok(Listed { items: items.collect::<Result<_, _>>()?, next: page.next().map(Into::into) })
+        let next = match confinement.zip(namespace) {
+            Some((confinement, namespace)) => confinement.next_page(namespace, page.next()),
+            None => page.next().map(Into::into),
+        };
+        Ok(Listed { items: items.collect::<Result<_, _>>()?, next })
     }
 }

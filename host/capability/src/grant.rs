@@ -79,7 +79,7 @@ impl Rule {
         self.actions().iter().map(Self::from).collect()
     }
 
-    fn actions(&self) -> Vec<Action<'_>> {
+    pub(crate) fn actions(&self) -> Vec<Action<'_>> {
         fn each_or_all(list: &[String]) -> impl Iterator<Item = Option<&str>> {
             list.iter().map(|it| Some(it.as_str())).chain(list.is_empty().then_some(None))
         }

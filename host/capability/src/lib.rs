@@ -5,6 +5,7 @@
 mod authorizer;
 pub mod cache;
 pub mod client;
+mod confinement;
 mod crd;
 pub mod ensure;
 pub mod events;
@@ -27,6 +28,7 @@ pub mod write;
 use std::sync::Arc;
 
 pub use authorizer::Authorizer;
+pub use confinement::Confinement;
 pub use grant::{Grant, Rule};
 pub use limits::Limits;
 pub use method::Method;

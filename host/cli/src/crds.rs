@@ -1,16 +1,26 @@
-//! `bulkhead crds`: the CRDs that a folder's plugins carry.
+//! `bulkhead crds`: the CRDs that a folder's plugins carry, and that of the `Plugin` resource.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use crate::flags::FolderFlags;
-use crate::print;
+use crate::flags::{LoadFlags, OriginFlags};
+use crate::print_objects;
+use bulkhead_supervisor::objects::definition;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    origins: OriginFlags,
+
+    #[command(flatten)]
+    load: LoadFlags,
+}
 
 /// Prints nothing unless every plugin loads, since a partial list applied with pruning would delete data.
-pub async fn execute(args: FolderFlags) -> Result<()> {
+pub async fn execute(args: Args) -> Result<()> {
     let mut all = BTreeMap::new();
-    for plugin in args.load.load_all(&args.plugins).await? {
+    for plugin in args.load.load_all(args.origins.plugins.as_deref()).await? {
         let plugin = plugin?;
         for crd in plugin.manifest.crds()? {
             let name = crd["metadata"]["name"].to_string();
@@ -18,5 +28,6 @@ pub async fn execute(args: FolderFlags) -> Result<()> {
             ensure!(*same_name == crd, "the plugins {first} and {} carry different CRDs named {name}", plugin.name);
         }
     }
-    print(&all.values().map(|(_, crd)| format!("---\n{}", bulkhead_yaml::to_string(crd))).collect::<String>())
+    let of_host = args.origins.plugin_namespace.map(|_| definition());
+    print_objects(of_host.into_iter().chain(all.into_values().map(|(_, crd)| crd)))
 }

@@ -48,9 +48,14 @@ fn crd_installer(admin: Admin) -> CrdInstaller {
 async fn prepare(args: &Args) -> Result<ControlPlane> {
     let manifests = read_manifests(&args.apply)?;
     tracing::info!("starting a control plane and loading the plugins");
-    let (mut plane, plugins) =
-        tokio::try_join!(ControlPlane::start(Options::default()), args.host.load.load_all(&args.host.plugins))?;
+    let (mut plane, plugins) = tokio::try_join!(
+        ControlPlane::start(Options::default()),
+        args.host.load.load_all(args.host.origins.plugins.as_deref())
+    )?;
     let admin = plane.admin()?;
+    if args.host.origins.plugin_namespace.is_some() {
+        admin.apply(&bulkhead_supervisor::objects::definition()).await?;
+    }
     // The host reports the plugins that are refused.
     for plugin in plugins.into_iter().flatten() {
         for crd in plugin.manifest.crds()? {

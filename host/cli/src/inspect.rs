@@ -49,9 +49,10 @@ fn as_json(plugin: &Loaded) -> Result<Value> {
         "version": manifest.version,
         "description": manifest.description,
         "digest": plugin.program.digest,
-        "controllers": manifest.controllers,
+        "source": source(plugin),
+        "controllers": plugin.controllers,
         "requests": manifest.request()?,
-        "crds": crd_names(plugin)?,
+        "crds": plugin.crd_names,
         "metrics": manifest.metrics,
         "settings": manifest.settings_schema()?,
     }))
@@ -64,6 +65,7 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
         format!("{} {}", plugin.name, manifest.version),
         manifest.description.clone(),
         plugin.program.digest.clone(),
+        source(plugin).unwrap_or_default(),
     ];
     lines.retain(|line| !line.is_empty());
     let mut section = |title: &str, body: Vec<String>| {
@@ -71,7 +73,7 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
             lines.extend([String::new(), title.into()].into_iter().chain(body.iter().map(|line| format!("  {line}"))));
         }
     };
-    section("Controllers:", manifest.controllers.iter().flat_map(controller_lines).collect());
+    section("Controllers:", plugin.controllers.iter().flat_map(controller_lines).collect());
 
     let mut allow = vec!["allow:".to_owned()];
     allow.extend((!request.rules.is_empty()).then(|| "  rules:".into()));
@@ -80,14 +82,15 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
     allow.extend(request.verbosity.then(|| "  verbosity: true".into()));
     section("Permissions, as its settings file would allow them:", allow);
 
-    section("CRDs:", crd_names(plugin)?);
+    section("CRDs:", plugin.crd_names.clone());
     section("Metrics:", manifest.metrics.iter().map(|metric| format!("{}: {}", metric.name, metric.help)).collect());
     section("Settings, under `config`:", setting_lines(&manifest.settings_schema()?.unwrap_or_default()));
     Ok(lines)
 }
 
-fn crd_names(plugin: &Loaded) -> Result<Vec<String>> {
-    Ok(plugin.manifest.crds()?.iter().filter_map(|crd| crd["metadata"]["name"].as_str().map(Into::into)).collect())
+/// With the digest that `bulkhead push` printed.
+fn source(plugin: &Loaded) -> Option<String> {
+    plugin.artifact.as_ref().map(|artifact| format!("oci://{}", artifact.reference))
 }
 
 fn controller_lines(controller: &ControllerSpec) -> Vec<String> {

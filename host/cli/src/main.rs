@@ -6,6 +6,7 @@ mod crds;
 mod dev;
 mod flags;
 mod inspect;
+mod manifests;
 mod new;
 mod precompile;
 mod push;
@@ -46,9 +47,11 @@ enum Command {
     /// Show a plugin's controllers, watches, permissions and settings
     Inspect(inspect::Args),
     /// Print the CRDs of the plugins in a folder, ready for `kubectl apply --server-side -f -`
-    Crds(flags::FolderFlags),
+    Crds(crds::Args),
     /// Print the least RBAC that the host and the plugins in a folder need, ready for `kubectl apply -f -`
     Rbac(rbac::Args),
+    /// Print all that a plugin needs to run as a Plugin object, ready for `kubectl apply --server-side -f -`
+    Manifests(manifests::Args),
     /// Load the plugins in a folder with no cluster, and fail if any is refused
     Check(flags::FolderFlags),
     /// Publish a plugin to an OCI registry
@@ -100,6 +103,7 @@ fn execute(command: Command) -> Result<()> {
             Command::Inspect(args) => inspect::execute(args).await,
             Command::Crds(args) => crds::execute(args).await,
             Command::Rbac(args) => rbac::execute(args).await,
+            Command::Manifests(args) => manifests::execute(args).await,
             Command::Check(args) => check::execute(args).await,
             Command::Push(args) => push::execute(args).await,
             Command::Precompile(args) => precompile::execute(args).await,
@@ -114,6 +118,11 @@ fn execute(command: Command) -> Result<()> {
     });
     runtime.shutdown_background();
     result
+}
+
+/// As a stream of YAML documents.
+fn print_objects(objects: impl IntoIterator<Item = serde_json::Value>) -> Result<()> {
+    print(&objects.into_iter().map(|object| format!("---\n{}", bulkhead_yaml::to_string(&object))).collect::<String>())
 }
 
 /// Writes to standard output. A reader that has had enough, as `head` does, is no error.

@@ -1,22 +1,20 @@
 //! `bulkhead rbac`: the least that the host and each plugin must be allowed.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::flags::LoadFlags;
-use crate::print;
+use crate::flags::{LoadFlags, OriginFlags};
+use crate::print_objects;
 use bulkhead_capability::Rule;
 use bulkhead_runtime::cluster::Key;
 use bulkhead_supervisor::namespaced_name;
-use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, review_rules};
+use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, plugin_object_rules, review_rules};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of `.wasm` plugins and their settings files
-    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
-    plugins: PathBuf,
+    #[command(flatten)]
+    origins: OriginFlags,
 
     /// The account that the host runs as
     #[arg(long, env = "BULKHEAD_SERVICE_ACCOUNT", value_name = "NAMESPACE/NAME")]
@@ -39,14 +37,14 @@ pub struct Args {
 pub async fn execute(args: Args) -> Result<()> {
     let host = &args.service_account;
     let leases = args.leader_elect_namespace.as_deref().or(host.namespace()).filter(|_| args.leader_elect);
-    let own = review_rules().into_iter().chain(leases.map(lease_rule)).collect();
+    let for_objects = args.origins.plugin_namespace.as_deref().map(plugin_object_rules).unwrap_or_default();
+    let own = review_rules().into_iter().chain(leases.map(lease_rule)).chain(for_objects).collect();
     let mut accounts = BTreeMap::<Key, Vec<Rule>>::from([(host.clone(), own)]);
-    for plugin in args.load.load_all(&args.plugins).await? {
+    for plugin in args.load.load_all(args.origins.plugins.as_deref()).await? {
         let needs = Needs::of(&plugin?)?;
         for (account, rules) in [(host.clone(), needs.host)].into_iter().chain(needs.account) {
             accounts.entry(account).or_default().extend(rules);
         }
     }
-    let all = accounts.into_iter().flat_map(|(account, rules)| objects(&account, &least(rules)));
-    print(&all.map(|object| format!("---\n{}", bulkhead_yaml::to_string(&object))).collect::<String>())
+    print_objects(accounts.into_iter().flat_map(|(account, rules)| objects(&account, &least(rules))))
 }

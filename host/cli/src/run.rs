@@ -1,7 +1,6 @@
 //! `bulkhead run`: the host itself.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +8,10 @@ use anyhow::{Context as _, Result};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, RecordFlags};
+use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, OriginFlags, RecordFlags};
 use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions};
 use bulkhead_supervisor::routes::{self, StatusProvider};
-use bulkhead_supervisor::{CrdInstaller, Logins, RecordOptions, Services, Supervisor, scan};
+use bulkhead_supervisor::{CrdInstaller, Logins, RecordOptions, Services, Supervisor, objects, scan};
 use bulkhead_telemetry::traces::Exporter;
 
 #[derive(clap::Args)]
@@ -29,9 +28,8 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct HostFlags {
-    /// The folder of `.wasm` plugins and their settings files; changes to it take effect as they happen
-    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
-    pub plugins: PathBuf,
+    #[command(flatten)]
+    pub origins: OriginFlags,
 
     /// Serve the status page, /healthz, /readyz and /metrics here, such as 127.0.0.1:8080 [default: nowhere]
     #[arg(long, env = "BULKHEAD_LISTEN", value_name = "ADDRESS")]
@@ -69,7 +67,10 @@ pub async fn run_host(
     stop: &mut StopSignals,
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    scan(&options.plugins)?;
+    let OriginFlags { plugins: folder, plugin_namespace } = options.origins;
+    if folder.as_deref().map(scan).transpose()?.is_some_and(|found| found.is_empty()) && plugin_namespace.is_none() {
+        tracing::warn!(folder = ?folder.clone().unwrap_or_default(), "there are no plugins yet: drop a .wasm file into the folder");
+    }
     let recording = options.recording.options();
     recording.iter().try_for_each(RecordOptions::prepare)?;
     let _traces = Exporter::from_environment()?;
@@ -92,7 +93,10 @@ pub async fn run_host(
     let HostFlags { crd_installer, dry_run, .. } = options;
     let client = cluster.client.clone();
     let services = Services { cluster, images, elector, crd_installer, dry_run, recording };
-    let supervisor = Supervisor::start(options.plugins, loader, services, grace)?;
+    let supervisor = Supervisor::start(folder, loader, services, grace)?;
+    if let Some(namespace) = plugin_namespace {
+        objects::follow(&supervisor, namespace);
+    }
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, "serving the status page, probes and metrics");
         tokio::spawn(routes::serve(listener, supervisor.clone(), client));

@@ -17,6 +17,7 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,6 +66,17 @@ impl Elector {
     /// Who held the plugin's Lease when it was last looked at.
     pub fn holder(&self, plugin: &str) -> Option<String> {
         self.replica.observed.borrow().holder(plugin).map(Into::into)
+    }
+
+    /// Puts a text on this replica's own Lease, where the others find it among their [`reports`](Self::reports).
+    pub fn publish_report(&self, text: String) {
+        let text = Some(text);
+        self.replica.report.send_if_modified(|current| std::mem::replace(current, text.clone()) != text);
+    }
+
+    /// What each live replica has published, by its identity.
+    pub fn reports(&self) -> BTreeMap<String, String> {
+        self.replica.observed.borrow().reports()
     }
 
     /// Tells the other replicas to plan without this one. Its Leases are renewed until each candidate has withdrawn.

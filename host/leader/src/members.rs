@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::api::{LeaseApi, Leases};
 use crate::lease::{Lease, Timing};
-use crate::observed::{HELD, MEMBER_PREFIX, ObservedLeases, PLUGINS};
+use crate::observed::{HELD, MEMBER_PREFIX, ObservedLeases, PLUGINS, REPORT};
 use crate::plan::plan;
 
 /// What the elections of all plugins share.
@@ -20,6 +20,7 @@ pub(crate) struct Replica {
     pub leases: Leases,
     /// The plugins that this replica competes for, and whether it leads each.
     pub plugins: watch::Sender<BTreeMap<String, bool>>,
+    pub report: watch::Sender<Option<String>>,
     pub observed: watch::Sender<ObservedLeases>,
 }
 
@@ -31,6 +32,7 @@ impl Replica {
             timing,
             leases: Leases { api, timeout: timing.request_timeout() },
             plugins: watch::Sender::default(),
+            report: watch::Sender::default(),
             observed: watch::Sender::default(),
         }
     }
@@ -80,6 +82,7 @@ impl Replica {
     async fn renew_membership(&self) {
         let name = self.member_name();
         let mut plugins = self.plugins.subscribe();
+        let mut report = self.report.subscribe();
         let mut lease = Lease::new(&name);
         loop {
             let current = plugins.borrow_and_update().clone();
@@ -89,11 +92,15 @@ impl Replica {
             };
             let renewed = lease.clone().held_by(&self.identity, self.timing);
             let renewed = renewed.annotated(PLUGINS, &list(false)).annotated(HELD, &list(true));
+            let renewed = report.borrow_and_update().iter().fold(renewed, |lease, text| lease.annotated(REPORT, text));
             lease = match self.leases.swap(&renewed).await {
                 Ok(stored) => stored,
                 Err(_) => self.leases.get(&name).await.unwrap_or(lease),
             };
-            _ = timeout(self.timing.retry_period(), plugins.changed()).await;
+            tokio::select! {
+                _ = timeout(self.timing.retry_period(), plugins.changed()) => {}
+                _ = report.changed() => {}
+            }
         }
     }
 }

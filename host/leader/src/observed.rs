@@ -10,6 +10,8 @@ pub(crate) const MEMBER_PREFIX: &str = "bulkhead.replica.";
 /// The annotations of a member Lease: the plugins that the replica could run, and those that it leads.
 pub(crate) const PLUGINS: &str = "bulkhead.dev/plugins";
 pub(crate) const HELD: &str = "bulkhead.dev/held";
+/// What a replica has to tell the others.
+pub(crate) const REPORT: &str = "bulkhead.dev/report";
 
 /// The Leases, as of the last list.
 #[derive(Default)]
@@ -83,6 +85,12 @@ impl ObservedLeases {
             lease.annotation(PLUGINS).unwrap_or_default().split_terminator(',').map(Into::into).collect()
         };
         lively.filter_map(|seen| Some((seen.lease.holder()?.into(), plugins(&seen.lease)))).collect()
+    }
+
+    /// The report of each replica that has one, until it leaves or its Lease runs out.
+    pub fn reports(&self) -> BTreeMap<String, String> {
+        let report = |seen: &Seen| Some((seen.holder(self.listed?)?.into(), seen.lease.annotation(REPORT)?.into()));
+        self.members().filter_map(report).collect()
     }
 
     /// A member Lease that has not been renewed for long.

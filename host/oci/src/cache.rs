@@ -34,6 +34,8 @@ pub(crate) enum FileKind {
     Pack,
     /// Nothing: its presence says that a registry let certain credentials read certain content.
     Receipt,
+    /// The signatures that were found for a plugin.
+    Signatures,
     /// The digest that a tag had last.
     Tag,
 }
@@ -45,6 +47,7 @@ impl FileKind {
             Self::Index => "index",
             Self::Pack => "pack",
             Self::Receipt => "receipt",
+            Self::Signatures => "signatures",
             Self::Tag => "tag",
         }
     }

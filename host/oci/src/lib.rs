@@ -7,6 +7,7 @@
 //! caller stops waiting, so a pull that outlasts one reconcile is there for the next.
 
 mod cache;
+mod cosign;
 mod credentials;
 mod digest;
 mod error;
@@ -27,6 +28,8 @@ mod window;
 use std::{path::PathBuf, sync::Arc};
 
 use bulkhead_budget::Account;
+use bytes::Bytes;
+pub use cosign::{KeyId, PublicKeys};
 pub use credentials::Credentials;
 pub use error::{Error, ErrorKind};
 pub use flatten::{Entry, EntryKind};
@@ -44,6 +47,8 @@ pub struct Images {
     service: Arc<Service>,
     allowed: Arc<[String]>,
     account: Option<Arc<Account>>,
+    /// The references of artifacts are not the admin's.
+    guards_artifacts: bool,
 }
 
 impl Images {
@@ -51,7 +56,8 @@ impl Images {
     ///
     /// Fails outside a tokio runtime, or if a CA file is unusable.
     pub fn new(cache_dir: PathBuf, options: Options) -> anyhow::Result<Self> {
-        Ok(Self { service: Arc::new(Service::new(&cache_dir, options)?), allowed: Arc::default(), account: None })
+        let service = Arc::new(Service::new(&cache_dir, options)?);
+        Ok(Self { service, allowed: Arc::default(), account: None, guards_artifacts: false })
     }
 
     /// The access of a plugin whose admin has allowed these registries. [`Self::open`] may then reach the addresses
@@ -61,10 +67,16 @@ impl Images {
         Self { allowed: registries.into(), ..self.clone() }
     }
 
-    /// Counts the memory for decompressing the layers of what it opens as this plugin's work.
+    /// Counts the components that it pulls, and the memory for decompressing layers, as this plugin's work.
     #[must_use]
     pub fn charged_to(self, account: &Arc<Account>) -> Self {
         Self { account: Some(account.clone()), ..self }
+    }
+
+    /// For artifacts that someone other than the admin names. The address guard then holds for their registries too.
+    #[must_use]
+    pub fn guarding_artifacts(self) -> Self {
+        Self { guards_artifacts: true, ..self }
     }
 
     /// Resolves the reference and reads the image's labels. Layers are fetched when a path needs them.
@@ -78,20 +90,32 @@ impl Images {
 
     /// An artifact's reference, with the digest that it resolves to now.
     pub async fn pin_wasm(&self, reference: &Reference, credentials: Credentials) -> Result<Reference> {
-        let pin = |logins| Puller::for_admin(&self.service, reference, &logins).detach(wasm::pin);
+        let pin = |logins| self.artifact_puller(reference, &logins).detach(wasm::pin);
         with_each_login(reference, credentials, pin).await
     }
 
+    /// Finds a cosign signature of an artifact by one of the keys, and returns that key. Pin the reference first.
+    pub async fn verify(&self, reference: &Reference, logins: Credentials, keys: &Arc<PublicKeys>) -> Result<KeyId> {
+        let verify = |logins| self.artifact_puller(reference, &logins).detach(|it| cosign::verify(it, keys.clone()));
+        with_each_login(reference, logins, verify).await
+    }
+
     /// Fetches the WebAssembly layer of an artifact, refusing one of more than `max_bytes`.
-    pub async fn pull_wasm(&self, reference: &Reference, credentials: Credentials, max_bytes: u64) -> Result<Vec<u8>> {
-        let pull =
-            |logins| Puller::for_admin(&self.service, reference, &logins).detach(move |it| wasm::pull(it, max_bytes));
+    pub async fn pull_wasm(&self, reference: &Reference, credentials: Credentials, max_bytes: u64) -> Result<Bytes> {
+        let pull = |logins| self.artifact_puller(reference, &logins).detach(move |it| wasm::pull(it, max_bytes));
         with_each_login(reference, credentials, pull).await
     }
 
     /// Publishes a component and returns its manifest's digest, which is the same for the same bytes and name.
     pub async fn push_wasm(&self, reference: &Reference, credentials: Credentials, bytes: Vec<u8>) -> Result<String> {
         Puller::for_admin(&self.service, reference, &credentials).detach(|puller| wasm::push(puller, bytes)).await
+    }
+
+    fn artifact_puller(&self, reference: &Reference, logins: &Credentials) -> Puller {
+        if self.guards_artifacts {
+            return Puller::for_plugin(&self.service, reference, logins, &[], self.account.clone());
+        }
+        Puller::for_admin(&self.service, reference, logins).charged_to(self.account.clone())
     }
 }
 

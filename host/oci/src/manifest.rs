@@ -31,6 +31,16 @@ pub(crate) enum Platform {
     Wasm,
 }
 
+impl Platform {
+    /// Many plugins load at once, and their manifests are read before the memory budget is asked.
+    pub fn largest_manifest(self) -> u64 {
+        match self {
+            Self::Linux => MAX_DOCUMENT,
+            Self::Wasm => 128 << 10,
+        }
+    }
+}
+
 pub(crate) enum Step {
     Manifest(Box<ImageManifest>),
     /// The document was an index, and this is its entry for the platform.

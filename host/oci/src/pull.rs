@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use bulkhead_budget::{Account, Reservation, Shortage};
+use bulkhead_budget::{Account, Counted, Reservation, Shortage};
 use bulkhead_net::Guard;
 use bytes::{Buf, Bytes};
 use http::Method;
@@ -30,7 +30,7 @@ use crate::{
     cache::{Cache, FileKind},
     digest::{self, Hasher, Key},
     layer::Layer,
-    manifest::{self, MAX_DOCUMENT, Platform, Step},
+    manifest::{self, Platform, Step},
     repository::{Registries, Repository, ServedTo},
     sharing::{Flights, Gates},
     transport::{Body, Response, Transport},
@@ -108,6 +108,11 @@ impl Puller {
         Self::new(service, reference, credentials, &guard)
     }
 
+    /// Counts the memory of its larger reads as this plugin's work.
+    pub fn charged_to(self, account: Option<Arc<Account>>) -> Self {
+        Self { account, ..self }
+    }
+
     /// For a reference that a plugin gave, whose admin has `allowed` these registries.
     pub fn for_plugin(
         service: &Arc<Service>,
@@ -147,8 +152,21 @@ impl Puller {
 
     /// The bytes of its logins, which a pull secret can make large.
     pub fn memory(&self) -> usize {
-        let logins = self.mirrors.iter().chain([&*self.origin]).filter_map(|source| source.login.as_ref());
+        let logins = self.sources().filter_map(|source| source.login.as_ref());
         logins.map(|login| login.encoded().len()).sum()
+    }
+
+    /// The mirrors, and then the registry itself.
+    pub fn sources(&self) -> impl Iterator<Item = &Repository> {
+        self.mirrors.iter().chain([&*self.origin])
+    }
+
+    /// Runs `read` once the memory budget has room for so many bytes.
+    pub async fn counted<T>(&self, bytes: u64, read: impl Future<Output = Result<T>>) -> Result<Counted<T>> {
+        match &self.account {
+            Some(account) => Counted::read(account, bytes, read).await.map_err(short_of_memory)?,
+            None => read.await.map(Counted::exempt),
+        }
     }
 
     /// Runs a job on the service's runtime, to its end even if nobody waits for it. The other async methods are for
@@ -171,13 +189,16 @@ impl Puller {
 
     /// The digest that the reference resolves to, and the platform's manifest below it.
     pub async fn manifest(&self, platform: Platform) -> Result<(Digest, ImageManifest)> {
+        let limit = platform.largest_manifest();
         let top = match self.reference.digest() {
             Some(digest) => digest.clone(),
-            None => self.service.tag_flights.join(self.tag_key(), self.resolve_tag()).await?,
+            None => {
+                self.service.tag_flights.join(self.tag_key().and(limit.to_string()), self.resolve_tag(limit)).await?
+            }
         };
         let mut next = top.clone();
         for _ in 0..=MAX_NESTED_INDEXES {
-            let document = self.document("manifests", &next, MAX_DOCUMENT).await?;
+            let document = self.document("manifests", &next, limit).await?;
             match self.blocking(move |_| manifest::read(&document, platform)).await?? {
                 Step::Manifest(manifest) => return Ok((top, *manifest)),
                 Step::Follow(entry) => next = entry.digest().clone(),
@@ -231,7 +252,7 @@ impl Puller {
         self.asker.and(self.reference.tag())
     }
 
-    async fn resolve_tag(&self) -> Result<Digest> {
+    async fn resolve_tag(&self, limit: u64) -> Result<Digest> {
         let key = self.tag_key();
         let asked = Instant::now();
         let recent = self.service.tags.lock().get(&key).filter(|(at, _)| at.elapsed() < TAG_LIFETIME).cloned();
@@ -240,14 +261,14 @@ impl Puller {
         }
         let last = self.blocking(move |cache| cache.read(FileKind::Tag, key, 256)).await?;
         let last = last.and_then(|text| String::from_utf8(text).ok()?.parse().ok());
-        let digest = self.first_source(|source| self.ask_for_tag(source, last.as_ref())).await?;
+        let digest = self.first_source(|source| self.ask_for_tag(source, last.as_ref(), limit)).await?;
         let mut tags = self.service.tags.lock();
         tags.retain(|_, (at, _)| at.elapsed() < TAG_LIFETIME);
         tags.insert(key, (asked, digest.clone()));
         Ok(digest)
     }
 
-    async fn ask_for_tag(&self, source: &Repository, last: Option<&Digest>) -> Result<Digest> {
+    async fn ask_for_tag(&self, source: &Repository, last: Option<&Digest>, limit: u64) -> Result<Digest> {
         let path = format!("manifests/{}", self.reference.tag());
         let claim = |response: &Response| -> Option<Digest> {
             response.headers.get("docker-content-digest")?.to_str().ok()?.parse().ok()
@@ -262,7 +283,7 @@ impl Puller {
         }
         let (response, served_to) = source.send(Method::GET, &path, None).await?;
         let claimed = claim(&response);
-        let document = Body::new(response, MAX_DOCUMENT).collect().await?;
+        let document = Body::new(response, limit).collect().await?;
         let puller = self.clone();
         self.blocking(move |cache| {
             let digest = claimed.unwrap_or_else(|| digest::of(&document));
@@ -274,7 +295,8 @@ impl Puller {
         .await?
     }
 
-    async fn document(&self, route: &str, digest: &Digest, limit: u64) -> Result<Bytes> {
+    /// A manifest or a blob, held in memory whole.
+    pub async fn document(&self, route: &str, digest: &Digest, limit: u64) -> Result<Bytes> {
         let key = self.registry.and(digest);
         let expected = digest.clone();
         let load = move |cache: &Cache| {

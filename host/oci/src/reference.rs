@@ -37,6 +37,11 @@ impl Reference {
         self.digest.is_some()
     }
 
+    /// As `sha256:…`, if it has one.
+    pub fn pinned_digest(&self) -> Option<&str> {
+        self.digest.as_ref().map(AsRef::as_ref)
+    }
+
     pub(crate) fn pinned(&self, digest: Digest) -> Self {
         Self { digest: Some(digest), ..self.clone() }
     }

@@ -19,9 +19,12 @@ pub(crate) async fn pin(puller: Puller) -> Result<Reference> {
     Ok(puller.reference.pinned(digest))
 }
 
-pub(crate) async fn pull(puller: Puller, max_bytes: u64) -> Result<Vec<u8>> {
+pub(crate) async fn pull(puller: Puller, max_bytes: u64) -> Result<Bytes> {
     let (_, manifest) = puller.manifest(Platform::Wasm).await?;
-    Ok(puller.blob(manifest::wasm_layer(&manifest)?, max_bytes).await?.into())
+    let layer = manifest::wasm_layer(&manifest)?;
+    // One that is too large is refused unread, and need not wait for memory.
+    let size = if layer.size() > max_bytes { 0 } else { layer.size() };
+    puller.counted(size, puller.blob(layer, max_bytes)).await.map(Bytes::from_owner)
 }
 
 pub(crate) async fn push(puller: Puller, component: Vec<u8>) -> Result<String> {

@@ -25,6 +25,7 @@ use wasmtime::{Config, Engine};
 
 use crate::Compiler;
 use crate::compiler::{self, INVALID};
+use crate::input::Input;
 use bulkhead_telemetry::metrics::METRICS;
 
 const COMPILERS_AT_ONCE: usize = 2;
@@ -68,7 +69,7 @@ impl CompileCache {
         Ok(Self { precompiled, ..self })
     }
 
-    pub async fn get(&self, digest: &str, bytes: &[u8], budget: &Arc<Budget>) -> Result<(Component, EntryLock)> {
+    pub async fn get(&self, digest: &str, input: &mut Input, budget: &Arc<Budget>) -> Result<(Component, EntryLock)> {
         if let Some(entry) = self.precompiled.as_ref().map(|it| precompiled_entry(it, digest)).filter(|it| it.exists())
         {
             match self.map(&entry) {
@@ -80,6 +81,9 @@ impl CompileCache {
         if let Ok(component) = self.map(&entry) {
             return Ok(component);
         }
+        let component = input.move_to_disk(&self.folder).await;
+        let component =
+            component.with_context(|| format!("cannot write to the cache folder {}", self.folder.display()))?;
         let _compiler = self.compilers.acquire().await;
         // Another plugin may be the same component.
         if let Ok(component) = self.map(&entry) {
@@ -88,7 +92,7 @@ impl CompileCache {
         // If there is an entry, it is damaged.
         remove_unless_mapped(&entry);
         let began = Instant::now();
-        compiler::run(self.compiler, bytes, &entry, budget).await?;
+        compiler::run(self.compiler, &component, &entry, budget).await?;
         METRICS.compilations.with_label_values::<&str>(&[]).inc();
         tracing::info!(digest, took = ?began.elapsed(), compiler = %self.compiler, "compiled a component");
         self.map(&entry)
@@ -252,7 +256,10 @@ mod tests {
         store(&compile(&Compiler::Cranelift.engine()?, EMPTY_COMPONENT)?, ahead.path(), &entry)?;
         assert!(plain.map(&entry).is_err() || !cfg!(target_arch = "x86_64"), "code for this CPU would have done");
         precompile(EMPTY_COMPONENT, ahead.path())?;
-        plain.get(&digest, &[], &Budget::new(Budget::SMALLEST)).await.map(drop)
+        plain
+            .get(&digest, &mut Input::InMemory(Arc::new(EMPTY_COMPONENT)), &Budget::new(Budget::SMALLEST))
+            .await
+            .map(drop)
     }
 
     #[test]

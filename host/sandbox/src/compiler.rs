@@ -3,7 +3,8 @@
 //! What a compilation needs is known only afterwards. So the child gets an estimate, which the kernel holds it to, and
 //! twice as much each time that it runs out.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek};
 use std::path::Path;
 use std::process::{Output, Stdio};
 use std::sync::Arc;
@@ -13,7 +14,6 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use bulkhead_budget::{Budget, Reservation, Shortage};
 use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, setrlimit};
-use tokio::io::AsyncWriteExt;
 
 use crate::Compiler;
 
@@ -30,8 +30,8 @@ const BYTES_PER_THREAD: u64 = 32 << 20;
 pub const INVALID: &str = "it is not a whole and valid component";
 
 /// Compiles a component into the cache entry `entry`. An I/O error means that another attempt may succeed.
-pub async fn run(compiler: Compiler, component: &[u8], entry: &Path, budget: &Arc<Budget>) -> Result<()> {
-    let mut memory = MOST_BYTES.min(BASE_BYTES + BYTES_PER_BYTE * component.len() as u64);
+pub async fn run(compiler: Compiler, component: &File, entry: &Path, budget: &Arc<Budget>) -> Result<()> {
+    let mut memory = MOST_BYTES.min(BASE_BYTES + BYTES_PER_BYTE * component.metadata()?.len());
     let mut most = MOST_BYTES;
     loop {
         let reservation = Reservation::for_host(budget);
@@ -75,7 +75,7 @@ fn ran_out_of_memory(output: &Output, stderr: &str) -> bool {
     (output.status.code().is_none() && stderr.is_empty()) || signs.iter().any(|sign| stderr.contains(sign))
 }
 
-async fn run_child(compiler: Compiler, component: &[u8], entry: &Path, memory: u64) -> Result<Output> {
+async fn run_child(compiler: Compiler, component: &File, entry: &Path, memory: u64) -> Result<Output> {
     // This name leads to the running program even after its file has been replaced.
     let host = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as u64;
@@ -84,12 +84,10 @@ async fn run_child(compiler: Compiler, component: &[u8], entry: &Path, memory: u
     command.env("RAYON_NUM_THREADS", (memory / BYTES_PER_THREAD).clamp(1, cores).to_string());
     // A backtrace takes memory, just when there is none.
     command.env("RUST_BACKTRACE", "0");
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut child = command.kill_on_drop(true).spawn().context("cannot start the compiler")?;
-    if let Some(mut input) = child.stdin.take() {
-        // If the compiler ends early, its own words say why.
-        _ = input.write_all(component).await;
-    }
+    let mut input = component.try_clone()?;
+    input.rewind()?;
+    command.stdin(input).stdout(Stdio::null()).stderr(Stdio::piped());
+    let child = command.kill_on_drop(true).spawn().context("cannot start the compiler")?;
     Ok(child.wait_with_output().await?)
 }
 

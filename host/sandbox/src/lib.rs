@@ -11,6 +11,7 @@ mod footprint;
 mod guest;
 mod handles;
 mod imports;
+mod input;
 mod lanes;
 mod memory;
 mod output;
@@ -32,6 +33,7 @@ use wasmtime::component::{Component, HasSelf, Linker};
 use self::bindings::{Plugin, PluginPre};
 use self::compile::{CompileCache, EntryLock};
 use self::footprint::Footprint;
+use self::input::Input;
 use self::lanes::Lanes;
 use self::state::State;
 
@@ -102,11 +104,13 @@ impl Sandbox {
     }
 
     /// Compiles a component, unless that has been done before, and links it.
-    pub async fn load(&self, bytes: Vec<u8>) -> Result<Program> {
-        check_header(&bytes)?;
-        let examine = || (hex::encode(Sha256::digest(&bytes)), footprint::of(&bytes), bytes);
+    ///
+    /// It drops `bytes` before it waits for the compiler, so they may count against the memory budget.
+    pub async fn load(&self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Program> {
+        check_header(bytes.as_ref())?;
+        let examine = || (hex::encode(Sha256::digest(bytes.as_ref())), footprint::of(bytes.as_ref()), bytes);
         let (digest, footprint, bytes) = tokio::task::spawn_blocking(examine).await?;
-        let (linker, (component, lock)) = self.compile(&digest, bytes).await?;
+        let (linker, (component, lock)) = self.compile(&digest, Input::InMemory(Arc::new(bytes))).await?;
         check_contract(&component)?;
         let linked = linker.instantiate_pre(&component).map_err(anyhow::Error::from);
         let linked = PluginPre::new(linked.context("it imports something that this host does not offer")?);
@@ -114,15 +118,15 @@ impl Sandbox {
         Ok(Program { digest: format!("sha256:{digest}"), linked, footprint, lanes: self.lanes.clone(), _lock: lock })
     }
 
-    async fn compile(&self, digest: &str, bytes: Vec<u8>) -> Result<(&Linker<State>, (Component, EntryLock))> {
+    async fn compile(&self, digest: &str, mut input: Input) -> Result<(&Linker<State>, (Component, EntryLock))> {
         if let Some(Backend { linker, cache }) = &self.winch {
-            match cache.get(digest, &bytes, &self.budget).await {
+            match cache.get(digest, &mut input, &self.budget).await {
                 Ok(compiled) => return Ok((linker, compiled)),
                 Err(error) => tracing::debug!(digest, error = format!("{error:#}"), "Winch leaves it to Cranelift"),
             }
         }
         let Backend { linker, cache } = &self.cranelift;
-        Ok((linker, cache.get(digest, &bytes, &self.budget).await?))
+        Ok((linker, cache.get(digest, &mut input, &self.budget).await?))
     }
 }
 

@@ -9,12 +9,11 @@ use bulkhead_capability::Limits;
 impl Settings {
     /// This version's own settings, with the bounds of `newer`, which has been refused.
     ///
-    /// A pause or a dry run that was to end for another `config` or `source` goes on, since those are not in force.
+    /// A pause or a dry run goes on, since it was to end for a version that is not in force.
     pub(crate) fn with_bounds_of(&self, newer: &Self) -> Self {
-        let is_for_another_version = self.config != newer.config || self.source != newer.source;
         Self {
-            paused: newer.paused || (self.paused && is_for_another_version),
-            dry_run: newer.dry_run || (self.dry_run && is_for_another_version),
+            paused: newer.paused || self.paused,
+            dry_run: newer.dry_run || self.dry_run,
             source: self.source.clone(),
             pull_secret: self.pull_secret.clone(),
             config: self.config.clone(),
@@ -31,6 +30,7 @@ impl Settings {
         Self {
             allow: alone("allow").map_or(self.allow.clone(), |it| it.allow),
             service_account: alone("serviceAccount").map_or(self.service_account.clone(), |it| it.service_account),
+            namespaces: alone("namespaces").map_or(self.namespaces.clone(), |it| it.namespaces),
             limits: limits.map_or(self.limits, |it| it.limits),
             paused: self.paused || alone("paused").is_some_and(|it| it.paused),
             dry_run: self.dry_run || alone("dryRun").is_some_and(|it| it.dry_run),
@@ -43,6 +43,7 @@ impl Settings {
         let bounds = [
             ("allow", self.allow.is_some()),
             ("serviceAccount", self.service_account.is_some()),
+            ("namespaces", self.namespaces.is_some()),
             ("limits", self.limits != Limits::default()),
             ("paused", self.paused),
             ("dryRun", self.dry_run),
@@ -55,6 +56,7 @@ impl Settings {
         for (key, had, has) in [
             ("allow", self.allow.is_some(), newer.allow.is_some()),
             ("serviceAccount", self.service_account.is_some(), newer.service_account.is_some()),
+            ("namespaces", self.namespaces.is_some(), newer.namespaces.is_some()),
         ] {
             ensure!(
                 has || !had,

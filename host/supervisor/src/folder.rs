@@ -69,14 +69,14 @@ impl Files {
         let compare = move || scanned.iter().any(|file| Stamped::of(file.path.clone()) != *file);
         tokio::task::spawn_blocking(compare).await.unwrap_or(true)
     }
+}
 
-    /// The name goes into labels, headers and field managers.
-    pub fn check_name(&self) -> Result<()> {
-        let plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        let rule = "1 to 50 letters, digits, hyphens, underscores and dots";
-        ensure!(plain && (1..=50).contains(&self.name.len()), "a plugin's name must be {rule}: rename {:?}", self.name);
-        Ok(())
-    }
+/// The name goes into labels, headers and field managers.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let rule = "1 to 50 letters, digits, hyphens, underscores and dots";
+    ensure!(plain && (1..=50).contains(&name.len()), "a plugin's name must be {rule}: rename {name:?}");
+    Ok(())
 }
 
 fn at_most_one(files: &[Stamped]) -> Result<Option<&Path>> {

@@ -7,17 +7,22 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::read::read_component;
+use crate::declaration::Declaration;
+use crate::folder::check_name;
+use crate::objects::spec::{Spec, Tag};
+use crate::read::read_counted;
 use crate::redact::redact;
 use crate::refusal::transient;
 use crate::settings::SettingsFile;
-use crate::source::SourcePoller;
+use crate::source::{Artifact, Component, SourcePoller};
 use crate::spelling::unknown_key;
 use crate::{Files, Refusal, Settings, Source, Sources};
 use bulkhead_budget::Account;
 use bulkhead_capability::log::PluginLog;
 use bulkhead_capability::manifest::Manifest;
-use bulkhead_capability::{Grant, Session};
+use bulkhead_capability::{Confinement, Grant, Session};
+use bulkhead_oci::KeyId;
+use bulkhead_runtime::controller::ControllerSpec;
 use bulkhead_sandbox::{Guest, Program, Sandbox};
 
 pub struct Loader {
@@ -35,13 +40,26 @@ pub struct Loaded {
     pub manifest: Arc<Manifest>,
     pub grant: Grant,
     pub program: Program,
+    /// None unless it comes from a registry.
+    pub artifact: Option<Artifact>,
+    /// None unless its settings have `namespaces`. The grant and the controllers are narrowed by it.
+    pub confinement: Option<Confinement>,
+    pub controllers: Vec<ControllerSpec>,
+    /// Those of the CRDs that it carries.
+    pub crd_names: Vec<String>,
+}
+
+impl Loaded {
+    pub(crate) fn signer(&self) -> Option<KeyId> {
+        self.artifact.as_ref()?.signer
+    }
 }
 
 impl Loader {
     pub async fn load(&self, files: &Files) -> Result<Loaded, Refusal> {
         let file = SettingsFile::read_from(files).await.map_err(|error| Refusal::new(&error, false))?;
         let account = Account::new(self.sandbox.budget(), &files.name);
-        let loaded = async { self.load_with(files, file.parse()?, &SourcePoller::default(), &account).await };
+        let loaded = async { self.load_files(files, file.parse()?, &SourcePoller::default(), &account).await };
         loaded.await.map_err(|error| Refusal::new(&error, file.is_required()))
     }
 
@@ -50,19 +68,35 @@ impl Loader {
     /// `account` is the one that the plugin runs under, since a second one would shrink every plugin's share.
     pub(crate) async fn load_with(
         &self,
+        declaration: &Declaration,
+        settings: Settings,
+        poller: &SourcePoller,
+        account: &Arc<Account>,
+    ) -> Result<Loaded> {
+        match declaration {
+            Declaration::Files(files) => self.load_files(files, settings, poller, account).await,
+            Declaration::Object(spec) => self.load_object(spec, settings, account).await,
+        }
+    }
+
+    async fn load_files(
+        &self,
         files: &Files,
         settings: Settings,
         poller: &SourcePoller,
         account: &Arc<Account>,
     ) -> Result<Loaded> {
-        files.check_name()?;
+        check_name(&files.name)?;
         let name = &files.name;
-        let file = files.settings()?.map(named).unwrap_or_default();
-        let (origin, bytes) = match (files.component()?, &settings.source) {
-            (Some(path), None) => (named(path), read_component(path).await?),
+        let settings_file = files.settings()?.map(named);
+        let file = settings_file.clone().unwrap_or_default();
+        let (origin, component) = match (files.component()?, &settings.source) {
+            (Some(path), None) => {
+                (named(path), Component { bytes: read_counted(path, account).await?, artifact: None })
+            }
             (None, Some(source)) => {
-                let fetched = self.sources.fetch(source, settings.pull_secret()?, poller).await.map_err(transient);
-                (format!("{file}: {source}"), fetched.with_context(|| format!("{file}: source"))?)
+                let fetched = self.sources.fetch(source, settings.pull_secret()?, poller, account).await;
+                (format!("{file}: {source}"), fetched.map_err(transient).with_context(|| format!("{file}: source"))?)
             }
             (Some(path), Some(_)) => bail!("{file}: it has a `source`, and {} exists: remove one", named(path)),
             (None, None) => bail!(
@@ -70,28 +104,57 @@ impl Loader {
                  or rename or remove the file"
             ),
         };
-        self.vet(account, &origin, bytes, settings, files.settings()?).await
+        self.vet(account, &origin, component, settings, settings_file).await
+    }
+
+    async fn load_object(&self, spec: &Spec, settings: Settings, account: &Arc<Account>) -> Result<Loaded> {
+        let source = settings.source.clone().context("spec: it has no source")?;
+        if source.reference().is_some_and(|reference| !reference.is_pinned()) {
+            match &spec.tag {
+                // Its digest comes as a change of the declaration, which ends this attempt.
+                Tag::Pending => std::future::pending().await,
+                Tag::Failed(cause) => bail!("spec: source: {cause}"),
+                Tag::Settled => {}
+            }
+        }
+        let sources = self.sources.guarded();
+        let fetched = sources.fetch(&source, settings.pull_secret()?, &SourcePoller::default(), account).await;
+        let component = fetched.map_err(transient).context("spec: source")?;
+        self.vet(account, &source.to_string(), component, settings, Some("spec".into())).await
     }
 
     /// Loads what is at `source`, whichever one the settings name.
     pub async fn load_source(&self, source: &Source, settings_file: Option<&Path>) -> Result<Loaded> {
         let settings = SettingsFile::read(settings_file).await?.parse()?;
-        let bytes = self.sources.fetch(source, settings.pull_secret()?, &SourcePoller::default()).await?;
         let account = Account::new(self.sandbox.budget(), &source.stem());
-        self.vet(&account, &source.to_string(), bytes, settings, settings_file).await
+        let component = self.sources.fetch(source, settings.pull_secret()?, &SourcePoller::default(), &account).await?;
+        self.vet(&account, &source.to_string(), component, settings, settings_file.map(named)).await
     }
 
-    /// `origin` says in a refusal where the component is from.
+    /// `origin` says in a refusal where the component is from, and `settings_file` where the settings are.
     async fn vet(
         &self,
         account: &Arc<Account>,
         origin: &str,
-        bytes: Vec<u8>,
+        component: Component,
         settings: Settings,
-        settings_file: Option<&Path>,
+        settings_file: Option<String>,
+    ) -> Result<Loaded> {
+        let settings_file = settings_file.unwrap_or_else(|| format!("{origin} (with no settings file)"));
+        let described = self.describe(account, origin, component, settings.clone(), &settings_file).await?;
+        self.within_bounds(&described, &settings).context(settings_file)
+    }
+
+    /// The result is granted nothing and has no controllers, until it is put [`within_bounds`](Self::within_bounds).
+    pub(crate) async fn describe(
+        &self,
+        account: &Arc<Account>,
+        origin: &str,
+        Component { bytes, artifact }: Component,
+        settings: Settings,
+        settings_file: &str,
     ) -> Result<Loaded> {
         let name = Arc::<str>::from(account.usage.plugin());
-        let settings_file = settings_file.map_or_else(|| format!("{origin} (with no settings file)"), named);
         let program = self.sandbox.load(bytes).await.with_context(|| origin.to_owned())?;
 
         let log = PluginLog::new(name.clone(), settings.log_level, &settings.limits).of(None);
@@ -110,15 +173,36 @@ impl Loader {
         }
         verdict.map_err(|refusal| anyhow!("{settings_file}: config: {}", redact(&refusal, &settings.config)))?;
         manifest.check(&settings.limits).with_context(|| origin.to_owned())?;
-        let grant = self.grant(&manifest.request()?, &settings).context(settings_file)?;
-        Ok(Loaded { name, settings, manifest: Arc::new(manifest), grant, program })
+        let crds = manifest.crds()?;
+        Ok(Loaded {
+            name,
+            settings,
+            manifest: Arc::new(manifest),
+            grant: Grant::default(),
+            program,
+            artifact,
+            confinement: None,
+            controllers: Vec::new(),
+            crd_names: crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str().map(Into::into)).collect(),
+        })
     }
 
-    /// The same version under settings that differ only in their bounds, if it fits those.
+    /// The same version under settings that differ only in their bounds, if it fits those and is still trusted.
     pub(crate) fn within_bounds(&self, loaded: &Loaded, settings: &Settings) -> Result<Loaded> {
-        loaded.manifest.check(&settings.limits)?;
-        let grant = self.grant(&loaded.manifest.request()?, settings)?;
-        Ok(Loaded { settings: settings.clone(), grant, ..loaded.clone() })
+        if let Some((keys, signer)) = self.sources.trusted_keys.as_ref().zip(loaded.signer()) {
+            ensure!(keys.current().contains(signer), "the key that signed it is no longer trusted");
+        }
+        let manifest = &loaded.manifest;
+        manifest.check(&settings.limits)?;
+        let confinement = settings.confinement(manifest)?;
+        let mut request = manifest.request()?;
+        let mut controllers = manifest.controllers.clone();
+        if let Some(confinement) = &confinement {
+            request = confinement.narrow_request(request);
+            controllers = confinement.narrow_controllers(manifest, &settings.limits)?;
+        }
+        let grant = self.grant(&request, settings)?;
+        Ok(Loaded { settings: settings.clone(), grant, confinement, controllers, ..loaded.clone() })
     }
 
     fn grant(&self, request: &Grant, settings: &Settings) -> Result<Grant> {

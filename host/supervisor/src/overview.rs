@@ -15,7 +15,9 @@ pub(crate) fn plugin(
     let state = if refusal.is_some() { "refused" } else { "loading" }.into();
     let unloaded =
         PluginStatus { name: name.into(), state, refusal: refusal.map(ToString::to_string), ..PluginStatus::default() };
-    let Some(Running { version, digest, settings, environment, account, .. }) = running else { return unloaded };
+    let Some(Running { version, digest, settings, environment, account, loaded, .. }) = running else {
+        return unloaded;
+    };
     let lease_holder = elector.and_then(|elector| elector.holder(name));
     let state = match elector {
         _ if settings.paused => "paused",
@@ -30,6 +32,9 @@ pub(crate) fn plugin(
         state: state.into(),
         version: version.clone(),
         digest: digest.clone(),
+        source: settings.source.as_ref().map(ToString::to_string),
+        source_digest: loaded.artifact.as_ref().map(|artifact| artifact.digest().into()),
+        namespaces: settings.namespaces.clone().unwrap_or_default(),
         lease_holder,
         service_account: settings.service_account.clone(),
         grant: grant.rules.iter().map(ToString::to_string).chain(capabilities).collect(),

@@ -59,15 +59,31 @@ impl Preflight {
 }
 
 /// The part of `rules` that the API server does not allow the caller, or else the host.
-async fn missing_rights(client: &Client, caller: Option<&Arc<Caller>>, rules: &[Rule]) -> Result<Vec<Rule>, Error> {
+pub(crate) async fn missing_rights(
+    client: &Client,
+    caller: Option<&Arc<Caller>>,
+    rules: &[Rule],
+) -> Result<Vec<Rule>, Error> {
     let reviews =
         Resource::new("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);
     let mut review = Request::new(Verb::Create, &Target::collection(&reviews, None)?)?;
     if let Some(caller) = caller {
         review = review.caller(caller);
     }
+    denied(client, &review, &json!({}), rules).await
+}
+
+/// The part of `rules` that `review` does not allow, when it is sent with each of them added to `spec`.
+pub(crate) async fn denied(
+    client: &Client,
+    review: &Request,
+    spec: &Value,
+    rules: &[Rule],
+) -> Result<Vec<Rule>, Error> {
     let allows = |attributes: Value| {
-        let review = review.clone().json(json!({"spec": {"resourceAttributes": attributes}}).to_string());
+        let mut spec = spec.clone();
+        spec["resourceAttributes"] = attributes;
+        let review = review.clone().json(json!({"spec": spec}).to_string());
         async { Ok::<_, Error>(ask(client, review).await?["status"]["allowed"] == true) }
     };
     if rules.is_empty() || allows(json!({"verb": "*", "group": "*", "resource": "*"})).await? {
@@ -91,14 +107,14 @@ async fn missing_rights(client: &Client, caller: Option<&Arc<Caller>>, rules: &[
     Ok(merged(missing))
 }
 
-async fn installed_crd(client: &Client, name: &str) -> Result<Value, Error> {
+pub(crate) async fn installed_crd(client: &Client, name: &str) -> Result<Value, Error> {
     let crds = Resource::crds();
     let key = Key::new(None, name);
     ask(client, Request::new(Verb::Get, &Target::object(&crds, &key, None)?)?).await
 }
 
-/// Waits out an API server that is away. Neither of the requests changes anything.
-async fn ask(client: &Client, request: Request) -> Result<Value, Error> {
+/// Waits out an API server that is away. The request must change nothing.
+pub(crate) async fn ask(client: &Client, request: Request) -> Result<Value, Error> {
     let mut backoff = Backoff::default();
     loop {
         match client.send(request.clone()).await {
@@ -113,7 +129,7 @@ async fn ask(client: &Client, request: Request) -> Result<Value, Error> {
 
 /// The versions, subresources and fields of `own` that `installed` does not have. The API server drops such a field
 /// from every write without an error.
-fn lacking(own: &Value, installed: &Value) -> Vec<String> {
+pub(crate) fn lacking(own: &Value, installed: &Value) -> Vec<String> {
     fn served(crd: &Value) -> impl Iterator<Item = &Value> {
         crd["spec"]["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true)
     }

@@ -51,6 +51,17 @@ pub fn review_rules() -> Vec<Rule> {
     ]
 }
 
+/// What a host with `--plugin-namespace` needs before there is any `Plugin`.
+pub fn plugin_object_rules(namespace: &str) -> Vec<Rule> {
+    let there = |rule| Rule { namespaces: vec![namespace.into()], ..rule };
+    vec![
+        there(rule("bulkhead.dev", "plugins", &["list", "watch"])),
+        there(rule("bulkhead.dev", "plugins/status", &["patch"])),
+        // It reads a plugin's CRDs before it runs the plugin, to see whose they are.
+        rule("apiextensions.k8s.io", "customresourcedefinitions", &["get"]),
+    ]
+}
+
 fn rule(group: &str, resource: &str, verbs: &[&str]) -> Rule {
     let verbs = verbs.iter().map(|verb| (*verb).into()).collect();
     Rule { api_groups: vec![group.into()], resources: vec![resource.into()], verbs, ..Rule::default() }
@@ -114,6 +125,14 @@ pub(crate) fn merged(rules: Vec<Rule>) -> Vec<Rule> {
 
 /// The ServiceAccount, and the roles and bindings that give it these rules.
 pub fn objects(account: &Key, rules: &[Rule]) -> Vec<Value> {
+    let home = account.namespace().unwrap_or_default();
+    let name = account.name();
+    let object = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": home, "name": name}});
+    [object].into_iter().chain(roles(&format!("bulkhead:{home}:{name}"), account, rules)).collect()
+}
+
+/// The roles and bindings of this name that give an account these rules.
+pub(crate) fn roles(role: &str, account: &Key, rules: &[Rule]) -> Vec<Value> {
     let mut by_namespace = BTreeMap::<Option<&str>, Vec<Rule>>::new();
     for rule in rules {
         let namespaces = rule.namespaces.iter().map(|it| Some(it.as_str()));
@@ -124,9 +143,7 @@ pub fn objects(account: &Key, rules: &[Rule]) -> Vec<Value> {
     let home = account.namespace().unwrap_or_default();
     let name = account.name();
     let api_version = format!("{GROUP}/v1");
-    let role = format!("bulkhead:{home}:{name}");
-    let mut objects =
-        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": home, "name": name}})];
+    let mut objects = Vec::new();
     for (namespace, rules) in by_namespace {
         let (kind, metadata) = match namespace {
             None => ("ClusterRole", json!({"name": role})),

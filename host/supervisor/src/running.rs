@@ -56,6 +56,8 @@ pub struct Running {
     pub version: String,
     pub digest: String,
     pub settings: Settings,
+    /// What it was started from.
+    pub loaded: Loaded,
     pub environment: Arc<Environment>,
     pub guest: Guest,
     pub account: Arc<Account>,
@@ -74,7 +76,7 @@ impl Running {
         account: Arc<Account>,
     ) -> anyhow::Result<Arc<Self>> {
         let preflight = Preflight::new(&loaded, services.elector.as_ref())?.run(services.cluster.client.clone());
-        let Loaded { name, settings, manifest, grant, program } = loaded;
+        let Loaded { name, settings, manifest, grant, program, confinement, controllers, .. } = loaded.clone();
         let limits = settings.limits;
         let cluster = &services.cluster;
         // The account would gain the kubeconfig's groups.
@@ -84,7 +86,8 @@ impl Running {
         );
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
         let authorizer =
-            Authorizer::new(account.usage.clone(), grant, caller, &limits, cluster.clone(), client, writes);
+            Authorizer::new(account.usage.clone(), grant, caller, &limits, cluster.clone(), client, writes)
+                .confined(confinement);
         let authorizer =
             Arc::new(if settings.dry_run || services.dry_run { authorizer.in_dry_run() } else { authorizer });
         let plugin = name.to_string();
@@ -96,7 +99,7 @@ impl Running {
         let start = |spec| Controller::start(&owner, spec, cluster.clone(), authorizer.clone());
         let environment = Environment {
             metrics: PluginMetrics::new(&name, &manifest.metrics)?,
-            controllers: manifest.controllers.iter().cloned().map(start).collect(),
+            controllers: controllers.into_iter().map(start).collect(),
             events: EventRecorder::new(&limits),
             field_counter: Default::default(),
             images: services
@@ -115,6 +118,7 @@ impl Running {
             guest: Guest::new(account.clone(), program, limits),
             account,
             settings,
+            loaded,
             _preflight: AbortOnDropHandle::new(cluster.client.runtime().spawn(preflight)),
             recorder,
         }))
@@ -133,6 +137,7 @@ impl Version for Running {
         (new.paused && !old.settings.paused)
             || (new.dry_run && !old.settings.dry_run)
             || new.service_account != old.settings.service_account
+            || (new.namespaces.is_some() && new.namespaces != old.settings.namespaces)
             || new.allow.as_ref().is_some_and(|allow| grant.within(allow).as_ref() != Ok(grant))
     }
 

@@ -11,25 +11,33 @@ use serde_json::{Map, Value};
 use crate::read::{read, read_file};
 use crate::spelling::unknown_key;
 use crate::{Files, Source};
-use bulkhead_capability::{Grant, Limits};
+use bulkhead_capability::manifest::Manifest;
+use bulkhead_capability::{Confinement, Grant, Limits};
 use bulkhead_runtime::cluster::Key;
 use bulkhead_telemetry::logging::Level;
 
 /// As much as a ConfigMap holds.
 const LARGEST_FILE: u64 = 1 << 20;
+/// As many as one watch may have.
+const MOST_NAMESPACES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
-    /// Where the component is, if not beside this file.
+    /// Where the component is, such as `oci://registry.example/greeter:1.0`.
     #[schemars(with = "Option<String>")]
     pub source: Option<Source>,
     /// The Secret, as `namespace/name`, with the login for the source's registry.
     pub pull_secret: Option<String>,
     /// The plugin's own settings.
     pub config: Map<String, Value>,
-    /// The most that it may request. Without this, it gets what it requests.
+    /// The most that it may request. A settings file without it allows all that the plugin requests.
     pub allow: Option<Grant>,
+    /// Narrows all its namespaced watches and rules to these namespaces.
+    pub namespaces: Option<Vec<String>>,
+    /// With `namespaces`: the resources of others' CRDs that have no namespace, and so need a ClusterRole.
+    pub cluster_scoped: Vec<String>,
+    /// What it may use.
     pub limits: Limits,
     /// The account, as `namespace/name`, that its requests impersonate.
     pub service_account: Option<String>,
@@ -61,7 +69,7 @@ impl Settings {
             bail!("{mistake} (the plugin's own settings go under \"config\")");
         }
         // A template whose variable is not set must not lift a bound by that.
-        for key in ["serviceAccount", "paused", "dryRun", "limits.cacheBytes"] {
+        for key in ["serviceAccount", "namespaces", "paused", "dryRun", "limits.cacheBytes"] {
             let value = key.split('.').try_fold(&document, |parent, name| parent.get(name));
             ensure!(value != Some(&Value::Null), "{key}: it has no value: give it one, or remove the line");
         }
@@ -73,6 +81,7 @@ impl Settings {
         let settings: Self = serde_path_to_error::deserialize(document)
             .map_err(|error| anyhow!("{}: {}", error.path(), error.inner()))?;
         settings.account()?;
+        settings.namespaces.as_deref().map(check_namespaces).transpose().context("namespaces")?;
         let is_pulled = matches!(settings.source, Some(Source::Registry(_)));
         ensure!(settings.pull_secret()?.is_none() || is_pulled, "pullSecret: it serves only a `source: oci://…`");
         Ok(settings)
@@ -82,10 +91,14 @@ impl Settings {
         self.service_account.as_deref().map(namespaced_name).transpose().context("serviceAccount")
     }
 
+    pub(crate) fn confinement(&self, manifest: &Manifest) -> Result<Option<Confinement>> {
+        let confine = |namespaces| Confinement::new(namespaces, &self.cluster_scoped, manifest, self.allow.as_ref());
+        self.namespaces.as_deref().map(confine).transpose()
+    }
+
     /// The user name of its service account.
     pub fn user(&self) -> Result<Option<String>> {
-        let user = |it: Key| format!("system:serviceaccount:{}:{}", it.namespace().unwrap_or_default(), it.name());
-        Ok(self.account()?.map(user))
+        Ok(self.account()?.as_ref().map(user_of))
     }
 
     pub fn pull_secret(&self) -> Result<Option<Key>> {
@@ -151,6 +164,28 @@ fn only_document(text: &str) -> Result<Option<Value>> {
     Ok(documents.pop())
 }
 
+/// A template that renders an empty list must not lift the bound by that.
+fn check_namespaces(namespaces: &[String]) -> Result<()> {
+    ensure!(!namespaces.is_empty(), "it is empty: name some, or leave it out for all");
+    ensure!(namespaces.len() <= MOST_NAMESPACES, "it has {}, and the limit is {MOST_NAMESPACES}", namespaces.len());
+    namespaces.iter().try_for_each(|name| namespace_name(name).map(drop))
+}
+
+pub fn namespace_name(text: &str) -> Result<String> {
+    ensure!(is_dns_label(text), "{text:?} is not the name of a namespace, which has only a-z, 0-9 and hyphens");
+    Ok(text.into())
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    let is_plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    is_plain && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+/// The user that a service account is to the API server.
+pub(crate) fn user_of(account: &Key) -> String {
+    format!("system:serviceaccount:{}:{}", account.namespace().unwrap_or_default(), account.name())
+}
+
 pub fn namespaced_name(text: &str) -> Result<Key> {
     let is_plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-./".contains(c));
     let key = Key::parse(text).filter(|key| is_plain && key.namespace().is_some());
@@ -198,6 +233,10 @@ mod tests {
             ("allow: {rules: [{resourceNames: []}]}", "allow.rules[0].resourceNames: it is empty"),
             ("allow: {rules: [{resourceNames: }]}", "allow.rules[0].resourceNames: invalid type"),
             ("serviceAccount:", "serviceAccount: it has no value"),
+            ("namespaces:", "namespaces: it has no value"),
+            ("namespaces: []", "namespaces: it is empty"),
+            ("namespaces: [shop, 'a, b']", r#"namespaces: "a, b" is not the name of a namespace"#),
+            ("namespaces: ['*']", "is not the name of a namespace"),
             ("paused: ~", "paused: it has no value"),
             ("dryRun: # later", "dryRun: it has no value"),
             ("limits:\n  cacheBytes:", "limits.cacheBytes: it has no value"),

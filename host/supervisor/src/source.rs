@@ -4,17 +4,21 @@ use std::fmt::{self, Display};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
+use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use crate::read::{read, read_component, read_file};
+use crate::TrustedKeys;
+use crate::read::{read, read_counted, read_file};
+use bulkhead_budget::Account;
 use bulkhead_capability::oci::credentials;
-use bulkhead_oci::{Credentials, Images, Reference, TAG_LIFETIME};
+use bulkhead_oci::{Credentials, Images, KeyId, Reference, TAG_LIFETIME};
 use bulkhead_runtime::cluster::{Client, ErrorKind, Key, Request, Resource, Target, Verb};
 use bulkhead_sandbox::LARGEST_COMPONENT;
 
@@ -37,8 +41,12 @@ impl Source {
         }
     }
 
+    pub(crate) fn reference(&self) -> Option<&Reference> {
+        if let Self::Registry(reference) = self { Some(reference) } else { None }
+    }
+
     /// A name for a plugin that has no file to give it one.
-    pub(crate) fn stem(&self) -> String {
+    pub fn stem(&self) -> String {
         match self {
             Self::Registry(reference) => reference.stem().into(),
             Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into(),
@@ -76,6 +84,7 @@ impl Display for Source {
 }
 
 /// Where the logins for registries come from.
+#[derive(Clone)]
 pub enum Logins {
     /// The host has the pull secret that a plugin's settings name, and nothing else.
     PullSecrets(Client),
@@ -121,42 +130,90 @@ enum Version {
     File(PathBuf, (u64, u64, i64, i64)),
 }
 
+/// What was pulled from a registry.
+#[derive(Clone)]
+pub struct Artifact {
+    /// With its digest.
+    pub reference: Reference,
+    /// None if the host has no trusted keys.
+    pub(crate) signer: Option<KeyId>,
+}
+
+impl Artifact {
+    /// The one that `bulkhead push` printed.
+    pub fn digest(&self) -> &str {
+        self.reference.pinned_digest().unwrap_or_default()
+    }
+}
+
+pub(crate) struct Component {
+    /// They count against the memory budget.
+    pub bytes: Bytes,
+    pub artifact: Option<Artifact>,
+}
+
 /// The host's access to sources.
+#[derive(Clone)]
 pub struct Sources {
     pub images: Images,
     pub logins: Logins,
+    /// If there are any, all that comes from a registry must be signed by one of them.
+    pub trusted_keys: Option<Arc<TrustedKeys>>,
 }
 
 impl Sources {
-    /// The component. `poller` learns which version that is.
+    /// For what a `Plugin` object names, whose author is not the host's admin.
+    pub(crate) fn guarded(&self) -> Self {
+        Self { images: self.images.clone().guarding_artifacts(), ..self.clone() }
+    }
+
+    /// `poller` learns which version it is.
     pub(crate) async fn fetch(
         &self,
         source: &Source,
         pull_secret: Option<Key>,
         poller: &SourcePoller,
-    ) -> Result<Vec<u8>> {
+        account: &Arc<Account>,
+    ) -> Result<Component> {
         // The cache has the last version, so a registry that is down does not keep its plugin from taking new settings.
         let last = poller.last.lock().as_ref().filter(|last| last.source == *source).map(|last| last.version.clone());
         let version = self.resolve(source, pull_secret.as_ref()).await.or_else(|error| last.ok_or(error))?;
-        let bytes = match &version {
-            Version::File(path, _) => read_component(path).await?,
-            Version::Artifact(reference) => {
-                let credentials = self.logins.for_reference(reference, pull_secret.as_ref()).await?;
-                self.images.pull_wasm(reference, credentials, LARGEST_COMPONENT).await?
-            }
+        let component = match &version {
+            Version::File(path, _) => Component { bytes: read_counted(path, account).await?, artifact: None },
+            Version::Artifact(reference) => self.pull(reference, pull_secret.as_ref(), account).await?,
         };
         *poller.last.lock() = Some(Fetched { source: source.clone(), pull_secret, version });
         poller.is_new.store(true, Ordering::Relaxed);
-        Ok(bytes)
+        Ok(component)
+    }
+
+    /// The reference, with the digest that it resolves to now.
+    pub(crate) async fn pin(&self, reference: &Reference, pull_secret: Option<&Key>) -> Result<Reference> {
+        let credentials = self.logins.for_reference(reference, pull_secret).await?;
+        Ok(self.images.pin_wasm(reference, credentials).await?)
+    }
+
+    /// The reference is pinned, so what is verified is what is pulled.
+    async fn pull(
+        &self,
+        reference: &Reference,
+        pull_secret: Option<&Key>,
+        account: &Arc<Account>,
+    ) -> Result<Component> {
+        let images = self.images.clone().charged_to(account);
+        let credentials = self.logins.for_reference(reference, pull_secret).await?;
+        let signer = match &self.trusted_keys {
+            Some(keys) => Some(images.verify(reference, credentials.clone(), &keys.current()).await?),
+            None => None,
+        };
+        let bytes = images.pull_wasm(reference, credentials, LARGEST_COMPONENT).await?;
+        Ok(Component { bytes, artifact: Some(Artifact { reference: reference.clone(), signer }) })
     }
 
     async fn resolve(&self, source: &Source, pull_secret: Option<&Key>) -> Result<Version> {
         match source {
             Source::Registry(reference) if reference.is_pinned() => Ok(Version::Artifact(reference.clone())),
-            Source::Registry(reference) => {
-                let credentials = self.logins.for_reference(reference, pull_secret).await?;
-                Ok(Version::Artifact(self.images.pin_wasm(reference, credentials).await?))
-            }
+            Source::Registry(reference) => self.pin(reference, pull_secret).await.map(Version::Artifact),
             Source::File(path) => {
                 let file = read(path, |path| Ok(path.metadata()?)).await?;
                 Ok(Version::File(path.clone(), (file.ino(), file.len(), file.ctime(), file.ctime_nsec())))

@@ -1,4 +1,5 @@
-//! Keeps the running plugins in step with the folder. Each has a task of its own, so none waits for another.
+//! Keeps the running plugins in step with the folder and the `Plugin` objects.
+//! Each has a task of its own, so none waits for another.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,14 +7,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use prometheus::proto::MetricFamily;
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::declaration::Declaration;
 use crate::folder::Scanner;
 use crate::manager::Manager;
+use crate::objects::crds::Rival;
+use crate::objects::report::Local;
+use crate::objects::review::{Findings, Reviewer, Verdict};
+use crate::objects::spec::Spec;
 use crate::reload::{Reloader, Runner};
 use crate::routes::StatusProvider;
 use crate::running::Running;
@@ -22,44 +30,60 @@ use crate::threads::FastThreads;
 use crate::{Files, Loaded, Loader, Refusal, Services, Settings, overview, scan};
 use bulkhead_budget::Account;
 use bulkhead_leader::WriteGate;
+use bulkhead_oci::PublicKeys;
 use bulkhead_runtime::cluster::{Client, Error, ErrorKind};
 use bulkhead_runtime::controller::Readiness;
 use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::status::Status;
 
+/// How long `Plugin` objects can keep a new host from being ready. Their authors must not be able to hold up a rollout.
+const OBJECTS_PATIENCE: Duration = Duration::from_secs(30);
+
 pub struct Supervisor {
-    folder: PathBuf,
-    loader: Loader,
-    services: Services,
+    folder: Option<PathBuf>,
+    pub(crate) loader: Loader,
+    pub(crate) services: Services,
     threads: FastThreads,
     shutdown_grace: Duration,
+    declared: Mutex<Declared>,
     slots: Mutex<BTreeMap<String, Slot>>,
-    tasks: TaskTracker,
-    stopping: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) stopping: CancellationToken,
+    started: Instant,
     was_ready: AtomicBool,
+    /// The first list of the `Plugin` objects is under way.
+    pub(crate) awaits_objects: AtomicBool,
 }
 
-/// One name in the folder. It is loading while it has neither a running version nor a refusal.
+/// By name. If both have one, the folder wins.
+#[derive(Default)]
+struct Declared {
+    files: BTreeMap<String, Files>,
+    objects: BTreeMap<String, Arc<Spec>>,
+}
+
+/// One plugin. It is loading while it has neither a running version nor a refusal.
 struct Slot {
-    /// None once they are gone.
-    files: watch::Sender<Option<Files>>,
+    /// None once it is gone.
+    declaration: watch::Sender<Option<Declaration>>,
+    /// The one of the last attempt that has ended.
+    attempted: Option<Declaration>,
     running: Option<Arc<Running>>,
-    /// Of its newest files. An older version may still be running.
+    /// Of that attempt. An older version may still be running.
     refusal: Option<Refusal>,
+    /// Of the running version, if it is that of a `Plugin` object and has been reviewed.
+    findings: Option<Findings>,
 }
 
 impl Supervisor {
     /// Starts to load the plugins that the folder holds now.
     pub fn start(
-        folder: PathBuf,
+        folder: Option<PathBuf>,
         loader: Loader,
         services: Services,
         shutdown_grace: Duration,
     ) -> anyhow::Result<Arc<Self>> {
-        let found = scan(&folder)?;
-        if found.is_empty() {
-            tracing::warn!(folder = ?folder, "there are no plugins yet: drop a .wasm file into the folder");
-        }
+        let found = folder.as_deref().map(scan).transpose()?.unwrap_or_default();
         let threads = FastThreads::new(loader.sandbox.runtimes(), &services.cluster.client);
         let supervisor = Arc::new(Self {
             folder,
@@ -67,26 +91,42 @@ impl Supervisor {
             services,
             threads,
             shutdown_grace,
+            declared: Mutex::default(),
             slots: Mutex::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            started: Instant::now(),
             was_ready: AtomicBool::new(false),
+            awaits_objects: AtomicBool::new(false),
         });
-        found.iter().for_each(|(name, files)| supervisor.update(name, Some(files)));
+        supervisor.declare(|declared| declared.files = found);
         Ok(supervisor)
     }
 
-    /// Follows the folder for ever.
+    /// Follows the folder and the trusted keys for ever.
     pub async fn follow_folder(self: &Arc<Self>) {
-        let mut scanner = Scanner::new(self.folder.clone());
+        let keys = OptionFuture::from(self.loader.sources.trusted_keys.as_ref().map(|keys| keys.follow()));
+        let folder = OptionFuture::from(self.folder.clone().map(|folder| self.keep_scanning(folder)));
+        tokio::join!(keys, folder, self.keep_dropping_idle());
+    }
+
+    async fn keep_scanning(self: &Arc<Self>, folder: PathBuf) {
+        let mut scanner = Scanner::new(folder);
         loop {
+            let Some(found) = scanner.next().await else { continue };
+            self.declare(|declared| {
+                declared.files.retain(|name, _| found.contains_key(name));
+                declared.files.extend(found.into_values().flatten().map(|files| (files.name.clone(), files)));
+            });
+        }
+    }
+
+    async fn keep_dropping_idle(&self) {
+        loop {
+            tokio::time::sleep(Duration::from_millis(300)).await;
             // Unmapping large memories takes too long for the thread that serves watches.
             let running = self.running();
             _ = tokio::task::spawn_blocking(move || running.iter().for_each(|it| it.guest.drop_idle())).await;
-            let Some(found) = scanner.next().await else { continue };
-            let gone: Vec<_> = self.slots.lock().keys().filter(|name| !found.contains_key(*name)).cloned().collect();
-            gone.iter().for_each(|name| self.update(name, None));
-            found.values().flatten().for_each(|files| self.update(&files.name, Some(files)));
         }
     }
 
@@ -94,25 +134,61 @@ impl Supervisor {
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.tasks.close();
-        let leave = futures::future::OptionFuture::from(self.services.elector.as_ref().map(|elector| elector.leave()));
+        let leave = OptionFuture::from(self.services.elector.as_ref().map(|elector| elector.leave()));
         tokio::join!(leave, self.tasks.wait());
     }
 
-    fn update(self: &Arc<Self>, name: &str, files: Option<&Files>) {
+    /// These are all the `Plugin` objects that there are.
+    pub(crate) fn declare_objects(self: &Arc<Self>, objects: impl Iterator<Item = Arc<Spec>>) {
+        self.declare(|declared| declared.objects = objects.map(|spec| (spec.name.clone(), spec)).collect());
+    }
+
+    /// How the plugin of this object is doing on this replica.
+    pub(crate) fn local(&self, spec: &Arc<Spec>) -> Local {
+        if self.declared.lock().files.contains_key(&spec.name) {
+            return Local::refused(spec, "a plugin in the host's folder has this name: give this one another");
+        }
+        let slots = self.slots.lock();
+        let declaration = Some(Declaration::Object(spec.clone()));
+        let Some(slot) = slots.get(&spec.name).filter(|slot| *slot.declaration.borrow() == declaration) else {
+            return Local::of(spec, None, None, None);
+        };
+        let outcome = (slot.attempted == declaration).then_some(slot.refusal.as_ref());
+        Local::of(spec, outcome, slot.running.as_deref(), slot.findings.clone())
+    }
+
+    /// Makes a change, and brings the slots in step with it.
+    fn declare(self: &Arc<Self>, change: impl FnOnce(&mut Declared)) {
+        let mut declared = self.declared.lock();
+        change(&mut declared);
+        let objects = declared.objects.iter().map(|(name, spec)| (name, Declaration::Object(spec.clone())));
+        let files = declared.files.iter().map(|(name, files)| (name, Declaration::Files(files.clone())));
+        let mut wanted = BTreeMap::new();
+        wanted.extend(objects.chain(files));
+
         let mut slots = self.slots.lock();
-        if let Some(slot) = slots.get(name) {
-            if slot.files.borrow().as_ref() != files {
-                slot.files.send_replace(files.cloned());
-            }
-        } else if let Some(files) = files {
-            let (sender, receiver) = watch::channel(Some(files.clone()));
-            slots.insert(name.into(), Slot { files: sender, running: None, refusal: None });
-            self.tasks.spawn(self.clone().supervise(name.into(), receiver));
+        for (name, slot) in slots.iter() {
+            let wanted = wanted.remove(name);
+            slot.declaration.send_if_modified(|current| {
+                // Another plugin of this name gets a slot of its own, once this one has ended.
+                let next = wanted.filter(|wanted| current.as_ref().is_some_and(|it| it.is_same_plugin(wanted)));
+                let is_changed = *current != next;
+                *current = next;
+                is_changed
+            });
+        }
+        for (name, declaration) in wanted.into_iter().filter(|_| !self.stopping.is_cancelled()) {
+            let (declaration, changes) = watch::channel(Some(declaration));
+            slots.insert(
+                name.clone(),
+                Slot { declaration, attempted: None, running: None, refusal: None, findings: None },
+            );
+            self.tasks.spawn(self.clone().supervise(name.clone(), changes));
         }
     }
 
-    /// Runs one plugin through its versions, until its files are gone or the host stops.
-    async fn supervise(self: Arc<Self>, name: String, files: watch::Receiver<Option<Files>>) {
+    /// Runs one plugin through its versions, until its declaration is gone or the host stops.
+    async fn supervise(self: Arc<Self>, name: String, changes: watch::Receiver<Option<Declaration>>) {
         let thread = self.threads.least_crowded();
         let runtime = &thread.runtime;
         let client = &thread.client;
@@ -126,15 +202,31 @@ impl Supervisor {
             writes: Arc::default(),
             account: Account::new(self.loader.sandbox.budget(), &name),
             poller: SourcePoller::default(),
+            keys: Mutex::default(),
+            reviewer: changes.borrow().as_ref().and_then(Declaration::object).map(|spec| self.reviewer(spec)),
             versions: sender,
         };
         METRICS.load_errors.with_label_values(&[&name]);
-        tokio::join!(self.stopping.run_until_cancelled(Reloader::new(plugin).follow(files)), manager.run(versions));
+        tokio::join!(self.stopping.run_until_cancelled(Reloader::new(plugin).follow(changes)), manager.run(versions));
         if !self.stopping.is_cancelled() {
             self.slots.lock().remove(&name);
             METRICS.forget_plugin(&name);
             tracing::info!(plugin = name, "plugin removed");
+            self.declare(|_| {});
         }
+    }
+
+    fn reviewer(self: &Arc<Self>, spec: &Arc<Spec>) -> Reviewer {
+        let supervisor = self.clone();
+        let name = spec.name.clone();
+        let rivals = move |crd: &str| {
+            let slots = supervisor.slots.lock();
+            let others = slots.iter().filter(|(other, _)| **other != name);
+            let rival =
+                |slot: &Slot| Rival::of(slot.declaration.borrow().as_ref()?, &slot.running.as_ref()?.loaded, crd);
+            others.filter_map(|(_, slot)| rival(slot)).collect()
+        };
+        Reviewer::new(self.services.cluster.client.clone(), spec.clone(), Box::new(rivals))
     }
 
     fn running(&self) -> Vec<Arc<Running>> {
@@ -151,6 +243,10 @@ struct Plugin<'a> {
     writes: Arc<WriteGate>,
     account: Arc<Account>,
     poller: SourcePoller,
+    /// The trusted keys as they were when the last load began.
+    keys: Mutex<Option<Arc<PublicKeys>>>,
+    /// None for a plugin in the folder.
+    reviewer: Option<Reviewer>,
     /// To the manager.
     versions: watch::Sender<Option<Arc<Running>>>,
 }
@@ -160,26 +256,83 @@ impl Plugin<'_> {
         METRICS.plugin_up.with_label_values(&[self.name]).set(running.is_some().into());
         if let Some(slot) = self.supervisor.slots.lock().get_mut(self.name) {
             slot.running.clone_from(&running);
+            slot.findings = None;
         }
         self.versions.send_replace(running);
+    }
+
+    async fn distrusted(&self, loaded: &Loaded) -> anyhow::Error {
+        match self.supervisor.loader.sources.trusted_keys.as_ref().zip(loaded.signer()) {
+            Some((keys, signer)) => keys.removed(signer).await,
+            None => std::future::pending().await,
+        }
+        anyhow::anyhow!("the key that signed it is no longer trusted")
+    }
+
+    async fn fails_review(&self, loaded: &Loaded) -> anyhow::Error {
+        let Some(reviewer) = &self.reviewer else { return std::future::pending().await };
+        let publish = |findings| {
+            if let Some(slot) = self.supervisor.slots.lock().get_mut(self.name) {
+                slot.findings = Some(findings);
+            }
+        };
+        // The keys that failed for want of a right may be backing off for minutes.
+        let restarted = match reviewer.follow(loaded, publish).await {
+            Verdict::Stop(cause) => Err(cause),
+            Verdict::Restart => self.run(loaded, &loaded.settings),
+        };
+        match restarted {
+            Ok(()) => std::future::pending().await,
+            Err(cause) => cause,
+        }
     }
 }
 
 impl Runner for Plugin<'_> {
     type Loaded = Loaded;
 
-    async fn load(&self, files: &Files, settings: Settings) -> anyhow::Result<Loaded> {
-        let loaded = self.supervisor.loader.load_with(files, settings, &self.poller, &self.account).await?;
-        self.supervisor.services.install_crds(&loaded).await?;
+    async fn load(&self, declaration: &Declaration, settings: Settings) -> anyhow::Result<Loaded> {
+        let Supervisor { loader, services, .. } = self.supervisor;
+        let is_pulled = settings.source.as_ref().is_some_and(|source| source.reference().is_some());
+        *self.keys.lock() = loader.sources.trusted_keys.as_ref().filter(|_| is_pulled).map(|keys| keys.current());
+        let loaded = loader.load_with(declaration, settings, &self.poller, &self.account).await?;
+        match self.reviewer.as_ref().zip(declaration.object()) {
+            Some((reviewer, spec)) => {
+                let running = self.versions.borrow().as_ref().map(|running| running.settings.clone());
+                reviewer.admit(&loaded, running.as_ref().or(spec.last_good.as_ref())).await?;
+            }
+            None => services.install_crds(&loaded).await?,
+        }
         Ok(loaded)
     }
 
-    fn digest(loaded: &Loaded) -> &str {
-        &loaded.program.digest
+    fn is_same(one: &Loaded, other: &Loaded) -> bool {
+        let pulled = |loaded: &Loaded| loaded.artifact.as_ref().map(|artifact| artifact.reference.clone());
+        one.program.digest == other.program.digest && pulled(one) == pulled(other) && one.signer() == other.signer()
     }
 
-    async fn source_changed(&self) {
-        self.poller.changed(&self.supervisor.loader.sources).await;
+    async fn outdated(&self) {
+        let sources = &self.supervisor.loader.sources;
+        let seen = self.keys.lock().take();
+        let keys = sources.trusted_keys.as_ref().zip(seen.as_ref()).map(|(keys, seen)| keys.changed_from(seen));
+        tokio::select! {
+            () = self.poller.changed(sources) => {}
+            Some(()) = OptionFuture::from(keys) => {}
+            Some(()) = OptionFuture::from(self.reviewer.as_ref().map(Reviewer::obstacle_changed)) => {}
+        }
+    }
+
+    async fn withdrawn(&self) -> anyhow::Error {
+        let mut versions = self.versions.subscribe();
+        loop {
+            let loaded = versions.borrow_and_update().as_ref().map(|running| running.loaded.clone());
+            tokio::select! {
+                biased;
+                _ = versions.changed() => {}
+                Some(cause) = OptionFuture::from(loaded.as_ref().map(|it| self.distrusted(it))) => return cause,
+                Some(cause) = OptionFuture::from(loaded.as_ref().map(|it| self.fails_review(it))) => return cause,
+            }
+        }
     }
 
     fn run(&self, loaded: &Loaded, settings: &Settings) -> anyhow::Result<()> {
@@ -187,18 +340,20 @@ impl Runner for Plugin<'_> {
         let loaded = loader.within_bounds(loaded, settings)?;
         let new = Running::start(loaded, services, self.client.clone(), self.writes.clone(), self.account.clone())?;
         let Running { version, digest, .. } = &*new;
-        tracing::info!(plugin = self.name, version, digest, paused = settings.paused, "plugin loaded");
+        let source = new.loaded.artifact.as_ref().map(|artifact| format!("oci://{}", artifact.reference));
+        let dry_run = new.environment.authorizer.dry_run;
+        tracing::info!(plugin = self.name, version, digest, source, paused = settings.paused, dry_run, "plugin loaded");
         self.set_running(Some(new));
         Ok(())
     }
 
     fn stop(&self, cause: &anyhow::Error) {
         let cause = format!("{cause:#}");
-        tracing::error!(plugin = self.name, cause, "plugin stopped, since it does not fit its new settings");
+        tracing::error!(plugin = self.name, cause, "plugin stopped");
         self.set_running(None);
     }
 
-    fn report(&self, refusal: Option<Refusal>) {
+    fn report(&self, declaration: &Declaration, refusal: Option<Refusal>) {
         let plugin = self.name;
         let is_running = self.versions.borrow().is_some();
         if let Some(Refusal { cause, .. }) = &refusal {
@@ -212,6 +367,7 @@ impl Runner for Plugin<'_> {
         METRICS.plugin_up.with_label_values(&[plugin]).set(is_running.into());
         METRICS.plugin_refused.with_label_values(&[plugin]).set(refusal.is_some().into());
         if let Some(slot) = self.supervisor.slots.lock().get_mut(plugin) {
+            slot.attempted = Some(declaration.clone());
             slot.refusal = refusal;
         }
     }
@@ -223,7 +379,14 @@ impl StatusProvider for Supervisor {
         if self.was_ready.load(Ordering::Relaxed) {
             return Vec::new();
         }
-        let reasons: Vec<_> = self.slots.lock().iter().flat_map(|(name, slot)| slot.unready(name)).collect();
+        let objects_count = self.started.elapsed() < OBJECTS_PATIENCE;
+        let slots = self.slots.lock();
+        let counts = |slot: &Slot| objects_count || matches!(*slot.declaration.borrow(), Some(Declaration::Files(_)));
+        let counted = slots.iter().filter(|(_, slot)| counts(slot));
+        let mut reasons: Vec<_> = counted.flat_map(|(name, slot)| slot.unready(name)).collect();
+        if objects_count && self.awaits_objects.load(Ordering::Relaxed) {
+            reasons.push("the Plugin objects are being listed".into());
+        }
         self.was_ready.store(reasons.is_empty(), Ordering::Relaxed);
         reasons
     }

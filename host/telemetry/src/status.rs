@@ -52,7 +52,15 @@ pub struct PluginStatus {
     /// `loading`, `refused`, `paused`, `dry run`, `standby` or `running`.
     pub state: String,
     pub version: String,
+    /// Of its `.wasm` file.
     pub digest: String,
+    /// That of the version that runs. None for a `.wasm` file in the folder.
+    pub source: Option<String>,
+    /// What an `oci://` source resolved to, which is the digest that `bulkhead push` printed.
+    pub source_digest: Option<String>,
+    /// Those that its settings confine it to.
+    #[serde(default)]
+    pub namespaces: Vec<String>,
     /// Why its newest files were refused. An older version may be running.
     pub refusal: Option<String>,
     pub lease_holder: Option<String>,

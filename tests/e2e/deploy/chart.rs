@@ -110,6 +110,39 @@ async fn the_rules_follow_the_settings() -> Result<()> {
 }
 
 #[tokio::test]
+async fn namespaces_turn_the_rules_into_roles() -> Result<()> {
+    let cluster_scoped = ["managedclusters.cluster.open-cluster-management.io"];
+    let confined = json!({"enabled": true, "namespaces": ["a", "b"], "clusterScoped": cluster_scoped});
+    assert_rights_are_the_printed_ones(json!({"bundle": confined})).await
+}
+
+#[tokio::test]
+async fn one_value_gives_the_plugin_resource_as_the_commands_print_it() -> Result<()> {
+    let rendered = render(&json!({"pluginNamespace": "plugins"})).await?;
+    let mut printed = print(&["crds", "--plugin-namespace", "plugins"], &rendered).await?;
+    printed[0]["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
+    let advice =
+        "write what `bulkhead crds --plugin-namespace plugins` prints to deploy/chart/plugin-resource-crd.yaml";
+    assert!(printed.iter().eq(of_kind(&rendered, "CustomResourceDefinition")), "{advice}");
+
+    let flags = ["rbac", "--service-account", "ops/bulkhead", "--leader-elect", "--plugin-namespace", "plugins"];
+    let needed: Vec<_> = rights(&print(&flags, &rendered).await?)?.into_values().flatten().collect();
+    let given: Vec<_> = rights(&rendered)?.into_values().flatten().collect();
+    assert_eq!((beyond(&needed, &given), beyond(&given, &needed)), (Vec::new(), Vec::new()));
+    assert!(!json!(rendered).to_string().contains("aggregate-to"), "edit and admin must not come to create Plugins");
+    Ok(())
+}
+
+#[tokio::test]
+async fn trusted_keys_that_come_out_empty_do_not_turn_the_check_off() -> Result<()> {
+    for (keys, is_checked) in [(json!("a key"), true), (json!(""), true), (Value::Null, false)] {
+        let objects = render(&json!({"trustedKeys": keys})).await?;
+        assert_eq!(only(&objects, "Deployment")?.to_string().contains("BULKHEAD_TRUSTED_KEYS"), is_checked);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_plugin_from_a_registry_gets_the_rules_in_its_allow() -> Result<()> {
     let registry = Registry::start().await;
     let source = format!("oci://{}/greeter:1", registry.address());

@@ -19,7 +19,7 @@ fn shipped() -> Result<Vec<String>> {
 }
 
 /// `helm VERB RELEASE deploy/chart`, with these values and with its own files in `folder`.
-fn helm(verb: &str, release: &str, namespace: &str, values: &Value, folder: &Scratch) -> Result<Command> {
+pub fn helm(verb: &str, release: &str, namespace: &str, values: &Value, folder: &Scratch) -> Result<Command> {
     let mut helm = Command::new(find_program("helm")?);
     helm.args([verb, release]).arg(in_repository("deploy/chart")).args(["--namespace", namespace, "--values"]);
     helm.arg(folder.write("values.json", values.to_string())?).env("KUBECONFIG", folder.path().join("no-kubeconfig"));

@@ -110,6 +110,12 @@ impl Host {
         self
     }
 
+    /// Is the user whose token this file holds, from the next start on.
+    pub fn with_token(&mut self, file: PathBuf) -> &mut Self {
+        self.token_file = file;
+        self
+    }
+
     /// Starts the host and waits until it is ready.
     pub async fn start(&mut self) {
         self.spawn();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::grant::Action;
-use crate::{Grant, Limits, Rate, Rule};
+use crate::{Confinement, Grant, Limits, Rate, Rule};
 use bulkhead_leader::WriteGate;
 use bulkhead_runtime::cluster::{
     Backoff, CacheSpec, Caller, Client, Cluster, Error, ErrorKind, Kind, Reply, Request, Resource, Target, Verb,
@@ -27,6 +27,8 @@ const OVERLOAD_PATIENCE: Duration = Duration::from_secs(20);
 pub struct Authorizer {
     pub plugin: Arc<str>,
     pub grant: Grant,
+    /// The grant has been narrowed by it already.
+    pub confinement: Option<Confinement>,
     pub cluster: Arc<Cluster>,
     pub writes: Arc<WriteGate>,
     /// The server is to store none of its writes.
@@ -55,6 +57,7 @@ impl Authorizer {
             plugin: usage.plugin().into(),
             usage,
             grant,
+            confinement: None,
             cluster,
             client,
             writes,
@@ -69,6 +72,10 @@ impl Authorizer {
     /// A plugin in dry run takes no Lease, and needs none.
     pub fn in_dry_run(self) -> Self {
         Self { dry_run: true, writes: Arc::default(), ..self }
+    }
+
+    pub fn confined(self, confinement: Option<Confinement>) -> Self {
+        Self { confinement, ..self }
     }
 
     /// A kind that is not known costs a request, so one whose CRD was installed a moment ago is found.
@@ -99,6 +106,16 @@ impl Authorizer {
         let group = target.resource().kind.group();
         let resource = with_subresource.as_ref().unwrap_or(plural);
         let action = Action { verb, group, resource, name: target.name().or(selected), namespace: target.namespace() };
+        if let Some(confinement) = &self.confinement {
+            let outside = |error| {
+                Error::new(ErrorKind::NotGranted, format_args!("plugin {plugin} may not {verb} {target}: {error}"))
+            };
+            if target.resource().namespaced {
+                confinement.require(target.namespace().unwrap_or("all namespaces")).map_err(outside)?;
+            } else if confinement.allows_cluster_scoped(&action) {
+                return Ok(());
+            }
+        }
         if self.grant.allows(&action) {
             return Ok(());
         }
@@ -124,6 +141,14 @@ impl Authorizer {
     pub fn require_watch(&self, spec: &CacheSpec) -> Result<(), Error> {
         let target = Target::collection(&spec.resource, spec.namespace.as_deref())?;
         [Verb::List, Verb::Watch].into_iter().try_for_each(|verb| self.require(verb, &target, spec.fields.name()))
+    }
+
+    /// For a cached read that found nothing. Outside the plugin's namespaces, that does not mean that there is nothing.
+    pub fn require_visible(&self, namespace: Option<&str>) -> Result<(), Error> {
+        let Some((confinement, namespace)) = self.confinement.as_ref().zip(namespace) else { return Ok(()) };
+        confinement
+            .require(namespace)
+            .map_err(|error| self.refuse(format!("plugin {} may not read there: {error}", self.plugin)))
     }
 
     pub fn require_registry(&self, registry: &str) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! The flags of every command that loads plugins.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use bytesize::ByteSize;
@@ -9,7 +10,7 @@ use futures::future::join_all;
 use bulkhead_budget::Budget;
 use bulkhead_oci::Images;
 use bulkhead_sandbox::{Compiler, Sandbox};
-use bulkhead_supervisor::{Loaded, Loader, Logins, Refusal, Sources, scan};
+use bulkhead_supervisor::{Loaded, Loader, Logins, Refusal, Sources, TrustedKeys, namespace_name, scan};
 
 use super::registry::RegistryFlags;
 
@@ -36,6 +37,10 @@ pub struct LoadFlags {
     #[arg(long, env = "BULKHEAD_REQUIRE_GRANTS")]
     require_grants: bool,
 
+    /// A PEM file of public keys, or a folder of them; a plugin from a registry must have a cosign signature by one
+    #[arg(long, env = "BULKHEAD_TRUSTED_KEYS", value_name = "PATH")]
+    trusted_keys: Option<PathBuf>,
+
     #[command(flatten)]
     images: RegistryFlags,
 }
@@ -49,6 +54,19 @@ pub struct FolderFlags {
 
     #[command(flatten)]
     pub load: LoadFlags,
+}
+
+/// Where a host takes its plugins from.
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub struct OriginFlags {
+    /// The folder of `.wasm` plugins and their settings files; a host follows its changes as they happen
+    #[arg(long, env = "BULKHEAD_PLUGINS", value_name = "DIR")]
+    pub plugins: Option<PathBuf>,
+
+    /// The namespace whose Plugin objects the host runs, beside the plugins of its folder
+    #[arg(long, env = "BULKHEAD_PLUGIN_NAMESPACE", value_name = "NAMESPACE", value_parser = namespace_name)]
+    pub plugin_namespace: Option<String>,
 }
 
 impl LoadFlags {
@@ -75,13 +93,17 @@ impl LoadFlags {
         let budget = Budget::new(self.memory_budget.unwrap_or_else(Budget::default_size));
         let sandbox = Sandbox::new(cache_dir.join("compiled"), budget, self.compiler.unwrap_or_default())?;
         let sandbox = sandbox.with_precompiled(self.precompiled.clone())?;
-        let sources =
-            Sources { images: Images::new(cache_dir, self.images.clone().into())?, logins: Logins::DockerConfig };
+        let sources = Sources {
+            images: Images::new(cache_dir, self.images.clone().into())?,
+            logins: Logins::DockerConfig,
+            trusted_keys: self.trusted_keys.as_deref().map(TrustedKeys::read).transpose()?.map(Arc::new),
+        };
         Ok(Loader { sandbox, sources, require_grants })
     }
 
     /// Loads each plugin of a folder, in order of name, with no cluster.
-    pub async fn load_all(&self, folder: &Path) -> Result<Vec<Result<Loaded, Refusal>>> {
+    pub async fn load_all(&self, folder: Option<&Path>) -> Result<Vec<Result<Loaded, Refusal>>> {
+        let Some(folder) = folder else { return Ok(Vec::new()) };
         let found = scan(folder)?;
         let loader = self.loader()?;
         Ok(join_all(found.values().map(|files| loader.load(files))).await)

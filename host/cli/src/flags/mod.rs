@@ -9,6 +9,6 @@ mod registry;
 
 pub use cluster::ClusterFlags;
 pub use election::ElectionFlags;
-pub use load::{FolderFlags, LoadFlags};
+pub use load::{FolderFlags, LoadFlags, OriginFlags};
 pub use log::LogFlags;
 pub use record::RecordFlags;

@@ -1,6 +1,5 @@
 //! A real folder on a paused clock. A component here is a word, which says how its load goes.
 
-use std::sync::Arc;
 use std::{fs, io};
 
 use anyhow::bail;
@@ -21,6 +20,7 @@ struct Seen {
     loads: usize,
     refusal: Option<Refusal>,
     disk_is_full: bool,
+    is_withdrawn: bool,
 }
 
 #[derive(Clone, Default)]
@@ -35,7 +35,8 @@ fn check_request(settings: &Settings) -> Result<()> {
 impl Runner for Fake {
     type Loaded = String;
 
-    async fn load(&self, files: &Files, settings: Settings) -> Result<String> {
+    async fn load(&self, declaration: &Declaration, settings: Settings) -> Result<String> {
+        let Declaration::Files(files) = declaration else { bail!("it is no file") };
         self.0.lock().loads += 1;
         let word = fs::read_to_string(files.component()?.context("no component")?)?;
         match word.as_str() {
@@ -47,12 +48,19 @@ impl Runner for Fake {
         check_request(&settings).map(|()| word)
     }
 
-    fn digest(loaded: &String) -> &str {
-        loaded
+    fn is_same(one: &String, other: &String) -> bool {
+        one == other
     }
 
-    async fn source_changed(&self) {
+    async fn outdated(&self) {
         std::future::pending().await
+    }
+
+    async fn withdrawn(&self) -> anyhow::Error {
+        while !std::mem::take(&mut self.0.lock().is_withdrawn) {
+            pass(1).await;
+        }
+        anyhow!("it is withdrawn")
     }
 
     fn run(&self, loaded: &String, settings: &Settings) -> Result<()> {
@@ -67,7 +75,7 @@ impl Runner for Fake {
         self.0.lock().is_running = false;
     }
 
-    fn report(&self, refusal: Option<Refusal>) {
+    fn report(&self, _: &Declaration, refusal: Option<Refusal>) {
         self.0.lock().refusal = refusal;
     }
 }
@@ -89,13 +97,13 @@ impl Plugin {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("p.wasm"), "one").unwrap();
         fs::write(folder.path().join("p.yaml"), settings).unwrap();
-        let (sender, changes) = watch::channel(crate::scan(folder.path()).unwrap().remove("p"));
+        let (sender, changes) = watch::channel(crate::scan(folder.path()).unwrap().remove("p").map(Declaration::Files));
         let mut scanner = Scanner::new(folder.path().into());
         let scanning = async move {
             loop {
                 let files = match scanner.next().await.unwrap().remove("p") {
                     Some(None) => continue,
-                    settled => settled.flatten(),
+                    settled => settled.flatten().map(Declaration::Files),
                 };
                 sender.send_if_modified(|current| std::mem::replace(current, files.clone()) != files);
             }
@@ -175,26 +183,41 @@ async fn while_a_new_version_is_refused_the_old_one_takes_its_bounds_and_not_its
     let bounds = format!("paused: true\ndryRun: true\nserviceAccount: a/b\nlimits: {{watches: 1}}\n{SECRETS}");
     plugin.save("p.yaml", &format!("config: {{a: 2}}\n{bounds}")).await;
     plugin.assert_runs("one", &format!("config: {{a: 1}}\n{bounds}"));
-    assert_eq!(plugin.refusal(), "it is damaged");
+    assert!(plugin.refusal().starts_with("it is damaged"));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_config_or_source_ends_no_pause_and_no_dry_run() {
+async fn a_refused_component_config_or_source_ends_no_pause_and_no_dry_run() {
     let plugin = Plugin::start("config: {a: 1}").await;
     plugin.save("p.wasm", "damaged").await;
     plugin.save("p.yaml", "{config: {a: 1}, paused: true, dryRun: true}").await;
-    for version in ["config: {a: 2}", "config: {a: 1}, source: 'oci://example.com/a:2'"] {
+    for version in ["config: {a: 1}", "config: {a: 2}", "config: {a: 1}, source: 'oci://example.com/a:2'"] {
         plugin.save("p.yaml", &format!("{{{version}, paused: false, dryRun: false}}")).await;
         plugin.assert_runs("one", "{config: {a: 1}, paused: true, dryRun: true}");
+        assert_eq!(plugin.refusal(), "it is damaged (the old version stays paused until a version loads)");
     }
     plugin.save("p.yaml", "{config: {a: 1}, paused: false, dryRun: false}").await;
+    plugin.save("p.wasm", "one").await;
     plugin.assert_runs("one", "config: {a: 1}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_withdrawn_version_stops_during_a_slow_load_and_no_change_of_bounds_brings_it_back() {
+    let plugin = Plugin::start("{}").await;
+    plugin.save("p.wasm", "slow").await;
+    plugin.seen.lock().is_withdrawn = true;
+    pass(2).await;
+    assert_eq!(plugin.running(), None);
+    plugin.save("p.yaml", SECRETS).await;
+    assert_eq!(plugin.running(), None);
+    pass(60).await;
+    plugin.assert_runs("slow", SECRETS);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_bound_that_came_with_a_refused_version_does_not_lapse() {
     let cache_bytes = ("limits: {cacheBytes: 1Mi}", "limits: {cacheBytes: }");
-    for (bound, without) in [(SECRETS, "{}"), ("serviceAccount: a/b", "{}"), cache_bytes] {
+    for (bound, without) in [(SECRETS, "{}"), ("serviceAccount: a/b", "{}"), ("namespaces: [a]", "{}"), cache_bytes] {
         let plugin = Plugin::start("{}").await;
         plugin.save("p.wasm", "damaged").await;
         plugin.save("p.yaml", bound).await;
