@@ -24,6 +24,7 @@ mod rbac;
 mod registry_plugins;
 mod reload;
 mod replicas;
+mod resident;
 mod sdk;
 mod soak;
 mod status;

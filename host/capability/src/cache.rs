@@ -4,7 +4,10 @@ use serde::Serialize;
 
 use crate::{Call, Scope};
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key};
-use bulkhead_runtime::controller::{Query, WatchSpec};
+use bulkhead_runtime::controller::{IndexEntry, Query, WatchSpec};
+
+/// The call does not yield, so it must be brief.
+const MOST_INDEX_VALUES: usize = 50_000;
 
 #[derive(Serialize)]
 pub struct Get {
@@ -35,6 +38,42 @@ impl Call for Query {
             scope.authorizer.require_visible(self.namespace.as_deref())?;
         }
         Ok(found)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Unindexed {
+    pub watch: String,
+    pub index: String,
+}
+
+impl Call for Unindexed {
+    const NAME: &'static str = "cache.unindexed";
+    type Reply = Vec<String>;
+
+    async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
+        scope.run.unindexed(&self.watch, &self.index).await
+    }
+}
+
+#[derive(Serialize)]
+pub struct SetIndexValues {
+    pub watch: String,
+    pub index: String,
+    pub entries: Vec<IndexEntry>,
+}
+
+impl Call for SetIndexValues {
+    const NAME: &'static str = "cache.set-index-values";
+    type Reply = ();
+
+    async fn perform(self, scope: &mut Scope) -> Result<(), Error> {
+        let size = self.entries.iter().map(|entry| 1 + entry.values.len()).sum::<usize>();
+        if size > MOST_INDEX_VALUES {
+            let message = format!("one call may have {MOST_INDEX_VALUES} entries and values together");
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
+        scope.run.set_index_values(&self.watch, &self.index, self.entries).await
     }
 }
 

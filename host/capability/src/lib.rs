@@ -10,6 +10,7 @@ mod crd;
 pub mod ensure;
 pub mod events;
 mod grant;
+pub mod inbox;
 mod limits;
 pub mod log;
 pub mod manifest;

@@ -25,6 +25,8 @@ pub struct Manifest {
     pub settings_schema: Option<Vec<u8>>,
     pub crds: Vec<Vec<u8>>,
     pub controllers: Vec<ControllerSpec>,
+    /// One instance runs all its reconciles, and stays.
+    pub resident: bool,
     pub metrics: Vec<MetricSpec>,
     pub rules: Vec<Rule>,
     pub capabilities: Vec<(String, Vec<String>)>,
@@ -110,6 +112,8 @@ fn check_controller(controller: &ControllerSpec) -> Result<()> {
     ensure!((1..=1024).contains(concurrency), "its concurrency must be from 1 to 1024");
     ensure!(keys.len() <= MOST_FIXED_KEYS, "it has more than {MOST_FIXED_KEYS} fixed keys");
     ensure!(keys.iter().all(|key| key.is_reasonable() && !key.name().is_empty()), "a fixed key is empty or too long");
+    let has_one_key = keys.len() == 1 && watches.iter().all(|watch| watch.key_sources.is_empty());
+    ensure!(has_one_key || !controller.receives_events, "to receive events it needs one fixed key, and no key source");
     distinct("watches", watches.iter().map(|watch| &watch.name))?;
     Ok(watches.iter().try_for_each(WatchSpec::check)?)
 }

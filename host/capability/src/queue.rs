@@ -1,5 +1,7 @@
 //! The `queue` import.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use crate::{Call, Scope};
@@ -9,6 +11,9 @@ use bulkhead_runtime::cluster::{Error, Key};
 pub struct Enqueue {
     pub controller: String,
     pub key: Key,
+    /// Left out unless set, so that it equals the same call in an older recording.
+    #[serde(skip_serializing_if = "Duration::is_zero")]
+    pub delay: Duration,
 }
 
 impl Call for Enqueue {
@@ -21,6 +26,10 @@ impl Call for Enqueue {
         if self.key.name().is_empty() || !self.key.is_reasonable() {
             return Err(Error::bad_request("a key needs a name, and may have 1024 bytes in all"));
         }
-        controller.ok_or_else(unknown)?.enqueue(&self.key, plugin.limits.queued_keys.get() as usize)
+        let controller = controller.ok_or_else(unknown)?;
+        if controller.spec.receives_events && !controller.spec.keys.contains(&self.key) {
+            return Err(Error::bad_request("a controller that receives events has only its one fixed key"));
+        }
+        controller.enqueue(&self.key, self.delay, plugin.limits.queued_keys.get() as usize)
     }
 }

@@ -51,6 +51,7 @@ fn as_json(plugin: &Loaded) -> Result<Value> {
         "digest": plugin.program.digest,
         "source": source(plugin),
         "controllers": plugin.controllers,
+        "resident": manifest.resident,
         "requests": manifest.request()?,
         "crds": plugin.crd_names,
         "metrics": manifest.metrics,
@@ -73,7 +74,8 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
             lines.extend([String::new(), title.into()].into_iter().chain(body.iter().map(|line| format!("  {line}"))));
         }
     };
-    section("Controllers:", plugin.controllers.iter().flat_map(controller_lines).collect());
+    let title = if manifest.resident { "Controllers, in one resident instance:" } else { "Controllers:" };
+    section(title, plugin.controllers.iter().flat_map(controller_lines).collect());
 
     let mut allow = vec!["allow:".to_owned()];
     allow.extend((!request.rules.is_empty()).then(|| "  rules:".into()));
@@ -96,6 +98,8 @@ fn source(plugin: &Loaded) -> Option<String> {
 fn controller_lines(controller: &ControllerSpec) -> Vec<String> {
     let place = if controller.every_replica { ", on every replica" } else { "" };
     let mut lines = vec![format!("{} ({} at once{place})", controller.name, controller.concurrency)];
+    lines.extend(controller.explicit_triggers.then(|| "  its reads are no triggers".into()));
+    lines.extend(controller.receives_events.then(|| "  it receives events".into()));
     lines.extend(controller.keys.iter().map(|key| format!("  key {key}")));
     lines.extend(controller.watches.iter().map(|watch| format!("  watch {}: {}", watch.name, watch_summary(watch))));
     lines
@@ -114,6 +118,7 @@ fn watch_summary(watch: &WatchSpec) -> String {
     });
     parts.extend(watch.optional.then(|| "optional".into()));
     parts.extend(watch.indexes.iter().map(|(name, path)| format!("index {name} on {}", path_text(path))));
+    parts.extend(watch.computed_indexes.iter().map(|name| format!("computed index {name}")));
     parts.extend(watch.key_sources.iter().map(|source| match source {
         KeySource::Object => "each is a key".into(),
         KeySource::Owner { owner, .. } => format!("names its owning {}", owner.kind),

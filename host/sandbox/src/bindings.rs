@@ -5,6 +5,8 @@ wasmtime::component::bindgen!({
     world: "plugin",
     imports: {
         "bulkhead:controller/cache.get": async | trappable,
+        "bulkhead:controller/cache.unindexed": async | trappable,
+        "bulkhead:controller/cache.set-index-values": async | trappable,
         "bulkhead:controller/cache.add-watch": async | trappable,
         "bulkhead:controller/cache.[method]query.fetch": async | trappable,
         "bulkhead:controller/client.[method]request.get": async | trappable,
@@ -19,6 +21,7 @@ wasmtime::component::bindgen!({
         "bulkhead:controller/oci.[method]image.list-directory": async | trappable,
         "bulkhead:controller/oci.[method]image.read-file": async | trappable,
         "bulkhead:controller/events": async | trappable,
+        "bulkhead:controller/inbox": async | trappable,
         "bulkhead:controller/metrics": async | trappable,
         "bulkhead:controller/queue": async | trappable,
         "bulkhead:controller/verbosity": async | trappable,

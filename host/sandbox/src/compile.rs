@@ -8,16 +8,18 @@
 //! Hosts may share the cache. On a network file system, a file that one replaces or removes vanishes from under another
 //! that has mapped it. So a host holds a shared lock on each entry that it has mapped, and a locked entry is left alone.
 
+use std::convert::Infallible;
 use std::fs::{self, DirBuilder, File, Metadata, Permissions, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use bulkhead_budget::Budget;
+use bytesize::ByteSize;
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use wasmtime::component::Component;
@@ -29,6 +31,9 @@ use crate::input::Input;
 use bulkhead_telemetry::metrics::METRICS;
 
 const COMPILERS_AT_ONCE: usize = 2;
+/// Components from this size on take turns, which leaves a compiler free for those that need only seconds.
+const LARGE_BYTES: u64 = 8 << 20;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 /// Past this, the entries that were used longest ago go.
 const CACHE_BYTES: u64 = 2 << 30;
 
@@ -46,6 +51,7 @@ pub struct CompileCache {
     /// Of all that makes compiled code fit this engine and this CPU.
     compatibility: u64,
     compilers: Semaphore,
+    large_turn: Semaphore,
 }
 
 impl CompileCache {
@@ -58,7 +64,15 @@ impl CompileCache {
         compiler.hash(&mut hasher);
         engine.precompile_compatibility_hash().hash(&mut hasher);
         let compilers = Semaphore::new(COMPILERS_AT_ONCE);
-        Ok(Self { compiler, engine, folder, precompiled: None, compatibility: hasher.finish(), compilers })
+        Ok(Self {
+            compiler,
+            engine,
+            folder,
+            precompiled: None,
+            compatibility: hasher.finish(),
+            compilers,
+            large_turn: Semaphore::new(1),
+        })
     }
 
     pub fn with_precompiled(self, precompiled: Option<PathBuf>) -> Result<Self> {
@@ -84,18 +98,34 @@ impl CompileCache {
         let component = input.move_to_disk(&self.folder).await;
         let component =
             component.with_context(|| format!("cannot write to the cache folder {}", self.folder.display()))?;
+        let bytes = component.metadata()?.len();
+        tokio::select! {
+            compiled = self.fill(&entry, digest, &component, budget) => compiled,
+            never = report_progress(digest, bytes) => match never {},
+        }
+    }
+
+    async fn fill(
+        &self,
+        entry: &Path,
+        digest: &str,
+        component: &File,
+        budget: &Arc<Budget>,
+    ) -> Result<(Component, EntryLock)> {
+        let is_large = component.metadata()?.len() >= LARGE_BYTES;
+        let _turn = if is_large { Some(self.large_turn.acquire().await) } else { None };
         let _compiler = self.compilers.acquire().await;
         // Another plugin may be the same component.
-        if let Ok(component) = self.map(&entry) {
+        if let Ok(component) = self.map(entry) {
             return Ok(component);
         }
         // If there is an entry, it is damaged.
-        remove_unless_mapped(&entry);
+        remove_unless_mapped(entry);
         let began = Instant::now();
-        compiler::run(self.compiler, &component, &entry, budget).await?;
+        compiler::run(self.compiler, component, entry, budget).await?;
         METRICS.compilations.with_label_values::<&str>(&[]).inc();
         tracing::info!(digest, took = ?began.elapsed(), compiler = %self.compiler, "compiled a component");
-        self.map(&entry)
+        self.map(entry)
     }
 
     #[allow(unsafe_code)]
@@ -111,6 +141,19 @@ impl CompileCache {
         let component = unsafe { Component::deserialize_file(&self.engine, entry) }?;
         _ = file.set_modified(SystemTime::now());
         Ok((component, EntryLock { _file: Arc::new(file) }))
+    }
+}
+
+/// Says at once that a large component is being compiled, and of any that it still is.
+async fn report_progress(digest: &str, bytes: u64) -> Infallible {
+    let began = Instant::now();
+    let size = ByteSize(bytes);
+    if bytes >= LARGE_BYTES {
+        tracing::info!(digest, %size, "compiling a large component; `bulkhead precompile` can do that ahead");
+    }
+    loop {
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
+        tracing::info!(digest, %size, seconds = began.elapsed().as_secs(), "still compiling");
     }
 }
 

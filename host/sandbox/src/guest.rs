@@ -20,6 +20,7 @@ use crate::Program;
 use crate::bindings::Plugin;
 use crate::lanes::{Interruption, Meter, Signals};
 use crate::memory::{MemoryLimiter, Refusal};
+use crate::resident::Resident;
 use crate::state::State;
 use crate::turn;
 use bulkhead_capability::log::{RunLog, cut};
@@ -44,6 +45,7 @@ pub struct Guest {
     program: Program,
     limits: Limits,
     meter: Arc<Meter>,
+    resident: Option<Resident>,
     slots: Semaphore,
     idle: Arc<Idle>,
     _dropping_revoked: AbortOnDropHandle<()>,
@@ -80,6 +82,7 @@ impl Guest {
         let dropping_revoked = program.lanes.slow().spawn(drop_revoked(idle.clone(), account.idle_revoked()));
         Self {
             meter: Arc::new(Meter::new(account.usage.clone())),
+            resident: None,
             account,
             program,
             limits,
@@ -131,7 +134,7 @@ impl Guest {
         };
         // Waiting for a slot counts against no limit.
         let _slot = self.slots.acquire().await;
-        match self.call(self.take_idle(), session, &self.limits, cancelled, invoke).await {
+        match self.call(self.instance_for_call(cancelled).await, session, &self.limits, cancelled, invoke).await {
             Ok((outcome, instance)) => {
                 if let Some(instance) = instance {
                     // Under the lock, so that `drop_revoked` cannot look for it too early.
@@ -148,6 +151,23 @@ impl Guest {
         }
     }
 
+    /// From here on it has one instance, which stays. `start_over` is called before another takes its place.
+    #[must_use]
+    pub fn resident(self, start_over: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { resident: Some(Resident::new(Box::new(start_over))), slots: Semaphore::new(1), ..self }
+    }
+
+    /// A resident instance gets no further call.
+    pub fn retire(&self) {
+        self.resident.iter().for_each(Resident::retire);
+    }
+
+    /// None if the call needs a new one.
+    async fn instance_for_call(&self, cancelled: &CancellationToken) -> Option<Instance> {
+        let Some(resident) = &self.resident else { return self.take_idle() };
+        resident.keep_or_restart(self.take_idle(), self.account.usage.plugin(), cancelled).await
+    }
+
     fn take_idle(&self) -> Option<Instance> {
         let mut idle = self.idle.lock();
         let position = idle.iter().rposition(|(_, instance)| instance.reservation.resume())?;
@@ -156,6 +176,9 @@ impl Guest {
 
     /// Drops the instances that have not been needed lately.
     pub fn drop_idle(&self) {
+        if self.resident.as_ref().is_some_and(|resident| !resident.is_retired()) {
+            return;
+        }
         let mut idle = self.idle.lock();
         let unneeded = idle.partition_point(|(since, _)| since.elapsed() > IDLE_LIFETIME);
         let _dropped_after_the_lock: Vec<_> = idle.drain(..unneeded).collect();
@@ -174,6 +197,7 @@ impl Guest {
         let linked = self.program.linked.clone();
         let log = session.log.clone();
         let urgent = session.is_live();
+        let is_resident = self.resident.is_some();
         let (mut store, exports) = match reused {
             Some(Instance { store, exports, .. }) => (store, Some(exports)),
             None => (self.new_store(cancelled).await?, None),
@@ -200,7 +224,7 @@ impl Guest {
             state.set_session(None);
             // Unmapping a large memory takes milliseconds, so it is done here, in the call's lane and at its cost.
             let is_spent = state.memory.is_half_spent() || state.handles.is_cluttered();
-            Ok((result, (!is_spent).then_some(instance)))
+            Ok((result, (is_resident || !is_spent).then_some(instance)))
         };
         let signals = Signals { cancelled: cancelled.clone(), revoked: reservation.revoked().clone() };
         let ended = self.program.lanes.run(Box::pin(call), &self.meter, limits, signals, urgent).await;

@@ -15,6 +15,7 @@ mod input;
 mod lanes;
 mod memory;
 mod output;
+mod resident;
 mod state;
 mod ticker;
 mod turn;

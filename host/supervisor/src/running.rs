@@ -109,13 +109,18 @@ impl Running {
             authorizer,
             limits,
         };
+        let mut guest = Guest::new(account.clone(), program.clone(), limits);
+        if manifest.resident {
+            let controllers = environment.controllers.clone();
+            guest = guest.resident(move || controllers.iter().for_each(|controller| controller.start_over()));
+        }
         Ok(Arc::new(Self {
             version: manifest.version.clone(),
             digest: program.digest.clone(),
             environment: Arc::new(environment),
             config: config_json(&settings),
             log: PluginLog::new(name.clone(), settings.log_level, &limits),
-            guest: Guest::new(account.clone(), program, limits),
+            guest,
             account,
             settings,
             loaded,
@@ -156,7 +161,9 @@ impl Version for Running {
                 if let Some(since) = succeeded_at {
                     drain.run_until_cancelled(controller.catch_up(since)).await;
                 }
-                controller.work(running, drain, cancel).await;
+                controller.work(running.clone(), drain, cancel).await;
+                // What it knows will be out of date by the next term.
+                running.guest.retire();
             }));
         }
         workers
@@ -166,6 +173,10 @@ impl Version for Running {
 impl Reconciler for Running {
     fn reconcile(&self, run: Run) -> BoxFuture<'_, Outcome> {
         Box::pin(async move {
+            if run.controller.are_events_interrupted() {
+                self.guest.retire();
+                run.controller.start_events_over();
+            }
             let log = self.log.of(Some(&run));
             let cancelled = run.cancelled.clone();
             let span = Span::root("reconcile", || span_attributes(&run));

@@ -91,6 +91,7 @@ metrics! {
     plugin_work: IntGaugeVec = "bulkhead_plugin_work_bytes" ["plugin"] "What the plugin's reconciles and lists hold of the memory budget.";
     plugin_waiting: IntGaugeVec = "bulkhead_plugin_waiting_for_memory" ["plugin"] "The plugin's reconciles and lists that wait for memory.";
     pub throttled: IntCounterVec = "bulkhead_plugin_throttled_total" ["plugin"] "Reconciles that ran at a low priority because the plugin had used its share of CPU.";
+    pub restarts: IntCounterVec = "bulkhead_plugin_restarts_total" ["plugin"] "Times that a resident instance was replaced.";
     pub aborts: IntCounterVec = "bulkhead_plugin_aborts_total" ["plugin", "cause"] "Reconciles ended by a trap or a limit.";
     pub(crate) plugin_requests: IntCounterVec = "bulkhead_plugin_requests_total" ["plugin", "verb"] "The plugin's own requests to the API server.";
     pub refusals: IntCounterVec = "bulkhead_plugin_refusals_total" ["plugin"] "Host calls that were outside the plugin's grant.";

@@ -46,7 +46,7 @@ impl Existing {
         let metadata = object.metadata();
         Self {
             uid: metadata.text("uid").unwrap_or_default().into(),
-            version: metadata.text("resourceVersion").map_or_else(|| object.version().to_string(), Into::into),
+            version: object.resource_version(),
             is_deleting: object.is_deleting(),
             owners: owners(&metadata),
             mark: Some(mark),

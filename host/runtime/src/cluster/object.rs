@@ -53,6 +53,14 @@ impl Object {
         self.version
     }
 
+    /// As the server spells it.
+    pub fn resource_version(&self) -> String {
+        match self.version {
+            0 => self.metadata().text("resourceVersion").unwrap_or_default().into(),
+            version => version.to_string(),
+        }
+    }
+
     pub fn metadata(&self) -> Members<'_> {
         Members::of(&self.metadata)
     }

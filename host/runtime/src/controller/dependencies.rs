@@ -63,6 +63,10 @@ impl Dependency {
         Self::on(watch, Topic::Condition)
     }
 
+    pub fn is_condition(&self) -> bool {
+        self.topic == Topic::Condition
+    }
+
     pub fn live(watch: WatchId) -> Self {
         Self::on(watch, Topic::Live)
     }

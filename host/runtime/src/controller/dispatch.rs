@@ -70,6 +70,7 @@ impl Controller {
         }
         while workers.join_next().await.is_some() {}
         schedule.end();
+        self.start_events_over();
         self.watches.write().keep_only_declared_at_home();
         self.history.lock().forget_failures();
         self.publish_workers(0);
@@ -82,6 +83,9 @@ impl Controller {
         // Were a fault in the host to end this task, the key would count as running for ever.
         let outcome = AssertUnwindSafe(reconciler.reconcile(run)).catch_unwind().await;
         let outcome = outcome.unwrap_or_else(|_| Outcome::retry("the host failed during the reconcile"));
+        if outcome.error().is_some() {
+            self.interrupt_events();
+        }
         let next = self.schedule.finish(&job.key, &outcome, Instant::now());
         let known = outcome.error().is_some() && self.schedule.is_pending(&job.key);
         let ended = Ended { key: job.key, trigger: job.trigger, id, took: began.elapsed() };

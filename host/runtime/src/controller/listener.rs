@@ -21,7 +21,7 @@ use super::dependencies::{IndexValues, WatchId};
 use super::index::Index;
 use super::keys::KeyMapper;
 use super::schedule::{Effort, Routed, Schedule};
-use crate::cluster::{Cause, Change, FieldPath, Key, Object, Store, Subscriber};
+use crate::cluster::{Cause, Change, Key, Object, Store, Subscriber};
 
 /// The most changes that are dealt with on the spot, and the most bytes that their indexes and key sources go through.
 const BRIEF_CHANGES: usize = 16;
@@ -116,7 +116,7 @@ pub(super) struct Candidates {
 
 impl Listener {
     /// `runtime` is that of the watches.
-    pub fn new(route: Route, indexes: impl Iterator<Item = FieldPath>, reader: Arc<Reader>, runtime: Handle) -> Self {
+    pub fn new(route: Route, indexes: Vec<Index>, reader: Arc<Reader>, runtime: Handle) -> Self {
         let memory = Charge::of(&reader);
         let backlog =
             Backlog { tasks: VecDeque::new(), done: 0, is_subscribed: true, task_bytes: 0, index_bytes: 0, memory };
@@ -124,7 +124,7 @@ impl Listener {
             route,
             reader,
             runtime,
-            indexes: Arc::new(tokio::sync::Mutex::new(indexes.map(Index::new).collect())),
+            indexes: Arc::new(tokio::sync::Mutex::new(indexes)),
             backlog: Mutex::new(backlog),
             progressed: Notify::new(),
         }
@@ -161,6 +161,21 @@ impl Listener {
         Some(Candidates { objects, unchecked: unchecked.filter(|_| self.reader.stop_reason().is_none())? })
     }
 
+    /// Lends out one index. None if it is no longer kept.
+    pub async fn with_index<T>(&self, index: usize, work: impl FnOnce(&mut Index) -> T) -> Option<T> {
+        Some(self.counting(self.indexes.lock().await.get_mut(index)?, work))
+    }
+
+    /// Keeps the charge in step with what `work` does to the index.
+    fn counting<T>(&self, index: &mut Index, work: impl FnOnce(&mut Index) -> T) -> T {
+        let before = index.bytes;
+        let result = work(index);
+        let mut backlog = self.backlog.lock();
+        backlog.index_bytes = backlog.index_bytes + index.bytes - before;
+        backlog.publish_size();
+        result
+    }
+
     /// Returns how many of the changes it has dealt with.
     fn try_inline(&self, changes: &[Change]) -> usize {
         let account = &self.reader.account;
@@ -183,11 +198,7 @@ impl Listener {
         let mut values = IndexValues::default();
         let is_unsubscribing = change.cause == Cause::Initial && change.new.is_none();
         for (position, index) in indexes.iter_mut().enumerate().filter(|_| !is_unsubscribing) {
-            let before = index.bytes;
-            values.add(position, index.update(change));
-            let mut backlog = self.backlog.lock();
-            backlog.index_bytes = backlog.index_bytes + index.bytes - before;
-            backlog.publish_size();
+            values.add(position, self.counting(index, |index| index.update(change)));
             if self.reader.stop_reason().is_some() {
                 return true;
             }

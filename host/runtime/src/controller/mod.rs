@@ -2,11 +2,13 @@
 //!
 //! Nothing here knows how a key is reconciled; that is a [`Reconciler`]'s business.
 
+mod computed;
 mod dependencies;
 mod dispatch;
 mod echo;
 mod enqueued;
 mod history;
+mod inbox;
 mod index;
 mod keys;
 mod listener;
@@ -33,9 +35,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bulkhead_budget::{Charge, Reader};
+pub use computed::IndexEntry;
 pub use dispatch::Reconciler;
 pub use echo::Intent;
 use futures::FutureExt;
+pub use inbox::Event;
 pub use owner::Owner;
 use parking_lot::{Mutex, RwLock};
 pub use queue::{Outcome, Trigger};
@@ -49,6 +53,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use watch::Access;
 
 use self::history::History;
+use self::inbox::Inbox;
 use self::remote::id_of;
 use self::schedule::Schedule;
 use self::watch::{Condition, Watch};
@@ -67,6 +72,7 @@ pub struct Controller {
     pub spec: ControllerSpec,
     schedule: Arc<Schedule>,
     history: Mutex<History>,
+    inbox: Mutex<Inbox>,
     watches: RwLock<Watches>,
     watches_started: AtomicU32,
     catching_up: AtomicBool,
@@ -106,6 +112,7 @@ impl Controller {
             spec,
             schedule: Arc::new(schedule),
             history: Mutex::default(),
+            inbox: Mutex::default(),
             watches: RwLock::default(),
             watches_started: AtomicU32::new(0),
             catching_up: AtomicBool::new(false),
@@ -242,10 +249,16 @@ impl Controller {
         self.schedule.set_standby(standby);
     }
 
-    /// Queues a key, unless the queue holds `most` keys already.
-    pub fn enqueue(&self, key: &Key, most: usize) -> Result<(), Error> {
+    /// As for a plugin that has forgotten everything: every named key runs, and events start over.
+    pub fn start_over(&self) {
+        self.start_events_over();
+        self.schedule.rerun();
+    }
+
+    /// Queues a key after a delay, unless the queue holds `most` keys already.
+    pub fn enqueue(&self, key: &Key, delay: Duration, most: usize) -> Result<(), Error> {
         self.check_not_stopped()?;
-        self.schedule.enqueue(key, most).then_some(()).ok_or_else(|| {
+        self.schedule.enqueue(key, delay, most).then_some(()).ok_or_else(|| {
             Error::new(
                 ErrorKind::LimitExceeded,
                 format_args!("the queue already holds {most} keys (limits.queuedKeys)"),

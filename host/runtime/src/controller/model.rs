@@ -355,7 +355,7 @@ async fn an_enqueued_key_that_gave_up_runs_again_when_what_it_read_changes() {
     let spec = ControllerSpec::new("jobs".into());
     let controller = Controller::start(&owner(), spec, unused_cluster(), Arc::new(Unreviewed));
     let mut informer = informer(&controller, 0, WatchSpec::new("all".into(), Kind::new("v1", "Thing")), &server);
-    controller.enqueue(&key, 1).unwrap();
+    controller.enqueue(&key, Duration::ZERO, 1).unwrap();
     controller.schedule.begin();
     let job = controller.schedule.next(Instant::now()).unwrap();
     let run = Run::new(controller.clone(), job.key, job.trigger, Default::default());

@@ -81,9 +81,10 @@ enum Phase {
         trigger: Trigger,
         since: Instant,
     },
-    /// `again` is the first trigger since the run began.
+    /// `again` is the first trigger since the run began, and `due` the earliest time that it has been added for.
     Running {
         again: Option<Trigger>,
+        due: Option<Instant>,
     },
     Sleeping {
         until: Instant,
@@ -119,13 +120,10 @@ pub(super) struct Queue {
 impl Queue {
     /// Runs the key as soon as its priority allows, whatever timer it had. Returns whether that is one run more.
     pub fn add(&mut self, key: &Key, priority: Priority, trigger: Trigger, now: Instant) -> bool {
-        let slot = self.slots.entry(key.clone()).or_insert_with(|| {
-            self.key_bytes += key.size();
-            Slot { phase: Phase::GivenUp, failures: 0 }
-        });
+        let slot = slot_of(&mut self.slots, &mut self.key_bytes, key);
         match &mut slot.phase {
-            Phase::Running { again: Some(_) } => return false,
-            Phase::Running { again } => {
+            Phase::Running { again: Some(_), .. } => return false,
+            Phase::Running { again, .. } => {
                 *again = Some(trigger);
                 return true;
             }
@@ -143,6 +141,21 @@ impl Queue {
         self.by_priority[priority as usize].push_back(key.clone());
         self.waiting += 1;
         true
+    }
+
+    /// Runs the key after the delay, unless it starts a run sooner.
+    pub fn add_after(&mut self, key: &Key, delay: Duration, now: Instant) {
+        let at = now + LONGEST_DELAY.min(delay);
+        let slot = slot_of(&mut self.slots, &mut self.key_bytes, key);
+        match &mut slot.phase {
+            Phase::Waiting { .. } => return,
+            Phase::Running { due, .. } => return *due = Some(due.map_or(at, |due| due.min(at))),
+            Phase::Sleeping { until } if *until <= at => return,
+            Phase::Sleeping { until } => drop(self.timers.remove(&(*until, key.clone()))),
+            Phase::GivenUp => {}
+        }
+        slot.phase = Phase::Sleeping { until: at };
+        self.timers.insert((at, key.clone()));
     }
 
     /// Moves the keys whose time has come into the queue, and returns how many.
@@ -175,7 +188,7 @@ impl Queue {
                 && *priority == from
             {
                 let job = Job { key, trigger: trigger.clone(), waited: now.saturating_duration_since(*since) };
-                slot.phase = Phase::Running { again: None };
+                slot.phase = Phase::Running { again: None, due: None };
                 self.waiting -= 1;
                 return Some(job);
             }
@@ -186,7 +199,7 @@ impl Queue {
     /// Ends a run, and returns the delay until the next one if one is due.
     pub fn finish(&mut self, key: &Key, outcome: &Outcome, now: Instant) -> Option<Duration> {
         let slot = self.slots.get_mut(key)?;
-        let Phase::Running { again } = std::mem::replace(&mut slot.phase, Phase::GivenUp) else { return None };
+        let Phase::Running { again, due } = std::mem::replace(&mut slot.phase, Phase::GivenUp) else { return None };
         let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(slot.failures)).min(LONGEST_BACKOFF);
         slot.failures = if outcome.error().is_some() { slot.failures.saturating_add(1) } else { 0 };
         if let Some(trigger) = again {
@@ -194,13 +207,15 @@ impl Queue {
             return Some(Duration::ZERO);
         }
         let delay = match outcome {
-            Outcome::Done => {
+            Outcome::Done | Outcome::Terminal(_) => None,
+            Outcome::RequeueAfter(delay) => Some(LONGEST_DELAY.min(*delay)),
+            Outcome::Retry { max_delay, .. } => Some(backoff.min(max_delay.unwrap_or(backoff)).max(FIRST_BACKOFF)),
+        };
+        let Some(delay) = delay.into_iter().chain(due.map(|due| due.saturating_duration_since(now))).min() else {
+            if *outcome == Outcome::Done {
                 self.forget(key);
-                return None;
             }
-            Outcome::Terminal(_) => return None,
-            Outcome::RequeueAfter(delay) => LONGEST_DELAY.min(*delay),
-            Outcome::Retry { max_delay, .. } => backoff.min(max_delay.unwrap_or(backoff)).max(FIRST_BACKOFF),
+            return None;
         };
         slot.phase = Phase::Sleeping { until: now + delay };
         self.timers.insert((now + delay, key.clone()));
@@ -253,6 +268,13 @@ impl Queue {
     }
 }
 
+fn slot_of<'a>(slots: &'a mut HashMap<Key, Slot>, key_bytes: &mut usize, key: &Key) -> &'a mut Slot {
+    slots.entry(key.clone()).or_insert_with(|| {
+        *key_bytes += key.size();
+        Slot { phase: Phase::GivenUp, failures: 0 }
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
@@ -268,6 +290,20 @@ mod tests {
         let job = queue.next(now).expect("a key is due");
         let delay = queue.finish(&job.key, outcome, now);
         (job.key, delay)
+    }
+
+    #[test]
+    fn a_delayed_key_keeps_its_earliest_time_even_through_a_run() {
+        let now = Instant::now();
+        let key = Key::new(None, "a");
+        let mut queue = Queue::default();
+        [9, 5, 7].into_iter().for_each(|seconds| queue.add_after(&key, Duration::from_secs(seconds), now));
+        let due = now + Duration::from_secs(5);
+        assert_eq!((queue.next_timer(), queue.fire_timers(now), queue.fire_timers(due)), (Some(due), 0, 1));
+
+        assert!(queue.next(due).is_some());
+        queue.add_after(&key, Duration::from_secs(3), due);
+        assert_eq!(queue.finish(&key, &Outcome::Done, due), Some(Duration::from_secs(3)));
     }
 
     #[test]

@@ -34,6 +34,7 @@ impl Controller {
             let label = controller.schedule.metrics.label.as_str();
             tracing::error!(controller = label, reason = reader.stop_reason(), retry_in = ?delay, "controller stopped");
             *controller.watches.write() = Watches::default();
+            controller.interrupt_events();
             let lost_keys = reader.account.offload(move || controller.schedule.clear(&controller.spec.keys)).await;
 
             sleep(delay).await;

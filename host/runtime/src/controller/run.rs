@@ -91,11 +91,8 @@ impl Run {
     /// Fails rather than return more than `most_bytes`.
     pub async fn list(&self, query: &Query, most_bytes: usize) -> Result<Vec<String>, Error> {
         let watch = self.controller.watch(self.remote.as_ref(), &query.watch)?;
-        let index = query.index.as_ref().map(|(name, value)| {
-            let position = watch.spec.indexes.iter().position(|(declared, _)| declared == name);
-            let missing = || Error::bad_request(format_args!("watch {:?} has no index {name:?}", query.watch));
-            position.map(|position| (position, value.as_str())).ok_or_else(missing)
-        });
+        let index = query.index.as_ref();
+        let index = index.map(|(name, value)| watch.spec.index_position(name).map(|position| (position, &**value)));
         let index = index.transpose()?;
         let mut found = Vec::new();
         let mut bytes = 0;
@@ -121,11 +118,10 @@ impl Run {
                     Candidates { objects: store.select(namespace, depend), unchecked: Default::default() }
                 }
             };
-            let has_value = |object: &Object| {
-                index.is_none_or(|(index, value)| {
-                    object.values(&watch.spec.indexes[index].1).iter().any(|it| it == value)
-                })
-            };
+            // The plugin checks the results of a computed index itself.
+            let field = index.and_then(|(index, value)| Some((&watch.spec.indexes.get(index)?.1, value)));
+            let has_value =
+                |object: &Object| field.is_none_or(|(path, value)| object.values(path).iter().any(|it| it == value));
             for (count, (key, object)) in (1..).zip(objects) {
                 if count % OBJECTS_PER_TURN == 0 {
                     tokio::task::yield_now().await;
@@ -151,10 +147,13 @@ impl Run {
     }
 
     async fn by_index(&self, watch: &Watch, store: &Store, index: usize, value: &str) -> Result<Candidates, Error> {
-        let gone = || Error::new(ErrorKind::NotSynced, format_args!("watch {:?} is starting again", watch.spec.name));
-        let listener = watch.listener_of(store).ok_or_else(gone)?;
-        let depend = || self.depend(Dependency::index(watch.id, index, value));
-        listener.find(store, index, value, depend).await.ok_or_else(gone)
+        let listener = watch.listener_of(store).ok_or_else(|| watch.starting_again())?;
+        let dependency = match watch.spec.indexes.get(index) {
+            Some(_) => Dependency::index(watch.id, index, value),
+            // Any change may give an object the value, for all that the host knows.
+            None => Dependency::objects(watch.id, None, &LabelSelector::default()),
+        };
+        listener.find(store, index, value, || self.depend(dependency)).await.ok_or_else(|| watch.starting_again())
     }
 
     /// Waits until the memory budget has room for a reply of this size.
@@ -179,7 +178,7 @@ impl Run {
         }
     }
 
-    fn stores_of(&self, watch: &Watch) -> Result<Arc<[Arc<Store>]>, Error> {
+    pub(super) fn stores_of(&self, watch: &Watch) -> Result<Arc<[Arc<Store>]>, Error> {
         let unfilled = match watch.condition() {
             Condition::Filled(stores) => return Ok(stores),
             Condition::Absent => Ok(Arc::default()),
@@ -209,7 +208,13 @@ impl Run {
     }
 
     fn depend(&self, dependency: Dependency) {
-        self.controller.schedule.depend(&self.key, dependency);
+        if !self.controller.spec.explicit_triggers || dependency.is_condition() {
+            self.controller.schedule.depend(&self.key, dependency);
+        }
+    }
+
+    pub(super) fn depend_on_condition(&self, watch: &Watch) {
+        self.depend(Dependency::condition(watch.id));
     }
 
     fn depend_on_object(&self, watch: &Watch, key: &Key) {
@@ -256,7 +261,8 @@ impl Run {
         let mut caches = Vec::new();
         for controller in siblings {
             for (watch, store) in watching(controller, self.remote.as_ref(), resource, key.namespace()) {
-                let watch = Arc::ptr_eq(controller, &self.controller).then_some(watch);
+                let has_echo = Arc::ptr_eq(controller, &self.controller) && !controller.spec.explicit_triggers;
+                let watch = has_echo.then_some(watch);
                 let before = store.get(key, || watch.iter().for_each(|watch| self.depend_on_object(watch, key)));
                 caches.push(Affected { watch, store, before });
             }
@@ -306,7 +312,7 @@ fn watching(
 
 /// A cache that a write may show up in.
 struct Affected {
-    /// If it is the writing controller's.
+    /// If the write's event there could be an echo, which wakes nothing.
     watch: Option<Arc<Watch>>,
     store: Arc<Store>,
     before: Option<Arc<Object>>,

@@ -242,8 +242,9 @@ impl Schedule {
         }
     }
 
-    /// Returns false if the queue is full. A key for a controller that has not begun waits until it has.
-    pub fn enqueue(&self, key: &Key, most: usize) -> bool {
+    /// Returns false if the queue is full. A key for a controller that has not begun waits until it has, and no
+    /// longer.
+    pub fn enqueue(&self, key: &Key, delay: Duration, most: usize) -> bool {
         let mut state = self.state.lock();
         state.publish_size();
         let State { names, early, standby, work, .. } = &mut *state;
@@ -258,7 +259,12 @@ impl Schedule {
         if work.queue.len() >= most && !work.queue.contains(key) {
             return false;
         }
-        work.wake(key, Priority::Change, Trigger::Enqueue, None);
+        if delay.is_zero() {
+            work.wake(key, Priority::Change, Trigger::Enqueue, None);
+        } else {
+            work.queue.add_after(key, delay, Instant::now());
+            self.changed.notify_one();
+        }
         self.publish(work);
         if !names.contains_key(key) {
             work.enqueued.insert(key);

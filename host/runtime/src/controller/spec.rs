@@ -21,13 +21,24 @@ pub struct ControllerSpec {
     pub name: String,
     pub concurrency: u32,
     pub every_replica: bool,
+    /// What a key reads or writes has no bearing on when it runs.
+    pub explicit_triggers: bool,
+    pub receives_events: bool,
     pub keys: Vec<Key>,
     pub watches: Vec<WatchSpec>,
 }
 
 impl ControllerSpec {
     pub fn new(name: String) -> Self {
-        Self { name, concurrency: 4, every_replica: false, keys: Vec::new(), watches: Vec::new() }
+        Self {
+            name,
+            concurrency: 4,
+            every_replica: false,
+            explicit_triggers: false,
+            receives_events: false,
+            keys: Vec::new(),
+            watches: Vec::new(),
+        }
     }
 }
 
@@ -45,6 +56,9 @@ pub struct WatchSpec {
     pub managed_fields: bool,
     pub optional: bool,
     pub indexes: Vec<(String, FieldPath)>,
+    /// Left out unless set, so that it equals the same watch in an older recording.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub computed_indexes: Vec<String>,
     pub key_sources: Vec<KeySource>,
 }
 
@@ -90,6 +104,7 @@ impl WatchSpec {
             managed_fields: false,
             optional: false,
             indexes: Vec::new(),
+            computed_indexes: Vec::new(),
             key_sources: Vec::new(),
         }
     }
@@ -131,6 +146,16 @@ impl WatchSpec {
         self.indexes.iter().map(|(_, path)| path.clone())
     }
 
+    /// Those by a field come first.
+    pub(super) fn index_names(&self) -> impl Iterator<Item = &String> {
+        self.indexes.iter().map(|(name, _)| name).chain(&self.computed_indexes)
+    }
+
+    pub(super) fn index_position(&self, name: &str) -> Result<usize, Error> {
+        let missing = || Error::bad_request(format_args!("watch {:?} has no index {name:?}", self.name));
+        self.index_names().position(|declared| declared == name).ok_or_else(missing)
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         self.check_parts().map_err(|error| Error::bad_request(format_args!("watch {:?}: {error}", self.name)))
     }
@@ -138,11 +163,11 @@ impl WatchSpec {
     fn check_parts(&self) -> Result<(), Error> {
         self.kind.check().and(self.labels.check()).and(self.fields.check())?;
         let named = if let ShapeSpec::Fields(named) = &self.shape { &named[..] } else { &[] };
-        let names = self.indexes.iter().map(|(name, _)| name).chain(&self.namespaces).chain([&self.name]);
+        let names = self.index_names().chain(&self.namespaces).chain([&self.name]);
         for (what, count, most) in [
             ("bytes in a name", names.map(String::len).max().unwrap_or(0), 512),
             ("namespaces", self.namespaces.len(), MOST_NAMESPACES),
-            ("indexes", self.indexes.len(), MOST_INDEXES),
+            ("indexes", self.index_names().count(), MOST_INDEXES),
             ("key sources", self.key_sources.len(), MOST_KEY_SOURCES),
             ("named fields", named.len(), MOST_FIELDS),
         ] {
@@ -159,11 +184,12 @@ impl WatchSpec {
         if self.namespaces.iter().any(String::is_empty) {
             return Err(Error::bad_request("a namespace is empty"));
         }
+        let mut seen = BTreeSet::new();
+        if let Some(name) = self.index_names().find(|name| !seen.insert(*name)) {
+            return Err(Error::bad_request(format_args!("it has two indexes named {name:?}")));
+        }
         let shape = self.cache_shape();
-        for (position, (name, path)) in self.indexes.iter().enumerate() {
-            if self.indexes[..position].iter().any(|(earlier, _)| earlier == name) {
-                return Err(Error::bad_request(format_args!("it has two indexes named {name:?}")));
-            }
+        for (name, path) in &self.indexes {
             if !shape.keeps(path) {
                 return Err(Error::bad_request(format_args!(
                     "the index {name:?} is outside the metadata that it keeps"

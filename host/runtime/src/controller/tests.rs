@@ -164,7 +164,7 @@ async fn a_watch_that_is_added_to_a_neighbours_cache_shows_earlier_writes() {
 async fn a_key_that_comes_only_from_enqueue_runs_again_when_what_it_read_changes() {
     let cluster = cluster();
     let controller = working(&cluster, &[]).await;
-    controller.enqueue(&key("job"), 10).unwrap();
+    controller.enqueue(&key("job"), Duration::ZERO, 10).unwrap();
     let run = next_run(&controller).unwrap();
     run.get("things", &key("a")).await.unwrap();
     finish(run);
@@ -180,7 +180,7 @@ async fn past_the_limit_the_key_that_was_enqueued_longest_ago_is_forgotten() {
     let cluster = cluster();
     let controller = working(&cluster, &[]).await;
     for name in ["first", "second", "first", "third"] {
-        controller.enqueue(&key(name), 2).unwrap();
+        controller.enqueue(&key(name), Duration::ZERO, 2).unwrap();
         let run = next_run(&controller).unwrap();
         run.get("things", &key("a")).await.unwrap();
         finish(run);
@@ -212,8 +212,8 @@ async fn a_controller_that_has_not_begun_queues_only_what_is_enqueued() {
     let cluster = cluster();
     let controller = start(&cluster, &[], vec![WatchSpec { key_sources: vec![KeySource::Object], ..things() }]).await;
     publish_list(&cluster, 1, Instant::now()).await;
-    controller.enqueue(&key("job"), 1).unwrap();
-    assert!(controller.enqueue(&key("another"), 1).is_err());
+    controller.enqueue(&key("job"), Duration::ZERO, 1).unwrap();
+    assert!(controller.enqueue(&key("another"), Duration::ZERO, 1).is_err());
     deliver(&cluster, "a", 2);
     cluster.caches.all()[0].apply(key("a"), None, 3);
     assert_eq!(controller.status().queued, 1);
@@ -226,7 +226,7 @@ async fn a_controller_that_has_not_begun_queues_only_what_is_enqueued() {
 async fn a_standby_keeps_no_enqueued_key_and_refuses_none() {
     let controller = start(&cluster(), &[], Vec::new()).await;
     controller.set_standby(true);
-    assert!(["a", "b"].iter().all(|name| controller.enqueue(&key(name), 1).is_ok()));
+    assert!(["a", "b"].iter().all(|name| controller.enqueue(&key(name), Duration::ZERO, 1).is_ok()));
     assert_eq!(controller.status().queued, 0);
 }
 
@@ -302,7 +302,7 @@ async fn a_queue_counts_too_and_the_keys_that_it_loses_are_enqueued_again() {
     producer.schedule.begin();
     consumer.schedule.begin();
     finish(next_run(&producer).unwrap());
-    assert!((0..10_000).any(|number| consumer.enqueue(&key(&number.to_string()), 10_000).is_err()));
+    assert!((0..10_000).any(|number| consumer.enqueue(&key(&number.to_string()), Duration::ZERO, 10_000).is_err()));
     settle().await;
     assert!(is_stopped(&consumer) && consumer.status().queued == 0);
 

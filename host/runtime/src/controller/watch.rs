@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
 use super::dependencies::WatchId;
+use super::index::Index;
 use super::keys::KeyMapper;
 use super::listener::{Listener, Route};
 use super::schedule::Schedule;
@@ -160,12 +161,18 @@ impl Watch {
         subscribe: impl FnOnce(Arc<Listener>) -> Subscription,
     ) -> Subscription {
         let route = Route { schedule: Arc::downgrade(&self.schedule), watch: self.id, kind: self.kind.clone(), mapper };
-        let listener = Arc::new(Listener::new(route, self.spec.index_paths(), self.reader.clone(), runtime.clone()));
+        let paths = self.spec.index_paths().map(Some).chain(self.spec.computed_indexes.iter().map(|_| None));
+        let indexes = paths.map(Index::new).collect();
+        let listener = Arc::new(Listener::new(route, indexes, self.reader.clone(), runtime.clone()));
         let subscription = subscribe(listener.clone());
         let mut listeners = self.listeners.lock();
         listeners.retain(|(_, listener)| listener.strong_count() > 0);
         listeners.push((Arc::downgrade(&subscription.store), Arc::downgrade(&listener)));
         subscription
+    }
+
+    pub fn starting_again(&self) -> Error {
+        Error::new(ErrorKind::NotSynced, format_args!("watch {:?} is starting again", self.spec.name))
     }
 
     /// It has the watch's indexes of that cache.

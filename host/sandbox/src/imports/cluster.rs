@@ -4,7 +4,7 @@ use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use crate::bindings::wit::types::{self, Json, Key};
-use crate::bindings::wit::{cache, client, events};
+use crate::bindings::wit::{cache, client, events, inbox};
 use crate::convert::{field_selector, label_selector};
 use crate::handles::{Cluster, Query, Request, Watch};
 use crate::state::{Answer, State};
@@ -31,6 +31,26 @@ impl types::HostCluster for State {
 impl cache::Host for State {
     async fn get(&mut self, _: Resource<Cluster>, watch: String, key: Key) -> Answer<Option<Json>> {
         Ok(self.call(capability::cache::Get { watch, key: key.into() }).await?.map(|found| found.map(Into::into)))
+    }
+
+    async fn unindexed(&mut self, _: Resource<Cluster>, watch: String, index: String) -> Answer<Vec<Json>> {
+        Ok(self.call(capability::cache::Unindexed { watch, index }).await?.map(as_bytes))
+    }
+
+    async fn set_index_values(
+        &mut self,
+        _: Resource<Cluster>,
+        watch: String,
+        index: String,
+        entries: Vec<cache::IndexEntry>,
+    ) -> Answer<()> {
+        let entry = |cache::IndexEntry { key, resource_version, values }| controller::IndexEntry {
+            key: key.into(),
+            resource_version,
+            values,
+        };
+        let entries = entries.into_iter().map(entry).collect();
+        self.call(capability::cache::SetIndexValues { watch, index, entries }).await
     }
 
     async fn add_watch(&mut self, _: Resource<Cluster>, watch: Resource<Watch>) -> Answer<bool> {
@@ -67,6 +87,19 @@ impl cache::HostQuery for State {
 
     fn drop(&mut self, query: Resource<Query>) -> Result<()> {
         self.handles.release(query).map(drop)
+    }
+}
+
+impl inbox::Host for State {
+    async fn take(&mut self) -> Answer<Vec<inbox::Event>> {
+        let event = |controller::Event { watch, old, new, initial, relisted }| inbox::Event {
+            watch,
+            old: old.map(Into::into),
+            new: new.map(Into::into),
+            initial,
+            relisted,
+        };
+        Ok(self.call(capability::inbox::Take).await?.map(|events| events.into_iter().map(event).collect()))
     }
 }
 

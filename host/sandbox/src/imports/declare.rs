@@ -45,6 +45,10 @@ impl watches::HostWatch for State {
         self.handles.set(&watch, (name, path), |watch, index| watch.indexes.push(index))
     }
 
+    fn add_computed_index(&mut self, watch: Resource<Watch>, name: String) -> Result<()> {
+        self.handles.set(&watch, name, |watch, name| watch.computed_indexes.push(name))
+    }
+
     fn key_by_object(&mut self, watch: Resource<Watch>) -> Result<()> {
         self.key_by(&watch, KeySource::Object)
     }
@@ -96,6 +100,14 @@ impl manifest::HostController for State {
         self.handles.grow(&controller, 0).map(|controller| controller.every_replica = true)
     }
 
+    fn set_explicit_triggers(&mut self, controller: Resource<Controller>) -> Result<()> {
+        self.handles.grow(&controller, 0).map(|controller| controller.explicit_triggers = true)
+    }
+
+    fn receive_events(&mut self, controller: Resource<Controller>) -> Result<()> {
+        self.handles.grow(&controller, 0).map(|controller| controller.receives_events = true)
+    }
+
     fn drop(&mut self, controller: Resource<Controller>) -> Result<()> {
         self.handles.release(controller).map(drop)
     }
@@ -133,6 +145,10 @@ impl manifest::HostManifest for State {
     ) -> Result<()> {
         let metric = MetricSpec { name, help, type_: type_.into(), labels };
         self.handles.set(&manifest, metric, |manifest, metric| manifest.metrics.push(metric))
+    }
+
+    fn set_resident(&mut self, manifest: Resource<Manifest>) -> Result<()> {
+        self.handles.grow(&manifest, 0).map(|manifest| manifest.resident = true)
     }
 
     fn request_rule(&mut self, manifest: Resource<Manifest>, rule: manifest::Rule) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The imports that the host answers itself.
 
+use std::time::Duration;
+
 use wasmtime::component::Resource;
 use wasmtime::{Result, format_err};
 
@@ -44,7 +46,11 @@ impl State {
 
 impl queue::Host for State {
     async fn enqueue(&mut self, controller: String, key: types::Key) -> Answer<()> {
-        self.call(Enqueue { controller, key: key.into() }).await
+        self.enqueue_after(controller, key, 0).await
+    }
+
+    async fn enqueue_after(&mut self, controller: String, key: types::Key, delay: u64) -> Answer<()> {
+        self.call(Enqueue { controller, key: key.into(), delay: Duration::from_millis(delay) }).await
     }
 }
 
