@@ -83,6 +83,7 @@ if [[ $WANTED == *' extras '* ]]; then
     have crane || missing+=(crane=0.21.6)
     have cosign || missing+=(cosign=3.0.4)
     have kustomize || missing+=(kustomize=5.8.1)
+    have vault || missing+=(vault=1.21.4)
     have helm || missing+=(kubernetes-helm=4.2.0)
 fi
 if [[ $WANTED == *' lint '* ]]; then

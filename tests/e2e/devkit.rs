@@ -47,6 +47,11 @@ fn installer_passes_its_scenarios() {
 }
 
 #[test]
+fn secret_sync_passes_its_scenarios_against_a_mock_server() {
+    assert_passes("secret-sync", "examples/secret-sync/tests");
+}
+
+#[test]
 fn user_data_passes_its_scenarios() {
     assert_passes("user-data", "plugins/user-data/tests");
 }

@@ -18,6 +18,7 @@ mod fleet;
 mod grants;
 mod guests;
 mod harness;
+mod http;
 mod installer;
 mod isolation;
 mod rbac;

@@ -19,6 +19,17 @@
   {{- with .pullSecret }}
     {{- $rules = append $rules (include "bulkhead.ruleOn" (list "get" "secrets" .) | fromYaml) }}
   {{- end }}
+  {{- /* Credentials are for the host's account alone. */}}
+  {{- range .allow.http }}
+    {{- range append (.credentials | default list) (.ca | default dict) }}
+      {{- with .secret }}
+        {{- $rules = append $rules (include "bulkhead.ruleOn" (list "list, watch" "secrets" .) | fromYaml) }}
+      {{- end }}
+      {{- with .serviceAccount }}
+        {{- $rules = append $rules (include "bulkhead.ruleOn" (list "create" "serviceaccounts/token" .) | fromYaml) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
 
   {{- /* Watches are the host's own requests. When a watched kind is no longer served, it reads the CRD to see why. */}}
   {{- range $rule := include "bulkhead.rules" . | fromJsonArray }}
@@ -71,7 +82,7 @@
 {{- toJson $rules }}
 {{- end }}
 
-{{/* The rule for one object of the core group, given a verb, a resource and namespace/name. */}}
+{{/* The rule for one object of the core group, given its verbs, a resource and namespace/name. */}}
 {{- define "bulkhead.ruleOn" -}}
 {{- $key := last . | splitList "/" -}}
 apiGroups: [""]

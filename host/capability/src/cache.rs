@@ -24,7 +24,7 @@ impl Call for Get {
         if found.is_none() {
             scope.authorizer.require_visible(self.key.namespace())?;
         }
-        Ok(found)
+        Ok(found.filter(|object| !scope.authorizer.grant.http.hides_object(object)))
     }
 }
 
@@ -33,10 +33,11 @@ impl Call for Query {
     type Reply = Vec<String>;
 
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
-        let found = scope.run.list(&self, scope.plugin.limits.reply_bytes()).await?;
+        let mut found = scope.run.list(&self, scope.plugin.limits.reply_bytes()).await?;
         if found.is_empty() {
             scope.authorizer.require_visible(self.namespace.as_deref())?;
         }
+        found.retain(|object| !scope.authorizer.grant.http.hides_object(object));
         Ok(found)
     }
 }

@@ -148,6 +148,7 @@ impl Call for ListPage {
         let reply = authorizer.send(request, &target).await?;
         let page = Page::parse(&reply.body)?;
         let items = page.items().map(|item| options.present(item, &resource, options.metadata_only));
+        let items = items.filter(|item| !item.as_ref().is_ok_and(|object| authorizer.grant.http.hides_object(object)));
         let next = match confinement.zip(namespace) {
             Some((confinement, namespace)) => confinement.next_page(namespace, page.next()),
             None => page.next().map(Into::into),

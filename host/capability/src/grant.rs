@@ -6,6 +6,8 @@ use bulkhead_oci::parse_registry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::http::HttpGrant;
+
 const ANY: &str = "*";
 
 /// A permission, as in an RBAC role.
@@ -130,6 +132,9 @@ pub struct Grant {
     /// The registries, as `host[:port]`, that it may read images from; `*` for any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub oci: Vec<String>,
+    /// The origins that it may send requests to, with their credentials.
+    #[serde(skip_serializing_if = "HttpGrant::is_empty")]
+    pub http: HttpGrant,
     /// Whether it may read and set the host's log level.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub verbosity: bool,
@@ -165,6 +170,7 @@ impl Grant {
         let registries = self.oci.iter().filter(|registry| !takes_allowed && !allowed.allows_registry(registry));
         excess.extend(registries.map(|registry| format!("oci: [{registry:?}]")));
         excess.extend((self.verbosity && !allowed.verbosity).then(|| "verbosity: true".into()));
+        excess.extend(self.http.beyond(&allowed.http));
         if !excess.is_empty() {
             return Err(excess);
         }

@@ -11,6 +11,7 @@ pub mod ensure;
 pub mod events;
 mod grant;
 pub mod inbox;
+pub mod http;
 mod limits;
 pub mod log;
 pub mod manifest;
@@ -23,6 +24,7 @@ pub mod queue;
 mod rate;
 pub mod recording;
 mod session;
+pub mod store;
 pub mod system;
 pub mod write;
 
@@ -38,8 +40,10 @@ pub use session::{Call, ReconcileRequest, Session};
 
 use self::ensure::FieldCounter;
 use self::events::EventRecorder;
+use self::http::HttpClient;
 use self::log::RunLog;
 use self::metrics::PluginMetrics;
+use self::store::{Store, StoreUser};
 use bulkhead_budget::{Buffer, Reservation};
 use bulkhead_oci::{Image, Images};
 use bulkhead_runtime::cluster::Error;
@@ -53,6 +57,8 @@ pub struct Environment {
     pub metrics: PluginMetrics,
     pub events: EventRecorder,
     pub images: Images,
+    pub http: HttpClient,
+    pub store: Store,
     pub field_counter: FieldCounter,
 }
 
@@ -66,6 +72,7 @@ pub struct Scope {
     /// The images that it has opened.
     images: Vec<Image>,
     images_memory: Option<Buffer>,
+    store: StoreUser,
     /// That of its instance, once it has one.
     reservation: Option<Arc<Reservation>>,
 }

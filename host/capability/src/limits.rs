@@ -27,7 +27,7 @@ pub struct Limits {
     /// The result of one host call.
     #[schemars(with = "String")]
     pub reply_bytes: ByteSize,
-    /// Requests to the API server and to registries. Further ones wait their turn.
+    /// Requests to the API server, to registries and to other servers. Further ones wait their turn.
     pub requests_per_second: NonZeroU32,
     /// Further events are refused. Ten seconds' worth may come at once.
     pub events_per_second: NonZeroU32,
@@ -39,6 +39,13 @@ pub struct Limits {
     pub watches: u32,
     /// The keys in one controller's queue past which `enqueue` is refused.
     pub queued_keys: NonZeroU32,
+    /// One HTTP request, from the name lookup to the reply's last byte.
+    pub http_timeout_seconds: NonZeroU32,
+    /// Sockets for HTTP, idle ones included. Further requests wait for one.
+    pub http_connections: NonZeroU32,
+    /// All entries of its store together.
+    #[schemars(with = "String")]
+    pub store_bytes: ByteSize,
 }
 
 impl Default for Limits {
@@ -57,6 +64,9 @@ impl Default for Limits {
             metric_series: 1000,
             watches: 128,
             queued_keys: count(100_000),
+            http_timeout_seconds: count(30),
+            http_connections: count(16),
+            store_bytes: ByteSize::mib(1),
         }
     }
 }
@@ -68,6 +78,10 @@ impl Limits {
 
     pub fn timeout(&self) -> Duration {
         Duration::from_secs(self.timeout_seconds.get().into())
+    }
+
+    pub fn http_timeout(&self) -> Duration {
+        Duration::from_secs(self.http_timeout_seconds.get().into())
     }
 
     pub fn reply_bytes(&self) -> usize {

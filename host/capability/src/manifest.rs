@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::Value;
 
+use crate::http::HttpRequest;
 use crate::metrics::{MetricSpec, PluginMetrics};
 use crate::{Grant, Limits, Rule};
 use bulkhead_runtime::controller::{ControllerSpec, WatchSpec};
@@ -57,7 +58,13 @@ impl Manifest {
         PluginMetrics::new("check", &self.metrics)?;
         self.settings_schema()?;
         self.crds()?;
-        self.request().map(drop)
+        self.request()?;
+        self.http_request().map(drop)
+    }
+
+    /// It is no part of `request`, since only `allow` can say what the plugin gets for it.
+    pub fn http_request(&self) -> Result<Option<HttpRequest>> {
+        HttpRequest::of(&self.capabilities)
     }
 
     pub fn settings_schema(&self) -> Result<Option<Value>> {
@@ -97,8 +104,9 @@ impl Manifest {
             match name.as_str() {
                 "oci" if scopes.is_empty() => request.oci.push("*".into()),
                 "oci" => request.oci.extend(scopes.iter().cloned()),
+                "http" | "http-credentials" => {}
                 "verbosity" => request.verbosity = true,
-                _ => bail!("it requests the capability {name:?}, and this host has only oci and verbosity"),
+                _ => bail!("it requests the capability {name:?}, and this host has only http, oci and verbosity"),
             }
         }
         Ok(request)

@@ -67,6 +67,16 @@ impl<'de> Deserialize<'de> for Blob {
     }
 }
 
+/// What a recording may have of a reply, unless it is allowed Secret data.
+pub enum Secrecy<T> {
+    /// All of it.
+    Plain,
+    /// This copy.
+    Redacted(T),
+    /// Nothing, and nothing that follows either: the plugin may pass it on in any further call.
+    Secret,
+}
+
 /// It outlives the session, which goes down with a guest that traps.
 #[derive(Clone)]
 pub struct CallLog(Arc<Mutex<RecordedCalls>>);
@@ -77,6 +87,7 @@ pub struct RecordedCalls {
     pub holds_secret_data: bool,
     /// The bytes that it may yet take. None once it has overflowed, and then it is empty.
     pub room: Option<usize>,
+    with_secrets: bool,
     bytes: usize,
     memory: Option<Buffer>,
 }
@@ -84,6 +95,13 @@ pub struct RecordedCalls {
 impl CallLog {
     pub fn new(bytes: usize) -> Self {
         Self(Arc::new(Mutex::new(RecordedCalls { room: Some(bytes), ..RecordedCalls::default() })))
+    }
+
+    /// Says whether it may be saved if it holds Secret data.
+    #[must_use]
+    pub fn with_secrets(self, allowed: bool) -> Self {
+        self.0.lock().with_secrets = allowed;
+        self
     }
 
     /// Counts it against the memory budget.
@@ -110,6 +128,15 @@ impl CallLog {
         };
         let text = serde_json::to_string(entry.answer.insert(answer)).unwrap_or_default();
         recorded.account_for(&text);
+    }
+
+    pub(crate) fn answered_with<T: Serialize>(&self, reply: &Result<T, Error>, secrecy: fn(&T) -> Secrecy<T>) {
+        let with_secrets = self.0.lock().with_secrets;
+        match reply.as_ref().map(secrecy) {
+            Ok(Secrecy::Secret) if !with_secrets => self.0.lock().holds_secret_data = true,
+            Ok(Secrecy::Redacted(copy)) if !with_secrets => self.answered(&Ok(copy)),
+            _ => self.answered(reply),
+        }
     }
 
     pub fn take(&self) -> RecordedCalls {

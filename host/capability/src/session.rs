@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::log::RunLog;
-use crate::recording::{CallLog, Replay};
+use crate::recording::{CallLog, Replay, Secrecy};
 use crate::{Environment, Scope};
 use bulkhead_runtime::cluster::{Error, Key};
 use bulkhead_runtime::controller::{Run, Trigger};
@@ -21,6 +21,11 @@ pub trait Call: Serialize + Send {
     type Reply: Serialize + DeserializeOwned + Send;
 
     fn perform(self, scope: &mut Scope) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
+
+    /// For a reply whose secrets no look at its words would find.
+    fn secrecy(_: &Self::Reply) -> Secrecy<Self::Reply> {
+        Secrecy::Plain
+    }
 }
 
 /// What a reconcile is for.
@@ -75,6 +80,7 @@ impl Session {
             log: log.clone(),
             images: Vec::new(),
             images_memory: None,
+            store: Default::default(),
             reservation: None,
         };
         Self { config, log, request, mode: Mode::Live { scope, span, call_log } }
@@ -108,7 +114,7 @@ impl Session {
                 let span = span.child(C::NAME);
                 call_log.iter().for_each(|call_log| call_log.asked(C::NAME, &call));
                 let reply = call.perform(scope).await;
-                call_log.iter().for_each(|call_log| call_log.answered(&reply));
+                call_log.iter().for_each(|call_log| call_log.answered_with(&reply, C::secrecy));
                 span.end(reply.as_ref().err().map(|error| error.message.as_str()));
                 reply
             }

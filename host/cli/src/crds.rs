@@ -20,7 +20,7 @@ pub struct Args {
 /// Prints nothing unless every plugin loads, since a partial list applied with pruning would delete data.
 pub async fn execute(args: Args) -> Result<()> {
     let mut all = BTreeMap::new();
-    for plugin in args.load.load_all(args.origins.plugins.as_deref()).await? {
+    for plugin in args.load.only_describing().load_all(args.origins.plugins.as_deref()).await? {
         let plugin = plugin?;
         for crd in plugin.manifest.crds()? {
             let name = crd["metadata"]["name"].to_string();

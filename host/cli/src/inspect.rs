@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::flags::LoadFlags;
 use crate::{Output, print};
+use bulkhead_capability::http::HttpRequest;
 use bulkhead_runtime::controller::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
 use bulkhead_supervisor::{Files, Loaded};
 use bulkhead_telemetry::logging::one_line;
@@ -30,7 +31,7 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args) -> Result<()> {
-    let loader = args.load.loader()?;
+    let loader = args.load.only_describing().loader()?;
     let settings = args.settings.as_deref();
     let plugin = match args.component.to_str().filter(|it| it.contains("://")) {
         Some(source) => loader.load_source(&source.parse()?, settings).await?,
@@ -53,6 +54,7 @@ fn as_json(plugin: &Loaded) -> Result<Value> {
         "controllers": plugin.controllers,
         "resident": manifest.resident,
         "requests": manifest.request()?,
+        "http": manifest.http_request()?,
         "crds": plugin.crd_names,
         "metrics": manifest.metrics,
         "settings": manifest.settings_schema()?,
@@ -81,6 +83,7 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
     allow.extend((!request.rules.is_empty()).then(|| "  rules:".into()));
     allow.extend(request.rules.iter().map(|rule| format!("    - {rule}")));
     allow.extend((!request.oci.is_empty()).then(|| format!("  oci: {:?}", request.oci)));
+    allow.extend(manifest.http_request()?.iter().flat_map(HttpRequest::template).map(|line| format!("  {line}")));
     allow.extend(request.verbosity.then(|| "  verbosity: true".into()));
     section("Permissions, as its settings file would allow them:", allow);
 

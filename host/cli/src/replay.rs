@@ -117,6 +117,7 @@ fn ending(message: &str, terminal: bool) -> String {
 fn summary(entry: &Entry) -> String {
     let naming = [
         "/method",
+        "/origin",
         "/options/kind",
         "/options/subresource",
         "/kind",

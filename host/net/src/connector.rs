@@ -2,7 +2,8 @@
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use tokio::sync::Semaphore;
 use tower::{Service, ServiceExt, service_fn};
 
 use crate::error::root_cause;
@@ -19,6 +21,7 @@ use crate::stream::Stream;
 use crate::{Endpoint, Error, Guard, Proxies, Tls};
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
+const MOST_LOOKUPS: usize = 16;
 
 #[derive(Clone)]
 pub struct Connector {
@@ -26,12 +29,14 @@ pub struct Connector {
     pub(crate) proxies: Proxies,
     guard: Option<Guard>,
     timeout: Duration,
+    lookups: Arc<Semaphore>,
 }
 
 impl Connector {
     /// It goes to any address, and so is only for URLs that the admin gave.
     pub fn new(tls: Tls, proxies: Proxies) -> Self {
-        Self { tls, proxies, guard: None, timeout: Duration::from_secs(30) }
+        let lookups = Arc::new(Semaphore::new(MOST_LOOKUPS));
+        Self { tls, proxies, guard: None, lookups, timeout: Duration::from_secs(30) }
     }
 
     /// For URLs that a plugin or a server can choose. Proxies are the admin's, so the guard does not judge them.
@@ -64,8 +69,7 @@ impl Connector {
     }
 
     async fn dial(&self, endpoint: &Endpoint, guard: Option<&Guard>) -> Result<Stream, Error> {
-        let resolved = tokio::net::lookup_host((endpoint.bare_host(), endpoint.port())).await;
-        let mut addresses: Vec<SocketAddr> = resolved.map_err(Error::unreachable)?.collect();
+        let mut addresses = self.look_up(endpoint).await?;
         if let Some(guard) = guard {
             addresses = guard.select(endpoint, addresses)?;
         }
@@ -79,6 +83,20 @@ impl Connector {
         let uri = Uri::try_from(format!("http://{endpoint}")).map_err(Error::unreachable)?;
         let connecting: BoxFuture<'_, _> = Box::pin(tcp.oneshot(uri));
         connecting.await.map(Stream::new).map_err(|error| Error::unreachable(root_cause(&error)))
+    }
+
+    /// A lookup holds a thread and cannot be cancelled, so it counts until it ends, whether or not anyone still waits.
+    async fn look_up(&self, endpoint: &Endpoint) -> Result<Vec<SocketAddr>, Error> {
+        if let Some(address) = endpoint.address() {
+            return Ok(vec![SocketAddr::new(address, endpoint.port())]);
+        }
+        let permit = self.lookups.clone().acquire_owned().await.map_err(Error::unreachable)?;
+        let target = (endpoint.bare_host(), endpoint.port());
+        let lookup = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            target.to_socket_addrs().map(Vec::from_iter)
+        });
+        lookup.await.map_err(Error::unreachable)?.map_err(Error::unreachable)
     }
 
     async fn through(&self, proxy: &Proxy, uri: &Uri) -> Result<Stream, Error> {

@@ -25,6 +25,10 @@ impl Stream {
     pub(crate) fn forwarded(self) -> Self {
         Self { is_forwarded: true, ..self }
     }
+
+    pub(crate) fn is_forwarded(&self) -> bool {
+        self.is_forwarded
+    }
 }
 
 impl Connection for Stream {

@@ -7,7 +7,7 @@ use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Result, bail};
 
 use crate::turn;
-use bulkhead_capability::{client, manifest, oci};
+use bulkhead_capability::{client, http, manifest, oci};
 use bulkhead_runtime::controller::{self, ControllerSpec, WatchSpec};
 
 const MOST_HANDLES: usize = 10_000;
@@ -22,6 +22,7 @@ pub type Controller = Held<ControllerSpec>;
 pub type Manifest = Held<manifest::Manifest>;
 pub type Query = Held<controller::Query>;
 pub type Request = Held<client::Options>;
+pub type HttpRequest = Held<http::Request>;
 pub type ImageSource = Held<oci::Open>;
 pub type Image = Held<oci::Opened>;
 

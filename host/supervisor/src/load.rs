@@ -30,6 +30,8 @@ pub struct Loader {
     pub sources: Sources,
     /// Refuses a plugin whose settings have no `allow`.
     pub require_grants: bool,
+    /// Lets a plugin pass that lacks what only an explicit `allow` can give, to show what it requests.
+    pub describes_only: bool,
 }
 
 /// A plugin that is fit to run.
@@ -201,7 +203,10 @@ impl Loader {
             request = confinement.narrow_request(request);
             controllers = confinement.narrow_controllers(manifest, &settings.limits)?;
         }
-        let grant = self.grant(&request, settings)?;
+        let mut grant = self.grant(&request, settings)?;
+        if let Some(request) = manifest.http_request()?.filter(|_| !self.describes_only) {
+            grant.http = request.within(&settings.allow.clone().unwrap_or_default().http)?;
+        }
         Ok(Loaded { settings: settings.clone(), grant, confinement, controllers, ..loaded.clone() })
     }
 

@@ -37,11 +37,12 @@ pub(crate) fn plugin(
         namespaces: settings.namespaces.clone().unwrap_or_default(),
         lease_holder,
         service_account: settings.service_account.clone(),
-        grant: grant.rules.iter().map(ToString::to_string).chain(capabilities).collect(),
+        grant: grant.rules.iter().map(ToString::to_string).chain(capabilities).chain(grant.http.lines()).collect(),
         cpu_seconds: account.usage.cpu().as_secs_f64(),
         memory_bytes: account.usage.memory_bytes(),
         budget: account.status(),
         requests: account.usage.requests(),
+        http: environment.http.status(),
         controllers: environment.controllers.iter().map(|controller| controller.status()).collect(),
         ..unloaded
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::Loaded;
+use bulkhead_capability::http::HttpGrant;
 use bulkhead_capability::{Grant, Rule};
 use bulkhead_runtime::cluster::Key;
 
@@ -27,6 +28,7 @@ impl Needs {
         let watches: Vec<_> = granted.iter().filter_map(watch_part).collect();
         let mut host = Vec::from_iter(reading_crds(&watches, &plugin.manifest.crds()?));
         host.extend(plugin.settings.pull_secret()?.map(|secret| on_object("get", "secrets", &secret)));
+        host.extend(for_credentials(&plugin.grant.http));
         match &account {
             None => host.extend(granted.iter().cloned()),
             Some(account) => {
@@ -70,6 +72,13 @@ fn rule(group: &str, resource: &str, verbs: &[&str]) -> Rule {
 fn on_object(verb: &str, resource: &str, key: &Key) -> Rule {
     let namespaces = key.namespace().into_iter().map(Into::into).collect();
     Rule { resource_names: vec![key.name().into()], namespaces, ..rule("", resource, &[verb]) }
+}
+
+/// The host gets credentials under its own account, so the plugin's gains no right to them.
+fn for_credentials(grant: &HttpGrant) -> impl Iterator<Item = Rule> {
+    let follow = |secret| ["list", "watch"].map(|verb| on_object(verb, "secrets", secret));
+    let tokens = grant.accounts().into_iter().map(|account| on_object("create", "serviceaccounts/token", account));
+    grant.secrets().into_iter().flat_map(follow).chain(tokens)
 }
 
 /// Watches are the host's own requests, whichever account the plugin has.

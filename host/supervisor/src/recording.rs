@@ -115,7 +115,7 @@ impl FailureRecorder {
     }
 
     pub fn call_log(&self) -> CallLog {
-        CallLog::new(LARGEST_CALL_LOG)
+        CallLog::new(LARGEST_CALL_LOG).with_secrets(self.options.with_secrets)
     }
 
     pub async fn save(&self, request: ReconcileRequest, recorded: RecordedCalls, outcome: &Outcome, log: &RunLog) {
@@ -125,7 +125,7 @@ impl FailureRecorder {
         if recorded.room.is_none() {
             return skipped("its host calls are over 32 MiB");
         } else if recorded.holds_secret_data && !self.options.with_secrets {
-            return skipped("it would hold Secret data, which takes --record-secrets");
+            return skipped("it would hold Secret data or what a server sent, which takes --record-secrets");
         }
         let recording = Recording {
             format: FORMAT,

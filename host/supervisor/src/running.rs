@@ -13,8 +13,10 @@ use crate::refusal::transient;
 use crate::{Loaded, Settings};
 use bulkhead_budget::{Account, CacheLimit};
 use bulkhead_capability::events::EventRecorder;
+use bulkhead_capability::http::HttpClient;
 use bulkhead_capability::log::PluginLog;
 use bulkhead_capability::metrics::PluginMetrics;
+use bulkhead_capability::store::Store;
 use bulkhead_capability::{Authorizer, Environment, ReconcileRequest, Session};
 use bulkhead_leader::{Elector, WriteGate};
 use bulkhead_oci::Images;
@@ -84,6 +86,7 @@ impl Running {
             settings.service_account.is_none() || !cluster.client.impersonates(),
             "serviceAccount cannot be used with a kubeconfig that impersonates: remove its `as` and `as-groups`"
         );
+        let runtime = client.runtime().clone();
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
         let authorizer =
             Authorizer::new(account.usage.clone(), grant, caller, &limits, cluster.clone(), client, writes)
@@ -106,6 +109,8 @@ impl Running {
                 .images
                 .allowing(settings.allow.as_ref().map_or(&[], |allow| &allow.oci))
                 .charged_to(&account),
+            http: HttpClient::new(authorizer.clone(), limits, &account, runtime),
+            store: Store::new(&limits, account.clone()),
             authorizer,
             limits,
         };

@@ -94,6 +94,8 @@ metrics! {
     pub restarts: IntCounterVec = "bulkhead_plugin_restarts_total" ["plugin"] "Times that a resident instance was replaced.";
     pub aborts: IntCounterVec = "bulkhead_plugin_aborts_total" ["plugin", "cause"] "Reconciles ended by a trap or a limit.";
     pub(crate) plugin_requests: IntCounterVec = "bulkhead_plugin_requests_total" ["plugin", "verb"] "The plugin's own requests to the API server.";
+    pub http_requests: IntCounterVec = "bulkhead_http_requests_total" ["plugin", "origin", "method", "code"] "The plugin's HTTP requests, by the origin in its grant.";
+    pub http_time: HistogramVec = "bulkhead_http_request_duration_seconds" ["plugin", "origin"] "How long the plugin's HTTP requests take.";
     pub refusals: IntCounterVec = "bulkhead_plugin_refusals_total" ["plugin"] "Host calls that were outside the plugin's grant.";
     pub dropped_lines: IntCounterVec = "bulkhead_plugin_log_lines_dropped_total" ["plugin"] "Log lines past the plugin's rate.";
 }

@@ -72,7 +72,32 @@ pub struct PluginStatus {
     #[serde(flatten)]
     pub budget: PluginMemory,
     pub requests: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub http: Vec<OriginStatus>,
     pub controllers: Vec<ControllerStatus>,
+}
+
+/// One origin in a plugin's `allow.http`, since the plugin was last loaded.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OriginStatus {
+    pub origin: String,
+    pub requests: u64,
+    /// Those with no reply, or with a status of 500 or more.
+    pub failures: u64,
+    /// Why the latest request failed, if it did.
+    pub last_failure: Option<String>,
+    pub credentials: Vec<CredentialStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CredentialStatus {
+    /// `(CA)` for the origin's CA.
+    pub name: String,
+    /// Such as `Secret ops/vault`.
+    pub source: String,
+    /// Why it cannot be used.
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -32,6 +32,11 @@ impl ApiError {
         self.details.as_ref().and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default()
     }
 
+    /// Whether an HTTP request was held back because the plugin is in dry run.
+    pub fn is_dry_run(&self) -> bool {
+        self.kind == ErrorKind::Other && self.reason == "DryRun"
+    }
+
     /// Whether the call lost a race with another writer, so that reading again and redoing it may succeed.
     pub fn is_race(&self) -> bool {
         matches!(self.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists)

@@ -26,6 +26,15 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, ApiError> {
     })
 }
 
+/// For JSON that is no Kubernetes object, and that `what` names in an error.
+pub(crate) fn decode_as<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T, ApiError> {
+    let invalid = |message| ApiError::local(ErrorKind::Invalid, message);
+    let mut deserializer = serde_json::Deserializer::from_slice(json);
+    let value =
+        serde_path_to_error::deserialize(&mut deserializer).map_err(|error| invalid(unreadable(what, &error)))?;
+    deserializer.end().map(|()| value).map_err(|_| invalid(format!("cannot read {what}: it goes on after its JSON")))
+}
+
 /// Whether `T` is a struct with no use for an object's content. serde tells a deserializer the fields that it wants.
 pub(crate) fn reads_only_metadata<T: DeserializeOwned>() -> bool {
     struct Probe<'a>(&'a mut bool);
@@ -73,13 +82,17 @@ fn explain(json: &[u8], error: &serde_path_to_error::Error<serde_json::Error>) -
         metadata: ObjectMeta,
     }
     let named: Named = serde_json::from_slice(json).unwrap_or_default();
+    unreadable(&format!("{} {}", named.kind, named.metadata.key()), error)
+}
+
+fn unreadable(what: &str, error: &serde_path_to_error::Error<serde_json::Error>) -> String {
     let cause = &*without_position(error.inner());
     let cause = match cause.rfind("expected ") {
         Some(start) => &cause[start..],
         None if cause.starts_with("missing field") || cause.starts_with("recursion limit") => cause,
         None => "the value is not valid",
     };
-    format!("cannot read {} {}: {}: {cause}", named.kind, named.metadata.key(), error.path())
+    format!("cannot read {what}: {}: {cause}", error.path())
 }
 
 #[cfg(test)]

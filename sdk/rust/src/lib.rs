@@ -33,6 +33,7 @@
 //! | clean up | [`Resource::child_meta`], [`Controller::with_finalizer`] |
 //! | fail, retry or give up | [`Error`], [`ApiError`] |
 //! | tell people | [`conditions`], [`Context::event`], [`mod@log`], [`Metric`] |
+//! | call another server, and keep a login | [`http`], [`store`] |
 //! | read images, the clock or random bytes | [`oci`], [`host`] |
 //!
 //! With the feature `kube`, every `k8s-openapi` and `#[derive(kube::CustomResource)]` type is a [`Resource`], and
@@ -105,6 +106,7 @@ mod error;
 mod export;
 mod finalizer;
 pub mod host;
+pub mod http;
 mod json;
 #[cfg(feature = "kube")]
 mod kube;
@@ -117,6 +119,7 @@ mod reads;
 mod resource;
 mod rule;
 mod selector;
+pub mod store;
 pub mod types;
 mod watch;
 

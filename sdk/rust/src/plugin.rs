@@ -68,6 +68,25 @@ impl Plugin {
         self
     }
 
+    /// Requests [HTTP](crate::http) to whichever origins the operator's `allow.http` names. It must name one.
+    pub fn may_send_http(mut self) -> Self {
+        self.capabilities.push(("http", None));
+        self
+    }
+
+    /// Requests [HTTP](crate::http) to one origin, such as `https://api.example` or `https://*.example:8443`.
+    pub fn may_send_http_to(mut self, origin: &str) -> Self {
+        self.capabilities.push(("http", Some(vec![origin.into()])));
+        self
+    }
+
+    /// Says that `allow.http` must have a [credential](crate::http::Request::credential) of this name. `bulkhead inspect`
+    /// then shows it, and the plugin is refused without it.
+    pub fn needs_credential(mut self, name: &str) -> Self {
+        self.capabilities.push(("http-credentials", Some(vec![name.into()])));
+        self
+    }
+
     /// Requests [reading and setting](crate::host::set_verbosity) the host's log level.
     pub fn may_set_verbosity(mut self) -> Self {
         self.capabilities.push(("verbosity", None));

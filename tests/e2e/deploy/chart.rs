@@ -153,6 +153,27 @@ async fn a_plugin_from_a_registry_gets_the_rules_in_its_allow() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_host_alone_gets_the_rights_to_credentials() -> Result<()> {
+    let plugin = component("secret-sync");
+    let shown = output_of(bulkhead().args(["inspect", "-o", "json"]).arg(&plugin)).await?;
+    let mut allow = serde_json::from_str::<Value>(&shown)?["requests"].take();
+    let token = json!({"name": "vault-token", "serviceAccount": "a/reader", "audience": "vault", "header": "A"});
+    let secret = json!({"name": "other", "secret": "b/token", "key": "token", "header": "A"});
+    let origin = json!({"origin": "https://a.test", "ca": {"secret": "c/ca"}, "credentials": [token, secret]});
+    allow["http"] = json!([origin, {"origin": "https://b.test"}]);
+    let plugins = json!({"sync": {"enabled": true, "source": format!("file://{}", plugin.display()), "allow": allow}});
+    assert_rights_are_the_printed_ones(plugins.clone()).await?;
+
+    // The host's rule for watching all Secrets hides those for some from that comparison.
+    let given = rights(&render(&json!({"plugins": plugins})).await?)?;
+    for right in [["watch", "", "secrets", "token", "b"], ["list", "", "secrets", "ca", "c"]] {
+        let holders = given.iter().filter(|(_, rights)| rights.contains(&right.map(Into::into)));
+        assert_eq!(Vec::from_iter(holders.map(|(account, _)| account)), [r#""ops"/"bulkhead""#]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_crds_are_those_of_the_plugins_and_outlive_the_release() -> Result<()> {
     let plugins: Value = shipped()?.into_iter().map(|name| (name, json!({"enabled": true}))).collect();
     let rendered = render(&json!({"plugins": plugins})).await?;

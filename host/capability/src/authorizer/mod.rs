@@ -14,7 +14,7 @@ use crate::grant::Action;
 use crate::{Confinement, Grant, Limits, Rate, Rule};
 use bulkhead_leader::WriteGate;
 use bulkhead_runtime::cluster::{
-    Backoff, CacheSpec, Caller, Client, Cluster, Error, ErrorKind, Kind, Reply, Request, Resource, Target, Verb,
+    Backoff, CacheSpec, Caller, Client, Cluster, Error, ErrorKind, Key, Kind, Reply, Request, Resource, Target, Verb,
 };
 use bulkhead_runtime::controller::Access;
 use bulkhead_telemetry::metrics::METRICS;
@@ -102,6 +102,12 @@ impl Authorizer {
                 format_args!("plugin {plugin} may not {verb} {target}: no plugin may"),
             ));
         }
+        if let Some(name) = target.name().filter(|_| target.resource().is_secrets())
+            && self.grant.http.hides(&Key::new(target.namespace(), name))
+        {
+            let message = format!("plugin {plugin} may not {verb} {target}: it holds a credential of allow.http");
+            return Err(Error::new(ErrorKind::NotGranted, message));
+        }
         let with_subresource = target.subresource().map(|subresource| format!("{plural}/{subresource}"));
         let group = target.resource().kind.group();
         let resource = with_subresource.as_ref().unwrap_or(plural);
@@ -163,7 +169,7 @@ impl Authorizer {
         self.grant.verbosity.then_some(()).ok_or_else(|| self.refuse(refusal()))
     }
 
-    fn refuse(&self, message: String) -> Error {
+    pub(crate) fn refuse(&self, message: String) -> Error {
         METRICS.refusals.with_label_values(&[&self.plugin]).inc();
         Error::new(ErrorKind::NotGranted, message)
     }

@@ -41,6 +41,10 @@ pub struct LoadFlags {
     #[arg(long, env = "BULKHEAD_TRUSTED_KEYS", value_name = "PATH")]
     trusted_keys: Option<PathBuf>,
 
+    /// For a command that shows what a plugin declares, and runs none.
+    #[arg(skip)]
+    describes_only: bool,
+
     #[command(flatten)]
     images: RegistryFlags,
 }
@@ -81,6 +85,10 @@ impl LoadFlags {
         }
     }
 
+    pub fn only_describing(self) -> Self {
+        Self { describes_only: true, ..self }
+    }
+
     pub fn cache_dir(&self) -> Result<PathBuf> {
         let standard = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
         let standard = standard.or_else(|| Some(std::env::home_dir()?.join(".cache"))).map(|it| it.join("bulkhead"));
@@ -98,7 +106,7 @@ impl LoadFlags {
             logins: Logins::DockerConfig,
             trusted_keys: self.trusted_keys.as_deref().map(TrustedKeys::read).transpose()?.map(Arc::new),
         };
-        Ok(Loader { sandbox, sources, require_grants })
+        Ok(Loader { sandbox, sources, require_grants, describes_only: self.describes_only })
     }
 
     /// Loads each plugin of a folder, in order of name, with no cluster.

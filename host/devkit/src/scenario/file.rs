@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::registry::Image;
+use super::server::{Route, Servers};
 use super::step::{Step, check_object, deserialize, one_or_many};
 use bulkhead_control_plane::{Manifest, read_manifests};
 use bulkhead_supervisor::Settings;
@@ -20,6 +21,7 @@ pub struct Scenario {
     /// What is in the cluster before the host starts.
     pub(super) given: Vec<Manifest>,
     pub(super) images: BTreeMap<String, Image>,
+    pub(super) servers: BTreeMap<String, Vec<Route>>,
     pub(super) steps: Vec<Step>,
 }
 
@@ -29,6 +31,7 @@ struct Document {
     settings: Option<Map<String, Value>>,
     given: Option<Value>,
     images: Option<BTreeMap<String, Image>>,
+    servers: Option<BTreeMap<String, Option<Vec<Route>>>>,
     steps: Vec<Value>,
 }
 
@@ -57,10 +60,12 @@ impl Scenario {
 
     fn parse(path: &Path, document: Value) -> Result<Self> {
         ensure!(document.get("kind").is_none(), "this is a manifest, not a scenario: move it to a subfolder");
-        let Document { settings, given, images, steps } = deserialize(document)?;
+        let Document { settings, given, images, servers, steps } = deserialize(document)?;
         let settings = Value::Object(settings.unwrap_or_default());
         let images = images.unwrap_or_default();
-        Settings::from_document(settings.clone()).context("settings")?;
+        let servers = servers.into_iter().flatten().map(|(name, routes)| (name, routes.unwrap_or_default())).collect();
+        let origins = Servers::check(&servers).context("servers")?;
+        origins.expand(&settings).and_then(Settings::from_document).context("settings")?;
         for (name, image) in &images {
             image.check(name).with_context(|| format!("images: {name}"))?;
         }
@@ -69,7 +74,7 @@ impl Scenario {
         ensure!(!steps.is_empty(), "`steps` is empty, so nothing would be tested");
         let steps =
             steps.into_iter().zip(1..).map(|(step, n)| Step::parse(step, path).with_context(|| format!("step {n}")));
-        Ok(Self { path: path.into(), settings, given, images, steps: steps.collect::<Result<_>>()? })
+        Ok(Self { path: path.into(), settings, given, images, servers, steps: steps.collect::<Result<_>>()? })
     }
 }
 

@@ -5,6 +5,7 @@ mod host;
 mod pattern;
 mod registry;
 mod run;
+mod server;
 mod stage;
 mod step;
 mod variables;

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::file::Scenario;
 use super::host::Host;
 use super::registry::Registry;
+use super::server::Servers;
 use super::stage::Stage;
 use super::variables::Variables;
 use bulkhead_control_plane::{ControlPlane, Options};
@@ -51,12 +52,13 @@ impl Runner {
     pub async fn run(&self, scenario: &Scenario) -> Result<Result<(), Failure>> {
         let mut variables = Variables::default();
         let _registry = Registry::serve(&scenario.images, &mut variables).await?;
+        let servers = Servers::serve(&scenario.servers, &mut variables).await?;
         let settings = variables.expand(&scenario.settings).context("settings")?;
         let host = Host::new(&self.component, &bulkhead_yaml::to_string(&settings), &self.host_environment)?;
 
         let (plane, crds) =
             tokio::try_join!(ControlPlane::start(Options::default()), async { Ok(self.crds(&host).await) })?;
-        let mut stage = Stage { host, admin: plane.admin()?, plane, variables, patience: self.patience };
+        let mut stage = Stage { host, admin: plane.admin()?, plane, servers, variables, patience: self.patience };
         let played = async { play(&mut stage, scenario, &crds?).await }.await;
         Ok(played.map_err(|cause| Failure { cause, log: stage.host.log() }))
     }

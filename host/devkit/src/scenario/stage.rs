@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::host::Host;
 use super::pattern;
+use super::server::Servers;
 use super::variables::Variables;
 use bulkhead_control_plane::{Admin, ControlPlane, describe};
 
@@ -18,6 +19,7 @@ pub struct Stage {
     pub host: Host,
     pub admin: Admin,
     pub plane: ControlPlane,
+    pub servers: Servers,
     pub variables: Variables,
     /// How long the current step waits for what it expects.
     pub patience: Duration,

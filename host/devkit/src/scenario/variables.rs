@@ -11,7 +11,11 @@ pub const REGISTRY: &str = "registry";
 pub struct Variables(BTreeMap<String, Value>);
 
 pub fn is_free_name(name: &str) -> bool {
-    !name.is_empty() && name != REGISTRY && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    is_plain_name(name) && name != REGISTRY
+}
+
+pub fn is_plain_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
 impl Variables {

@@ -3,3 +3,4 @@
 mod cluster;
 mod declare;
 mod host;
+mod http;

@@ -55,6 +55,18 @@ impl Policy {
         settings.pull_secret()?.iter().try_for_each(|secret| self.check_namespace(secret)).context("pullSecret")?;
         if let Some(allow) = &settings.allow {
             ensure!(!allow.verbosity, "allow.verbosity: the host's log level is not a Plugin's to set");
+            allow
+                .http
+                .secrets()
+                .into_iter()
+                .try_for_each(|secret| self.check_namespace(secret))
+                .context("allow.http")?;
+            allow
+                .http
+                .accounts()
+                .into_iter()
+                .try_for_each(|account| self.check_account(account))
+                .context("allow.http")?;
         }
         Ok(settings)
     }
@@ -131,6 +143,12 @@ mod tests {
             ("limits: {memory: 100Gi}", "limits.memory: a Plugin may have at most 2.0 GiB"),
             ("limits: {concurrency: 65}", "limits.concurrency: a Plugin may have at most 64"),
             ("allow: {verbosity: true}", "allow.verbosity"),
+            ("allow: {http: [{origin: 'https://a.test', ca: {secret: ops/ca}}]}", "allow.http: ops/ca is not in"),
+            (
+                "allow: {http: [{origin: 'https://a.test', credentials: \
+                 [{name: a, serviceAccount: plugins/bulkhead, audience: a, header: A}]}]}",
+                "allow.http: plugins/bulkhead is the host's own account",
+            ),
             ("allow: {rules: [{namespace: [a]}]}", r#""allow.rules[0].namespace": did you mean "namespaces"?"#),
         ] {
             let error = format!("{:#}", policy().settings(&spec(changes)).unwrap_err());

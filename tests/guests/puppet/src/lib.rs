@@ -13,6 +13,7 @@
 //! in the log: `ran` and a JSON object with the key, the trigger, the object as it was seen, and each step's result.
 
 mod object;
+mod outbound;
 mod settings;
 mod step;
 
@@ -25,9 +26,9 @@ use crate::step::Performance;
 
 bulkhead_sdk::plugin!(describe);
 
-fn describe(Settings { namespace, controllers, .. }: Settings) -> Result<Plugin> {
+fn describe(Settings { namespace, controllers, http, .. }: Settings) -> Result<Plugin> {
     let verbs = [Verb::Get, Verb::List, Verb::Watch, Verb::Create, Verb::Update, Verb::Patch, Verb::Delete];
-    let mut plugin = Plugin::new();
+    let mut plugin = if http { Plugin::new().may_send_http() } else { Plugin::new() };
     for script in controllers {
         let own = script.clone();
         let mut controller = Controller::new(&script.name, move |cx| reconcile(cx, &own))

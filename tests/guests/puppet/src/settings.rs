@@ -13,6 +13,9 @@ pub struct Settings {
     /// Confines all watches and permissions.
     pub namespace: Option<String>,
     pub controllers: Vec<Script>,
+    /// Requests HTTP.
+    #[serde(default)]
+    pub http: bool,
     /// Means nothing, so changing it only reloads the plugin.
     #[serde(default, rename = "revision")]
     _revision: u64,

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::object::Object;
+use crate::outbound;
 
 /// In any string of a step, `$name`, `$uid` and `$value` stand for those of the key's object, `$now` for the time and
 /// `$random` for a new UUID. An object is a ConfigMap in the key's namespace, unless it says otherwise.
@@ -46,6 +47,12 @@ pub enum Step {
     IfAbsent(Vec<Value>),
     /// Takes these steps, and goes on even if one fails.
     Try(Vec<Value>),
+    /// Sends an HTTP request, and gives the reply.
+    Http(outbound::Request),
+    /// Gives a value from the store, after a login if need be.
+    Remember(outbound::Remember),
+    /// Gives the names of the objects of this one's kind, from the API server.
+    ListLive(Object),
     /// Burns this many milliseconds.
     Spin(u64),
     /// The run is to end with a requeue after this many milliseconds.
@@ -163,6 +170,12 @@ impl<'a> Performance<'a> {
                 }
             }
             Step::Try(steps) => drop(self.perform(&steps)),
+            Step::Http(request) => self.note(request.send())?,
+            Step::Remember(remember) => self.results.push(remember.get()?),
+            Step::ListLive(like) => {
+                let all = self.api(&like).namespace(cx.key().namespace.as_deref().unwrap_or_default()).list();
+                self.note(all.map(|all| all.into_iter().map(|it| it.metadata.name).collect::<Vec<_>>()))?;
+            }
             Step::Spin(milliseconds) => {
                 let end = host::now() + Duration::from_millis(milliseconds);
                 while host::now() < end {}

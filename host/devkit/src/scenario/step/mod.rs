@@ -6,6 +6,7 @@ mod apply;
 mod arguments;
 mod delete;
 mod expect;
+mod http;
 mod lifecycle;
 mod log;
 mod patch;
@@ -54,6 +55,8 @@ actions! {
     "expect" => expect::Expect,
     "absent" => absent::Absent,
     "log" => log::Log,
+    "respond" => http::Respond,
+    "expectRequests" => http::ExpectRequests,
     "restart" => lifecycle::Restart,
     "stop" => lifecycle::Stop,
     "start" => lifecycle::Start,
