@@ -20,7 +20,8 @@ packages = $(foreach crate,$(1),-p $(call package,$(crate)))
 component = $(WASM)/plugin/$(subst -,_,$(call package,$(1))).wasm
 
 PLUGINS := $(call crates,plugins/*)
-TEST_GUESTS := $(call crates,examples/rust tests/guests/*)
+EXAMPLES := $(call crates,examples/*)
+TEST_GUESTS := $(EXAMPLES) $(call crates,tests/guests/*)
 COMMANDS := bulkhead $(notdir $(call crates,tools/*))
 
 # $(call collect,FOLDER,PROFILE'S FOLDER) gathers the commands and the plugins.
@@ -103,7 +104,7 @@ peers: tools
 	go -C tests/bench/etcd build -o $(target_folder)/peers/etcd go.etcd.io/etcd/server/v3
 	$(CARGO) build --release --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers
 
-bench-isolation: ## Measure a good plugin beside twelve rogues, and how soon a dropped-in one reconciles
+bench-isolation: ## Measure a good plugin beside twelve rogues, nine clusters beside one that hangs, and a drop-in
 	$(MAKE) e2e PROFILE=release IGNORED=1 TEST_THREADS=1 T=isolation::
 
 tools: ## Install the missing tools under .tools/

@@ -57,3 +57,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A cache of {{ $labels.resource }} is not being fed, so plugins see old objects.
+      - alert: BulkheadClusterDown
+        expr: max without (instance, pod) (bulkhead_cluster_up) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Plugin {{ $labels.plugin }} cannot use the cluster {{ $labels.cluster }}. The status page says why.

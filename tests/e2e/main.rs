@@ -5,6 +5,7 @@ use bulkhead_test_support as support;
 mod addon_watcher;
 mod bad_input;
 mod bundle;
+mod clusters;
 mod connect;
 mod contract;
 mod control_plane;

@@ -144,7 +144,9 @@ async fn a_browser_shows_the_status_page_with_a_plugins_markup_as_text() {
 #[test]
 fn the_dashboard_and_the_alerts_use_only_metrics_that_the_host_has() {
     let dashboard = include_str!("../../deploy/monitoring/dashboard.json");
-    let declared = include_str!("../../host/telemetry/src/metrics.rs");
+    let declared =
+        [include_str!("../../host/telemetry/src/metrics.rs"), include_str!("../../host/telemetry/src/clusters.rs")]
+            .concat();
     assert!(serde_json::from_str::<Value>(dashboard).unwrap()["panels"].is_array());
     let both = [dashboard, include_str!("../../deploy/monitoring/alerts.yaml")].concat();
     let words = both.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');

@@ -30,6 +30,11 @@
       {{- end }}
     {{- end }}
   {{- end }}
+  {{- /* It follows the kubeconfigs. Not by name, since the plugin may also ask which of them there are. */}}
+  {{- range .allow.clusters }}
+    {{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch") }}
+    {{- $rules = append $rules (set $secrets "namespaces" (list .namespace)) }}
+  {{- end }}
 
   {{- /* Watches are the host's own requests. When a watched kind is no longer served, it reads the CRD to see why. */}}
   {{- range $rule := include "bulkhead.rules" . | fromJsonArray }}

@@ -69,7 +69,7 @@ impl Call for Emit {
 
         let now = jiff::Timestamp::now();
         let time = format!("{now:.0}");
-        let digest = recorder.hasher.hash_one(&self);
+        let digest = recorder.hasher.hash_one((&self, &authorizer.cluster_name));
         let earlier = recorder.recent.lock().get(&digest).cloned();
         if let Some((event, count)) = earlier {
             let target = Target::object(&events, &event, None)?;
@@ -112,7 +112,8 @@ impl Call for Emit {
             let kind = &self.kind.kind;
             let key = &self.key;
             let reason = &self.reason;
-            log.report(Level::Info, &format!("dry run: would record the event {reason} on {kind} {key}"), None);
+            let place = authorizer.whereabouts();
+            log.report(Level::Info, &format!("dry run: would record the event {reason} on {kind} {key}{place}"), None);
         } else {
             recorder.remember(digest, Key::new(Some(namespace), &name), 1);
         }

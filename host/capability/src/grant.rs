@@ -6,6 +6,7 @@ use bulkhead_oci::parse_registry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::clusters::ClusterGrant;
 use crate::http::HttpGrant;
 
 const ANY: &str = "*";
@@ -26,7 +27,7 @@ pub struct Rule {
 }
 
 /// A template that renders an empty list must not allow every name or namespace by that.
-fn some_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+pub(crate) fn some_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let names = Vec::<String>::deserialize(deserializer)?;
     if names.is_empty() {
         return Err(de::Error::custom("it is empty: name some, or leave it out to allow all"));
@@ -138,6 +139,9 @@ pub struct Grant {
     /// Whether it may read and set the host's log level.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub verbosity: bool,
+    /// The other clusters that it may open, and its rules there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterGrant>,
 }
 
 impl Grant {
@@ -171,10 +175,11 @@ impl Grant {
         excess.extend(registries.map(|registry| format!("oci: [{registry:?}]")));
         excess.extend((self.verbosity && !allowed.verbosity).then(|| "verbosity: true".into()));
         excess.extend(self.http.beyond(&allowed.http));
+        let clusters = self.clusters_within(allowed, &mut excess);
         if !excess.is_empty() {
             return Err(excess);
         }
-        Ok(Self { rules, oci: if takes_allowed { &allowed.oci } else { &self.oci }.clone(), ..self.clone() })
+        Ok(Self { rules, clusters, oci: if takes_allowed { &allowed.oci } else { &self.oci }.clone(), ..self.clone() })
     }
 }
 

@@ -5,8 +5,10 @@
 mod authorizer;
 pub mod cache;
 pub mod client;
+pub mod clusters;
 mod confinement;
 mod crd;
+pub mod discovery;
 pub mod ensure;
 pub mod events;
 mod grant;
@@ -28,6 +30,7 @@ pub mod store;
 pub mod system;
 pub mod write;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use authorizer::Authorizer;
@@ -38,6 +41,7 @@ pub use method::Method;
 pub use rate::Rate;
 pub use session::{Call, ReconcileRequest, Session};
 
+use self::clusters::{Clusters, Opened};
 use self::ensure::FieldCounter;
 use self::events::EventRecorder;
 use self::http::HttpClient;
@@ -59,6 +63,7 @@ pub struct Environment {
     pub images: Images,
     pub http: HttpClient,
     pub store: Store,
+    pub clusters: Clusters,
     pub field_counter: FieldCounter,
 }
 
@@ -69,6 +74,8 @@ pub struct Scope {
     authorizer: Arc<Authorizer>,
     pub run: Run,
     log: Arc<RunLog>,
+    /// The other clusters that it has opened, by name.
+    clusters: BTreeMap<String, Arc<Opened>>,
     /// The images that it has opened.
     images: Vec<Image>,
     images_memory: Option<Buffer>,

@@ -37,6 +37,8 @@ pub struct Limits {
     pub metric_series: u32,
     /// Over all the plugin's controllers, declared or added at run time.
     pub watches: u32,
+    /// Other clusters that it has open at once. `watches` and `requestsPerSecond` hold in each on its own.
+    pub clusters: u32,
     /// The keys in one controller's queue past which `enqueue` is refused.
     pub queued_keys: NonZeroU32,
     /// One HTTP request, from the name lookup to the reply's last byte.
@@ -63,6 +65,7 @@ impl Default for Limits {
             log_lines_per_second: count(200),
             metric_series: 1000,
             watches: 128,
+            clusters: 512,
             queued_keys: count(100_000),
             http_timeout_seconds: count(30),
             http_connections: count(16),

@@ -1,10 +1,11 @@
 //! What a plugin declares in `describe`, and whether it makes sense.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::Value;
 
+use crate::clusters::{ANY_NAMESPACE, ClusterGrant};
 use crate::http::HttpRequest;
 use crate::metrics::{MetricSpec, PluginMetrics};
 use crate::{Grant, Limits, Rule};
@@ -12,6 +13,7 @@ use bulkhead_runtime::controller::{ControllerSpec, WatchSpec};
 
 const MOST_CONTROLLERS: usize = 32;
 const MOST_FIXED_KEYS: usize = 1000;
+const MOST_CLUSTER_NAMESPACES: usize = 64;
 const MOST_METRICS: usize = 128;
 /// Verbs times resources times names and so on, over all rules.
 const MOST_ACTIONS: usize = 10_000;
@@ -30,6 +32,8 @@ pub struct Manifest {
     pub resident: bool,
     pub metrics: Vec<MetricSpec>,
     pub rules: Vec<Rule>,
+    /// For each other cluster.
+    pub remote_rules: Vec<Rule>,
     pub capabilities: Vec<(String, Vec<String>)>,
 }
 
@@ -47,8 +51,9 @@ impl Manifest {
         for controller in &self.controllers {
             check_controller(controller).with_context(|| format!("controller {:?}", controller.name))?;
         }
-        let watches: usize =
-            self.controllers.iter().flat_map(|controller| &controller.watches).map(WatchSpec::count).sum();
+        let at_home: usize = self.controllers.iter().flat_map(|it| &it.watches).map(WatchSpec::count).sum();
+        let remote: usize = self.controllers.iter().flat_map(|it| &it.remote_watches).map(WatchSpec::count).sum();
+        let watches = at_home.max(remote);
         ensure!(
             watches <= limits.watches as usize,
             "it has {watches} watches, and limits.watches is {}",
@@ -83,38 +88,62 @@ impl Manifest {
     /// All that it asks for, with rules that differ only in their verbs made one.
     pub fn request(&self) -> Result<Grant> {
         let scopes = || self.capabilities.iter().flat_map(|(_, scopes)| scopes);
-        let actions = self.rules.iter().map(Rule::size).fold(scopes().count(), usize::saturating_add);
+        let rules = || self.rules.iter().chain(&self.remote_rules);
+        let actions = rules().map(Rule::size).fold(scopes().count(), usize::saturating_add);
         ensure!(actions <= MOST_ACTIONS, "its rules spell out more than {MOST_ACTIONS} permissions");
-        let mut words = self.rules.iter().flat_map(Rule::lists).flatten().chain(scopes());
+        let mut words = rules().flat_map(Rule::lists).flatten().chain(scopes());
         ensure!(words.all(|word| word.len() <= LONGEST_WORD), "a name in its rules has more than {LONGEST_WORD} bytes");
-        let mut request = Grant::default();
-        let scope = |rule: &Rule| Rule { verbs: Vec::new(), ..rule.clone() };
-        let mut rules: Vec<_> = self.rules.iter().map(|rule| (scope(rule), &rule.verbs)).collect();
-        rules.sort();
-        for same in rules.chunk_by(|one, other| one.0 == other.0) {
-            let mut rule =
-                Rule { verbs: same.iter().flat_map(|(_, verbs)| verbs.iter().cloned()).collect(), ..same[0].0.clone() };
-            rule.verbs.sort();
-            rule.verbs.dedup();
-            let lacking = rule.api_groups.is_empty() || rule.resources.is_empty() || rule.verbs.is_empty();
-            ensure!(!lacking, "the rule {rule} needs an API group, a resource and a verb");
-            request.rules.push(rule);
-        }
+        let mut request = Grant { rules: merged(&self.rules)?, clusters: self.clusters()?, ..Grant::default() };
         for (name, scopes) in &self.capabilities {
             match name.as_str() {
                 "oci" if scopes.is_empty() => request.oci.push("*".into()),
                 "oci" => request.oci.extend(scopes.iter().cloned()),
                 "http" | "http-credentials" => {}
                 "verbosity" => request.verbosity = true,
-                _ => bail!("it requests the capability {name:?}, and this host has only http, oci and verbosity"),
+                "clusters" => {}
+                _ => bail!("it requests the capability {name:?}, and this host has only clusters, http, oci and verbosity"),
             }
         }
         Ok(request)
     }
+
+    /// One entry for each namespace of Secrets. The origins are the operator's to say.
+    fn clusters(&self) -> Result<Vec<ClusterGrant>> {
+        let requests: Vec<_> = self.capabilities.iter().filter(|(name, _)| name == "clusters").collect();
+        if requests.is_empty() && self.remote_rules.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut namespaces: BTreeSet<_> = requests.iter().flat_map(|(_, scopes)| scopes).map(String::as_str).collect();
+        if requests.is_empty() || requests.iter().any(|(_, scopes)| scopes.is_empty()) {
+            namespaces = [ANY_NAMESPACE].into();
+        }
+        let most = MOST_CLUSTER_NAMESPACES;
+        ensure!(namespaces.len() <= most, "it requests the clusters of more than {most} namespaces");
+        let rules = merged(&self.remote_rules)?;
+        let entry = |it: &str| ClusterGrant { namespace: it.into(), rules: rules.clone(), ..ClusterGrant::default() };
+        Ok(namespaces.into_iter().map(entry).collect())
+    }
+}
+
+fn merged(rules: &[Rule]) -> Result<Vec<Rule>> {
+    let mut merged = Vec::new();
+    let scope = |rule: &Rule| Rule { verbs: Vec::new(), ..rule.clone() };
+    let mut rules: Vec<_> = rules.iter().map(|rule| (scope(rule), &rule.verbs)).collect();
+    rules.sort();
+    for same in rules.chunk_by(|one, other| one.0 == other.0) {
+        let mut rule =
+            Rule { verbs: same.iter().flat_map(|(_, verbs)| verbs.iter().cloned()).collect(), ..same[0].0.clone() };
+        rule.verbs.sort();
+        rule.verbs.dedup();
+        let lacking = rule.api_groups.is_empty() || rule.resources.is_empty() || rule.verbs.is_empty();
+        ensure!(!lacking, "the rule {rule} needs an API group, a resource and a verb");
+        merged.push(rule);
+    }
+    Ok(merged)
 }
 
 fn check_controller(controller: &ControllerSpec) -> Result<()> {
-    let ControllerSpec { name, concurrency, keys, watches, .. } = controller;
+    let ControllerSpec { name, concurrency, keys, watches, remote_watches, .. } = controller;
     let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     ensure!(plain && (1..=50).contains(&name.len()), "its name must be 1 to 50 lower-case letters, digits and hyphens");
     ensure!((1..=1024).contains(concurrency), "its concurrency must be from 1 to 1024");
@@ -123,7 +152,8 @@ fn check_controller(controller: &ControllerSpec) -> Result<()> {
     let has_one_key = keys.len() == 1 && watches.iter().all(|watch| watch.key_sources.is_empty());
     ensure!(has_one_key || !controller.receives_events, "to receive events it needs one fixed key, and no key source");
     distinct("watches", watches.iter().map(|watch| &watch.name))?;
-    Ok(watches.iter().try_for_each(WatchSpec::check)?)
+    distinct("remote watches", remote_watches.iter().map(|watch| &watch.name))?;
+    Ok(watches.iter().chain(remote_watches).try_for_each(WatchSpec::check)?)
 }
 
 fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a String>) -> Result<()> {

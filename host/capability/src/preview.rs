@@ -23,6 +23,7 @@ pub(crate) async fn show(
     log: &RunLog,
 ) {
     let title = if target.name().is_some() { target.to_string() } else { format!("{} {key}", target.resource()) };
+    let title = title + &authorizer.whereabouts();
     let diff = match (method, reply.code) {
         // A reply of another kind, such as a token, is no state of the object and may be secret.
         _ if !options.addresses_object() => None,

@@ -78,6 +78,7 @@ impl Session {
             authorizer,
             run,
             log: log.clone(),
+            clusters: Default::default(),
             images: Vec::new(),
             images_memory: None,
             store: Default::default(),

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::client::Options;
+use crate::clusters::owners::tie_to_home;
 use crate::payload::{Payload, as_yaml, delete_options, json_patch};
 use crate::{Call, Method, Scope, preview};
 use bulkhead_runtime::cluster::{Error, Key, Parts, Request, Resource, Target, Verb, Written, version_number};
@@ -35,6 +36,9 @@ impl Call for Write {
 
     async fn perform(mut self, scope: &mut Scope) -> Result<String, Error> {
         let resource = scope.authorizer.resolve(&self.options.kind).await?;
+        if let Some(tied) = tie_to_home(scope, self.key.as_ref(), &self.body).await? {
+            self.body = tied.body;
+        }
         let reply = self.send(scope, &resource).await?;
         match self.method {
             Method::Delete => Ok(String::new()),

@@ -85,6 +85,8 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
     allow.extend((!request.oci.is_empty()).then(|| format!("  oci: {:?}", request.oci)));
     allow.extend(manifest.http_request()?.iter().flat_map(HttpRequest::template).map(|line| format!("  {line}")));
     allow.extend(request.verbosity.then(|| "  verbosity: true".into()));
+    allow.extend((!request.clusters.is_empty()).then(|| "  clusters:".into()));
+    allow.extend(request.clusters.iter().map(|entry| format!("    - {}", entry.template())));
     section("Permissions, as its settings file would allow them:", allow);
 
     section("CRDs:", plugin.crd_names.clone());
@@ -105,6 +107,9 @@ fn controller_lines(controller: &ControllerSpec) -> Vec<String> {
     lines.extend(controller.receives_events.then(|| "  it receives events".into()));
     lines.extend(controller.keys.iter().map(|key| format!("  key {key}")));
     lines.extend(controller.watches.iter().map(|watch| format!("  watch {}: {}", watch.name, watch_summary(watch))));
+    for watch in &controller.remote_watches {
+        lines.push(format!("  watch {} in each other cluster: {}", watch.name, watch_summary(watch)));
+    }
     lines
 }
 

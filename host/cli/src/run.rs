@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, OriginFlags, RecordFlags};
-use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions};
+use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions, Remotes};
 use bulkhead_supervisor::routes::{self, StatusProvider};
 use bulkhead_supervisor::{CrdInstaller, Logins, RecordOptions, Services, Supervisor, objects, scan};
 use bulkhead_telemetry::traces::Exporter;
@@ -71,6 +72,7 @@ pub async fn run_host(
     if folder.as_deref().map(scan).transpose()?.is_some_and(|found| found.is_empty()) && plugin_namespace.is_none() {
         tracing::warn!(folder = ?folder.clone().unwrap_or_default(), "there are no plugins yet: drop a .wasm file into the folder");
     }
+    allow_all_descriptors();
     let recording = options.recording.options();
     recording.iter().try_for_each(RecordOptions::prepare)?;
     let _traces = Exporter::from_environment()?;
@@ -92,7 +94,8 @@ pub async fn run_host(
     let grace = Duration::from_secs(options.shutdown_grace.into());
     let HostFlags { crd_installer, dry_run, .. } = options;
     let client = cluster.client.clone();
-    let services = Services { cluster, images, elector, crd_installer, dry_run, recording };
+    let remotes = Remotes::new(client.clone());
+    let services = Services { cluster, remotes, images, elector, crd_installer, dry_run, recording };
     let supervisor = Supervisor::start(folder, loader, services, grace)?;
     if let Some(namespace) = plugin_namespace {
         objects::follow(&supervisor, namespace);
@@ -122,6 +125,12 @@ pub async fn run_host(
         () = stop.next() => tracing::warn!("stopping at once"),
     }
     result
+}
+
+/// Each watch takes one, and the usual soft limit of 1024 would not last for a fleet of clusters. Go does the same.
+fn allow_all_descriptors() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 /// SIGTERM and SIGINT, from the moment that this exists.

@@ -28,6 +28,7 @@ pub struct Connector {
     tls: Tls,
     pub(crate) proxies: Proxies,
     guard: Option<Guard>,
+    proxy_guard: Option<Guard>,
     timeout: Duration,
     lookups: Arc<Semaphore>,
 }
@@ -36,13 +37,19 @@ impl Connector {
     /// It goes to any address, and so is only for URLs that the admin gave.
     pub fn new(tls: Tls, proxies: Proxies) -> Self {
         let lookups = Arc::new(Semaphore::new(MOST_LOOKUPS));
-        Self { tls, proxies, guard: None, lookups, timeout: Duration::from_secs(30) }
+        Self { tls, proxies, guard: None, proxy_guard: None, lookups, timeout: Duration::from_secs(30) }
     }
 
     /// For URLs that a plugin or a server can choose. Proxies are the admin's, so the guard does not judge them.
     #[must_use]
     pub fn guarded(self, guard: Guard) -> Self {
         Self { guard: Some(guard), ..self }
+    }
+
+    /// For a proxy that is not the admin's either.
+    #[must_use]
+    pub fn with_guarded_proxy(self) -> Self {
+        Self { proxy_guard: self.guard.clone(), ..self }
     }
 
     /// The time from the name lookup to the end of the TLS handshake. The default is 30 s.
@@ -100,7 +107,7 @@ impl Connector {
     }
 
     async fn through(&self, proxy: &Proxy, uri: &Uri) -> Result<Stream, Error> {
-        let mut stream = self.dial(&proxy.endpoint, None).await?;
+        let mut stream = self.dial(&proxy.endpoint, self.proxy_guard.as_ref()).await?;
         if proxy.protocol == Protocol::Https {
             stream = self.tls.handshake(&proxy.endpoint.bare_host(), stream).await?;
         }

@@ -17,6 +17,10 @@ pub struct Origin {
 }
 
 impl Origin {
+    pub fn new(is_https: bool, endpoint: Endpoint) -> Self {
+        Self { is_https, endpoint }
+    }
+
     pub fn of(url: &Url) -> Result<Self, Error> {
         let is_https = match url.scheme() {
             "http" => false,

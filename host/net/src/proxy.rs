@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::{Endpoint, Error};
+use crate::{Endpoint, Error, Origin};
 
 /// The default is no proxy. A proxy's URL is checked only when it is needed, so an unusable one stops nothing else.
 #[derive(Clone, Default)]
@@ -38,6 +38,11 @@ impl Proxies {
     /// One proxy, with no exceptions.
     pub fn always(url: &str) -> Self {
         Self { http: Some(url.into()), https: Some(url.into()), no_proxy: None }
+    }
+
+    /// The origin by which a grant names the proxy of this URL. That of a SOCKS proxy is written with `http`.
+    pub fn origin_of(url: &str) -> Result<Origin, Error> {
+        Proxy::parse(url).map(|proxy| Origin::new(proxy.protocol == Protocol::Https, proxy.endpoint))
     }
 
     /// Whether the endpoint is that of one of the proxies. Any name may stand for loopback, so there the port decides.

@@ -22,6 +22,8 @@ wasmtime::component::bindgen!({
         "bulkhead:controller/oci.[method]image.read-file": async | trappable,
         "bulkhead:controller/http.[method]request.send": async | trappable,
         "bulkhead:controller/store": async | trappable,
+        "bulkhead:controller/clusters": async | trappable,
+        "bulkhead:controller/discovery": async | trappable,
         "bulkhead:controller/events": async | trappable,
         "bulkhead:controller/inbox": async | trappable,
         "bulkhead:controller/metrics": async | trappable,

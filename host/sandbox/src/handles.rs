@@ -30,6 +30,8 @@ pub type Image = Held<oci::Opened>;
 pub struct Held<T> {
     value: T,
     bytes: usize,
+    /// The name of the cluster that it is for, if not the host's own.
+    cluster: Option<String>,
 }
 
 pub struct Handles {
@@ -53,11 +55,35 @@ impl Handles {
     pub fn hold<T: Send + 'static>(&mut self, weight: usize, value: T) -> Result<Resource<Held<T>>> {
         self.charge(weight)?;
         self.count += 1;
-        self.table.push(Held { value, bytes: weight }).or_else(|_| bail!("it holds more than {MOST_HANDLES} handles"))
+        self.table
+            .push(Held { value, bytes: weight, cluster: None })
+            .or_else(|_| bail!("it holds more than {MOST_HANDLES} handles"))
     }
 
     pub fn get<T: 'static>(&self, handle: &Resource<Held<T>>) -> Result<&T> {
         Ok(&self.table.get(handle)?.value)
+    }
+
+    pub fn cluster_of<T: 'static>(&self, handle: &Resource<Held<T>>) -> Result<Option<String>> {
+        Ok(self.table.get(handle)?.cluster.clone())
+    }
+
+    /// Says which cluster the calls on a handle are for.
+    pub fn direct<T: 'static>(&mut self, handle: &Resource<Held<T>>, cluster: Option<String>) -> Result<()> {
+        cluster.iter().try_for_each(|name| self.grow(handle, name.len()).map(drop))?;
+        self.table.get_mut(handle)?.cluster = cluster;
+        Ok(())
+    }
+
+    /// Like `hold`, for the same cluster as another handle.
+    pub fn hold_in<T: Send + 'static>(
+        &mut self,
+        cluster: &Resource<Cluster>,
+        weight: usize,
+        value: T,
+    ) -> Result<Resource<Held<T>>> {
+        let handle = self.hold(weight, value)?;
+        self.direct(&handle, self.cluster_of(cluster)?).map(|()| handle)
     }
 
     /// Puts an argument of the guest's into a value.

@@ -1,14 +1,16 @@
 //! What the host keeps for one instance.
 
 use bulkhead_budget::Buffer;
+use wasmtime::component::Resource;
 use wasmtime::{Result, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::wit;
-use crate::handles::Handles;
+use crate::handles::{Handles, Held};
 use crate::memory::MemoryLimiter;
 use crate::output::Output;
 use crate::{arguments, turn};
+use bulkhead_capability::clusters::InCluster;
 use bulkhead_capability::{Call, Session};
 use bulkhead_telemetry::logging::Level;
 
@@ -59,6 +61,14 @@ impl State {
             return turn::check().map(|()| Err(too_long.into()));
         }
         Ok(self.session()?.call(call).await.map_err(Into::into))
+    }
+
+    /// Like `call`, in the cluster that a handle is for.
+    pub async fn call_in<T: 'static, C: Call>(&mut self, handle: Resource<Held<T>>, call: C) -> Answer<C::Reply> {
+        match self.handles.cluster_of(&handle)? {
+            None => self.call(call).await,
+            Some(cluster) => Box::pin(self.call(InCluster { cluster, call })).await,
+        }
     }
 }
 

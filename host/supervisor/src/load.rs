@@ -216,6 +216,13 @@ impl Loader {
                 !self.require_grants,
                 "--require-grants wants an `allow`; `bulkhead inspect` shows what the plugin requests"
             );
+            if let Some(entry) = request.clusters.first().filter(|_| !self.describes_only) {
+                bail!(
+                    "the plugin opens other clusters, so it needs an `allow` with clusters: [{}]; \
+                     `bulkhead inspect` shows all that it requests",
+                    entry.template()
+                );
+            }
             return Ok(request.clone());
         };
         request

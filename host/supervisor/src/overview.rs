@@ -2,9 +2,10 @@
 
 use crate::Refusal;
 use crate::running::Running;
+use bulkhead_capability::clusters::{ClusterGrant, Clusters};
 use bulkhead_leader::Elector;
-use bulkhead_runtime::cluster::{Caches, Content};
-use bulkhead_telemetry::status::{CacheStatus, PluginStatus};
+use bulkhead_runtime::cluster::{Availability, Caches, Content};
+use bulkhead_telemetry::status::{CacheStatus, ClusterStatus, PluginStatus};
 
 pub(crate) fn plugin(
     name: &str,
@@ -28,6 +29,7 @@ pub(crate) fn plugin(
     let grant = &environment.authorizer.grant;
     let capabilities =
         grant.oci.iter().map(|registry| format!("oci: {registry}")).chain(grant.verbosity.then(|| "verbosity".into()));
+    let capabilities = capabilities.chain(grant.clusters.iter().flat_map(ClusterGrant::lines));
     PluginStatus {
         state: state.into(),
         version: version.clone(),
@@ -44,8 +46,29 @@ pub(crate) fn plugin(
         requests: account.usage.requests(),
         http: environment.http.status(),
         controllers: environment.controllers.iter().map(|controller| controller.status()).collect(),
+        clusters: clusters(&environment.clusters),
         ..unloaded
     }
+}
+
+pub(crate) fn clusters(clusters: &Clusters) -> Vec<ClusterStatus> {
+    let mut all = Vec::new();
+    for (name, opened) in clusters.all() {
+        let (state, problem) = match opened.as_ref().map(|opened| opened.availability()) {
+            Ok(Availability::Connecting | Availability::Closed) => ("connecting", None),
+            Ok(Availability::Up | Availability::Slow) => ("up", None),
+            Ok(Availability::Down(cause)) => ("down", Some(cause.message)),
+            Err(refusal) => ("refused", Some(refusal.message.clone())),
+        };
+        let mut status = ClusterStatus { name, state: state.into(), problem, ..ClusterStatus::default() };
+        if let Ok(opened) = opened {
+            status.server = Some(opened.server.to_string());
+            status.requests = opened.authorizer.sent();
+            status.caches = caches(&opened.authorizer.cluster.caches);
+        }
+        all.push(status);
+    }
+    all
 }
 
 pub(crate) fn caches(caches: &Caches) -> Vec<CacheStatus> {

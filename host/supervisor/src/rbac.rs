@@ -1,6 +1,7 @@
 //! The least RBAC that the host and its plugins need.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use crate::Loaded;
 use bulkhead_capability::http::HttpGrant;
 use bulkhead_capability::{Grant, Rule};
-use bulkhead_runtime::cluster::Key;
+use bulkhead_runtime::cluster::{Key, Resource};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const ANY: &str = "*";
@@ -29,6 +30,7 @@ impl Needs {
         let mut host = Vec::from_iter(reading_crds(&watches, &plugin.manifest.crds()?));
         host.extend(plugin.settings.pull_secret()?.map(|secret| on_object("get", "secrets", &secret)));
         host.extend(for_credentials(&plugin.grant.http));
+        host.extend(following_kubeconfigs(plugin));
         match &account {
             None => host.extend(granted.iter().cloned()),
             Some(account) => {
@@ -79,6 +81,21 @@ fn for_credentials(grant: &HttpGrant) -> impl Iterator<Item = Rule> {
     let follow = |secret| ["list", "watch"].map(|verb| on_object(verb, "secrets", secret));
     let tokens = grant.accounts().into_iter().map(|account| on_object("create", "serviceaccounts/token", account));
     grant.secrets().into_iter().flat_map(follow).chain(tokens)
+}
+
+/// The host follows the Secrets that a plugin may open. To show it which there are takes all of their namespace.
+fn following_kubeconfigs(plugin: &Loaded) -> Vec<Rule> {
+    let secrets = Arc::new(Resource::new("v1", "Secret", "secrets", true));
+    let watches = plugin.manifest.controllers.iter().flat_map(|controller| &controller.watches);
+    let caches = watches.filter(|watch| watch.kind == secrets.kind).flat_map(|watch| watch.cache_specs(&secrets));
+    let shown = caches.filter(|spec| plugin.grant.shows_clusters_in(spec)).map(|spec| (spec.namespace, Vec::new()));
+    let opened = plugin.grant.clusters.iter().map(|entry| (Some(entry.namespace.clone()), entry.secret_names.clone()));
+    let following = |(namespace, resource_names): (Option<String>, _)| Rule {
+        namespaces: namespace.into_iter().collect(),
+        resource_names,
+        ..rule("", "secrets", &["list", "watch"])
+    };
+    shown.chain(opened).map(following).collect()
 }
 
 /// Watches are the host's own requests, whichever account the plugin has.

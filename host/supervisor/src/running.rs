@@ -12,6 +12,7 @@ use crate::recording::{FailureRecorder, RecordOptions, Recorded};
 use crate::refusal::transient;
 use crate::{Loaded, Settings};
 use bulkhead_budget::{Account, CacheLimit};
+use bulkhead_capability::clusters::Clusters;
 use bulkhead_capability::events::EventRecorder;
 use bulkhead_capability::http::HttpClient;
 use bulkhead_capability::log::PluginLog;
@@ -20,7 +21,7 @@ use bulkhead_capability::store::Store;
 use bulkhead_capability::{Authorizer, Environment, ReconcileRequest, Session};
 use bulkhead_leader::{Elector, WriteGate};
 use bulkhead_oci::Images;
-use bulkhead_runtime::cluster::{Caller, Client, Cluster};
+use bulkhead_runtime::cluster::{Caller, Client, Cluster, Remotes};
 use bulkhead_runtime::controller::{Controller, Outcome, Owner, Reconciler, Run};
 use bulkhead_sandbox::Guest;
 use bulkhead_telemetry::logging::Level;
@@ -32,6 +33,8 @@ pub type CrdInstaller = Box<dyn Fn(serde_json::Value) -> BoxFuture<'static, anyh
 /// What all plugins share.
 pub struct Services {
     pub cluster: Arc<Cluster>,
+    /// The connections to other clusters.
+    pub remotes: Arc<Remotes>,
     pub images: Images,
     /// None if this is the only replica.
     pub elector: Option<Elector>,
@@ -100,9 +103,11 @@ impl Running {
         let recorder = services.recording.clone().map(|options| FailureRecorder::new(options, recorded));
         let owner = Owner::new(account.clone(), CacheLimit::new(limits.cache_bytes));
         let start = |spec| Controller::start(&owner, spec, cluster.clone(), authorizer.clone());
+        let controllers: Vec<_> = controllers.into_iter().map(start).collect();
         let environment = Environment {
             metrics: PluginMetrics::new(&name, &manifest.metrics)?,
-            controllers: controllers.into_iter().map(start).collect(),
+            clusters: Clusters::new(&authorizer, &account, limits, &controllers, &services.remotes),
+            controllers,
             events: EventRecorder::new(&limits),
             field_counter: Default::default(),
             images: services
@@ -183,6 +188,7 @@ impl Reconciler for Running {
                 run.controller.start_events_over();
             }
             let log = self.log.of(Some(&run));
+            let run_id = run.id;
             let cancelled = run.cancelled.clone();
             let span = Span::root("reconcile", || span_attributes(&run));
             let recording =
@@ -192,6 +198,7 @@ impl Reconciler for Running {
             let session =
                 Session::reconciling(config, log.clone(), self.environment.clone(), run, span.clone(), call_log);
             let outcome = self.guest.reconcile(session, &cancelled).await;
+            let outcome = self.environment.clusters.settle(run_id, outcome);
 
             span.end(outcome.error());
             let (level, message) = match &outcome {

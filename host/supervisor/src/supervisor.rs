@@ -418,7 +418,12 @@ impl StatusProvider for Supervisor {
         }
         let mut of_plugins = BTreeMap::new();
         self.running().iter().for_each(|running| running.environment.metrics.collect_into(&mut of_plugins));
-        METRICS.gather().into_iter().chain(of_plugins.into_values()).collect()
+        let running = self.running();
+        let clusters = running.iter().map(Arc::as_ref).flat_map(|Running { account, environment, .. }| {
+            overview::clusters(&environment.clusters).into_iter().map(|cluster| (account.usage.plugin(), cluster))
+        });
+        let of_clusters = bulkhead_telemetry::clusters::metrics(clusters).unwrap_or_default();
+        METRICS.gather().into_iter().chain(of_clusters).chain(of_plugins.into_values()).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the host shows of itself: logs, metrics, traces and its status.
 
+pub mod clusters;
 pub mod logging;
 pub mod metrics;
 pub mod page;

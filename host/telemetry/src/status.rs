@@ -75,6 +75,25 @@ pub struct PluginStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub http: Vec<OriginStatus>,
     pub controllers: Vec<ControllerStatus>,
+    /// The other clusters that it has opened.
+    #[serde(default)]
+    pub clusters: Vec<ClusterStatus>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    /// The `namespace/name` of its Secret.
+    pub name: String,
+    /// Its origin, unless it is `refused`.
+    pub server: Option<String>,
+    /// `connecting`, `up`, `down`, or `refused` if its kubeconfig cannot be used.
+    pub state: String,
+    /// Why it is `down` or `refused`.
+    pub problem: Option<String>,
+    /// The plugin's own.
+    pub requests: u64,
+    pub caches: Vec<CacheStatus>,
 }
 
 /// One origin in a plugin's `allow.http`, since the plugin was last loaded.

@@ -33,7 +33,7 @@ impl<T: DeserializeOwned> Cache<'_, T> {
 
     pub(crate) fn get_json(&self, key: &Key) -> Result<Option<Vec<u8>>, ApiError> {
         let Some(json) = cache::get(&self.cx.cluster, &self.watch, &key.to_wit())? else { return Ok(None) };
-        if let Some(watch) = self.cx.controller.watch_named(&self.watch) {
+        if let Some(watch) = self.cx.watch_named(&self.watch) {
             self.cx.reads.borrow_mut().add(key, &watch.shape, json.clone());
         }
         Ok(Some(json))

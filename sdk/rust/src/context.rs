@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::reads::Reads;
 pub use crate::wit::run::Trigger;
 use crate::wit::{cache, events, queue, run, types};
-use crate::{Api, ApiError, Cache, Controller, Key, Kind, Plugin, Resource, Watch, log};
+use crate::{Api, ApiError, Cache, Controller, Key, Kind, Plugin, Resource, Rule, Watch, log};
 
 /// How a successful reconcile ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,7 @@ pub struct Context {
     key: Key,
     trigger: Trigger,
     pub(crate) cluster: types::Cluster,
+    pub(crate) is_remote: bool,
     pub(crate) plugin: &'static Plugin,
     pub(crate) controller: &'static Controller,
     pub(crate) reads: RefCell<Reads>,
@@ -35,10 +36,27 @@ impl Context {
             key: Key { namespace, name },
             trigger: context.trigger(),
             cluster: context.cluster(),
+            is_remote: false,
             plugin,
             controller,
             reads: RefCell::default(),
         }
+    }
+
+    /// The same run in another cluster, where it has read nothing yet.
+    pub(crate) fn in_cluster(&self, cluster: types::Cluster) -> Self {
+        Self { key: self.key.clone(), cluster, is_remote: true, reads: RefCell::default(), ..*self }
+    }
+
+    /// What the plugin has requested in this cluster.
+    pub(crate) fn rules(&self) -> &'static [Rule] {
+        if self.is_remote { &self.plugin.remote_rules } else { &self.plugin.rules }
+    }
+
+    /// The controller's declared watch of this cluster.
+    pub(crate) fn watch_named(&self, name: &str) -> Option<&'static Watch> {
+        let watches = if self.is_remote { &self.controller.remote_watches } else { &self.controller.watches };
+        watches.iter().find(|watch| watch.name == name)
     }
 
     /// The key to reconcile.
@@ -65,7 +83,7 @@ impl Context {
     /// again once it is.
     pub fn add_watch(&self, watch: &Watch) -> Result<bool, ApiError> {
         let mut watch = watch.clone();
-        watch.keep_what_writes_need(&self.plugin.rules);
+        watch.keep_what_writes_need(self.rules());
         Ok(cache::add_watch(&self.cluster, watch.to_wit()?)?)
     }
 

@@ -3,11 +3,12 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::cluster::{OWNER_ANNOTATION, OWNER_UID_LABEL};
 use crate::departure::Holder;
 use crate::finalizer::Guard;
 use crate::json::decode;
 use crate::wit::manifest;
-use crate::{Action, Context, Error, Key, Resource, ResourceType, Result, Rule, Verb, Watch, departure};
+use crate::{Action, Context, Error, Key, Resource, ResourceType, Result, Rule, Selector, Verb, Watch, departure};
 
 /// It gets the JSON of the key's object, if the controller has a primary kind and there is one.
 type Reconcile = dyn Fn(&Context, Option<&[u8]>) -> Result<Action>;
@@ -26,8 +27,10 @@ pub struct Controller {
     primary: Option<Primary>,
     guard: Option<Guard>,
     pub(crate) watches: Vec<Watch>,
+    pub(crate) remote_watches: Vec<Watch>,
     keys: Vec<Key>,
     rules: Vec<Rule>,
+    remote_rules: Vec<Rule>,
     concurrency: Option<u32>,
     every_replica: bool,
     /// Why the plugin is to be refused.
@@ -77,6 +80,8 @@ impl Controller {
             watches: Vec::new(),
             keys: Vec::new(),
             rules: Vec::new(),
+            remote_watches: Vec::new(),
+            remote_rules: Vec::new(),
             concurrency: None,
             every_replica: false,
             mistake: None,
@@ -173,6 +178,34 @@ impl Controller {
         self
     }
 
+    /// Adds a watch in each [other cluster](crate::Cluster) that the controller opens.
+    pub fn watch_remote(mut self, watch: Watch) -> Self {
+        self.remote_watches.push(watch);
+        self
+    }
+
+    /// Like [`owns`](Self::owns), for children in other clusters. No garbage collector can see their owner, so
+    /// [delete them](crate::Cluster::delete_children) in a [finalizer](Self::with_finalizer).
+    pub fn owns_remote<Child: Resource>(self) -> Self {
+        let children = Watch::of::<Child>().labels(Selector::new().has(OWNER_UID_LABEL));
+        self.watch_remote(children.key_by_annotation(OWNER_ANNOTATION)).may_remote::<Child>(&[
+            Verb::Create,
+            Verb::Patch,
+            Verb::Delete,
+        ])
+    }
+
+    /// Requests verbs on `T` in each other cluster that the plugin opens. Watches request their own.
+    pub fn may_remote<T: Resource>(self, verbs: &[Verb]) -> Self {
+        self.remote_rule(Rule::on::<T>(verbs))
+    }
+
+    /// Requests any permission in each other cluster that the plugin opens.
+    pub fn remote_rule(mut self, rule: Rule) -> Self {
+        self.remote_rules.push(rule);
+        self
+    }
+
     /// How many keys may run at once. The default is 4.
     pub fn concurrency(self, keys: u32) -> Self {
         Self { concurrency: Some(keys), ..self }
@@ -239,6 +272,11 @@ impl Controller {
         self.watches.iter().filter_map(Watch::rule).chain(self.rules.iter().cloned())
     }
 
+    /// Likewise for other clusters.
+    pub(crate) fn remote_rules(&self) -> impl Iterator<Item = Rule> {
+        self.remote_watches.iter().filter_map(Watch::rule).chain(self.remote_rules.iter().cloned())
+    }
+
     pub(crate) fn declare(&self, manifest: &manifest::Manifest) -> Result<()> {
         if let Some(mistake) = &self.mistake {
             return Err(mistake.clone());
@@ -246,6 +284,9 @@ impl Controller {
         let controller = manifest::Controller::new(&self.name);
         for watch in &self.watches {
             controller.add_watch(watch.to_wit()?);
+        }
+        for watch in &self.remote_watches {
+            controller.add_remote_watch(watch.to_wit()?);
         }
         for key in &self.keys {
             controller.add_key(&key.to_wit());
@@ -259,6 +300,12 @@ impl Controller {
         manifest.add_controller(controller);
         for rule in self.rules() {
             manifest.request_rule(&rule.to_wit()?);
+        }
+        for rule in self.remote_rules() {
+            manifest.request_remote_rule(&rule.to_wit()?);
+        }
+        for watch in self.watches.iter().filter(|watch| watch.is_of_clusters) {
+            manifest.request_capability("clusters", watch.namespaces.as_deref().unwrap_or_default());
         }
         Ok(())
     }

@@ -76,7 +76,8 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     fn read_whole(&self, meta: &ObjectMeta) -> Result<View, ApiError> {
         let key = meta.key();
         let resource = T::resource_type();
-        let may_get = resource.kind == self.kind && self.cx.plugin.allows(Verb::Get, &resource, &key);
+        let may_get =
+            resource.kind == self.kind && self.cx.rules().iter().any(|rule| rule.allows(Verb::Get, &resource, &key));
         let object = if may_get && self.addresses_object() {
             self.cx.dynamic::<Value>(self.kind.clone()).get(&key)?
         } else {

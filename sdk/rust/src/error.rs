@@ -37,6 +37,12 @@ impl ApiError {
         self.kind == ErrorKind::Other && self.reason == "DryRun"
     }
 
+    /// Whether the host is still connecting to [another cluster](crate::Cluster), or filling its caches. That says
+    /// nothing of the cluster's health, so pass it on with `?` and report nothing.
+    pub fn is_pending(&self) -> bool {
+        self.code == 0 && self.reason == "ClusterPending"
+    }
+
     /// Whether the call lost a race with another writer, so that reading again and redoing it may succeed.
     pub fn is_race(&self) -> bool {
         matches!(self.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists)

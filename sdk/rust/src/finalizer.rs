@@ -115,7 +115,7 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
     /// object that it only refers to is not its own, so that finalizer goes under another.
     fn for_finalizer_on(&self, key: &Key) -> Self {
         let watch = self.cx.controller.watch_that_could_strand(&self.cx.plugin.rules);
-        if key != self.cx.key() && watch.is_some_and(|watch| watch.kind == self.kind) {
+        if !self.cx.is_remote && key != self.cx.key() && watch.is_some_and(|watch| watch.kind == self.kind) {
             return self.clone().field_manager(&self.cx.field_manager("other_objects"));
         }
         self.clone()

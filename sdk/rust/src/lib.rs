@@ -34,6 +34,7 @@
 //! | fail, retry or give up | [`Error`], [`ApiError`] |
 //! | tell people | [`conditions`], [`Context::event`], [`mod@log`], [`Metric`] |
 //! | call another server, and keep a login | [`http`], [`store`] |
+//! | work in other clusters, or ask what one serves | [`Cluster`], [`Discovery`] |
 //! | read images, the clock or random bytes | [`oci`], [`host`] |
 //!
 //! With the feature `kube`, every `k8s-openapi` and `#[derive(kube::CustomResource)]` type is a [`Resource`], and
@@ -94,12 +95,14 @@
 
 mod api;
 mod cache;
+mod cluster;
 pub mod conditions;
 mod context;
 mod controller;
 mod crd;
 mod departure;
 mod diff;
+mod discovery;
 mod edit;
 mod ensure;
 mod error;
@@ -125,9 +128,11 @@ mod watch;
 
 pub use api::{Api, Pages};
 pub use cache::{Cache, Query};
+pub use cluster::Cluster;
 pub use context::{Action, Context, Trigger};
 pub use controller::Controller;
 pub use crd::{Crd, CrdSource};
+pub use discovery::{ApiGroup, Discovery, ServedKind, ServerVersion};
 pub use error::{ApiError, Error, ErrorKind, Result, ResultExt};
 pub use jiff::Timestamp;
 pub use metrics::Metric;

@@ -27,6 +27,7 @@ pub struct Plugin {
     capabilities: Vec<(&'static str, Option<Vec<String>>)>,
     /// Those of all its controllers.
     pub(crate) rules: Vec<Rule>,
+    pub(crate) remote_rules: Vec<Rule>,
 }
 
 impl Plugin {
@@ -38,6 +39,7 @@ impl Plugin {
     /// Adds a controller.
     pub fn controller(mut self, controller: Controller) -> Self {
         self.rules.extend(controller.rules());
+        self.remote_rules.extend(controller.remote_rules());
         self.controllers.push(controller);
         self
     }
@@ -87,6 +89,13 @@ impl Plugin {
         self
     }
 
+    /// Requests to [open the clusters](crate::Context::open_cluster) whose Secrets are in this namespace, or with `"*"`
+    /// in any that the operator allows. A plugin that names none, and has a remote rule or watch, requests any.
+    pub fn may_open_clusters(mut self, namespace: &str) -> Self {
+        self.capabilities.push(("clusters", (namespace != "*").then(|| vec![namespace.into()])));
+        self
+    }
+
     /// Requests [reading and setting](crate::host::set_verbosity) the host's log level.
     pub fn may_set_verbosity(mut self) -> Self {
         self.capabilities.push(("verbosity", None));
@@ -97,6 +106,9 @@ impl Plugin {
     pub(crate) fn complete(mut self) -> Self {
         for watch in self.controllers.iter_mut().flat_map(|controller| &mut controller.watches) {
             watch.keep_what_writes_need(&self.rules);
+        }
+        for watch in self.controllers.iter_mut().flat_map(|controller| &mut controller.remote_watches) {
+            watch.keep_what_writes_need(&self.remote_rules);
         }
         let finders: Vec<_> = self.controllers.iter().filter_map(|it| it.finder_of_stranded(&self.rules)).collect();
         self.controllers.extend(finders);

@@ -67,6 +67,11 @@ impl Rule {
         Self { namespaces: Some(strings(namespaces)), ..self }
     }
 
+    /// None stands for the whole cluster.
+    pub(crate) fn only_namespaces(&self) -> Option<&[String]> {
+        self.namespaces.as_deref()
+    }
+
     /// Whether it allows the verb on this object.
     pub(crate) fn allows(&self, verb: Verb, resource: &ResourceType, key: &Key) -> bool {
         let admits = |list: &Option<Vec<String>>, value: Option<&String>| {

@@ -26,6 +26,8 @@ pub struct Watch {
     pub(crate) labels: Selector,
     pub(crate) fields: Vec<FieldRequirement>,
     pub(crate) shape: Shape,
+    /// It comes with the `clusters` capability, and needs no rule.
+    pub(crate) is_of_clusters: bool,
     managed_fields: bool,
     optional: bool,
     indexes: Vec<(String, Vec<String>)>,
@@ -58,11 +60,19 @@ impl Watch {
             labels: Selector::new(),
             fields: Vec::new(),
             shape: Shape::Whole,
+            is_of_clusters: false,
             managed_fields: false,
             optional: false,
             indexes: Vec::new(),
             key_sources: Vec::new(),
         }
+    }
+
+    /// Watches the names and labels of the Secrets in a namespace, and requests to [open](crate::Context::open_cluster)
+    /// their clusters. It needs no rule, so the plugin cannot read a kubeconfig. Read it as `Metadata<Secret>`.
+    pub fn clusters(namespace: &str) -> Self {
+        let secrets = Self::dynamic("Secret", Kind::new("v1", "Secret"));
+        Self { is_of_clusters: true, ..secrets.namespaces([namespace]).keep(["metadata.labels"]) }
     }
 
     /// Gives the watch another name, for a controller that watches one kind twice. Read it through
@@ -195,7 +205,9 @@ impl Watch {
         if self.is_primary() {
             needed.extend(["metadata.deletionTimestamp", "metadata.finalizers"]);
         }
-        if rules.iter().any(|rule| rule.allows_status(self.kind.group(), self.plural.as_deref())) {
+        if !self.is_of_clusters
+            && rules.iter().any(|rule| rule.allows_status(self.kind.group(), self.plural.as_deref()))
+        {
             needed.extend(["metadata.generation", "status"]);
         }
         if let Shape::Fields(paths) = &mut self.shape {

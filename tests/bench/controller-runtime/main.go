@@ -52,7 +52,12 @@ func run(ctx context.Context, address string, controllers []string) error {
 		return err
 	}
 	for position, name := range controllers {
-		if err := setups[position](ctx, mgr, name); err != nil {
+		if name == "clusters" {
+			err = addClusters(ctx, mgr)
+		} else {
+			err = setups[position](ctx, mgr, name)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -93,6 +93,16 @@ async fn each_account_gets_what_bulkhead_rbac_prints_and_no_more() -> Result<()>
 }
 
 #[tokio::test]
+async fn a_plugin_that_opens_clusters_gets_no_right_to_their_secrets_and_the_host_does() -> Result<()> {
+    let rule = |verbs: &[&str]| json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs}]);
+    let there = rule(&["list", "watch", "create", "patch", "delete"]);
+    let clusters = json!([{"namespace": "fleet", "origins": ["https://*.example:6443"], "rules": there}]);
+    let allow = json!({"rules": rule(&["list", "watch"]), "clusters": clusters});
+    let source = format!("file://{}", component("replicator").display());
+    assert_rights_are_the_printed_ones(json!({"replicator": {"enabled": true, "source": source, "allow": allow}})).await
+}
+
+#[tokio::test]
 async fn the_rules_follow_the_settings() -> Result<()> {
     let on = |config: Value| json!({"enabled": true, "config": config});
     let elsewhere = json!({"namespace": "b", "name": "c"});

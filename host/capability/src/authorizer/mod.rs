@@ -4,6 +4,7 @@
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -33,6 +34,9 @@ pub struct Authorizer {
     pub writes: Arc<WriteGate>,
     /// The server is to store none of its writes.
     pub dry_run: bool,
+    /// Of the cluster, if that is not the host's own.
+    pub cluster_name: Option<String>,
+    sent: AtomicU64,
     /// For its own requests.
     client: Client,
     caller: Arc<Caller>,
@@ -62,6 +66,8 @@ impl Authorizer {
             client,
             writes,
             dry_run: false,
+            cluster_name: None,
+            sent: AtomicU64::new(0),
             caller: Arc::new(caller),
             rate,
             longest_reply: limits.reply_bytes(),
@@ -76,6 +82,25 @@ impl Authorizer {
 
     pub fn confined(self, confinement: Option<Confinement>) -> Self {
         Self { confinement, ..self }
+    }
+
+    /// For the same plugin in another cluster. Its Lease and its dry run hold there too, and its account does not.
+    pub(crate) fn in_cluster(&self, name: &str, cluster: Arc<Cluster>, rules: Vec<Rule>, limits: &Limits) -> Self {
+        let grant = Grant { rules, ..Grant::default() };
+        let caller = self.caller.without_account();
+        let client = cluster.client.clone();
+        let new = Self::new(self.usage.clone(), grant, caller, limits, cluster, client, self.writes.clone());
+        Self { dry_run: self.dry_run, cluster_name: Some(name.into()), ..new }
+    }
+
+    /// How many of the plugin's requests it has sent.
+    pub fn sent(&self) -> u64 {
+        self.sent.load(Relaxed)
+    }
+
+    /// ` in cluster fleet/east`, or nothing at home.
+    pub(crate) fn whereabouts(&self) -> String {
+        self.cluster_name.as_ref().map(|name| format!(" in cluster {name}")).unwrap_or_default()
     }
 
     /// A kind that is not known costs a request, so one whose CRD was installed a moment ago is found.
@@ -145,6 +170,9 @@ impl Authorizer {
     }
 
     pub fn require_watch(&self, spec: &CacheSpec) -> Result<(), Error> {
+        if self.grant.shows_clusters_in(spec) {
+            return Ok(());
+        }
         let target = Target::collection(&spec.resource, spec.namespace.as_deref())?;
         [Verb::List, Verb::Watch].into_iter().try_for_each(|verb| self.require(verb, &target, spec.fields.name()))
     }
@@ -185,6 +213,7 @@ impl Authorizer {
         let mut backoff = Backoff::default();
         let error = loop {
             self.wait_turn().await;
+            self.sent.fetch_add(1, Relaxed);
             self.usage.add_request(request.verb().as_str());
             let error = match self.client.send(request.clone()).await {
                 Ok(reply) => return Ok(reply),
@@ -265,7 +294,7 @@ impl Access for Authorizer {
     fn review<'a>(&'a self, spec: &'a CacheSpec) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
             self.require_watch(spec)?;
-            if let Some(user) = self.caller.user() {
+            if let Some(user) = self.caller.user().filter(|_| !self.grant.shows_clusters_in(spec)) {
                 self.review_account(user, Verb::List, spec).await?;
                 self.review_account(user, Verb::Watch, spec).await?;
             }

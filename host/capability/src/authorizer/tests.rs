@@ -129,3 +129,32 @@ async fn a_review_that_fails_opens_no_cache_and_closes_none() {
     assert_eq!(refusal_after(300, &running).await, None);
     assert!(refusal_after(0, &starting).await.is_some() && starting.stores().is_empty());
 }
+
+#[tokio::test]
+async fn writes_to_another_cluster_stop_with_the_lease_at_home() {
+    let client = Client::with_handler(|_| {
+        Box::pin(std::future::ready(http::Response::new(Full::from("{}").map_err(|never| match never {}).boxed())))
+    });
+    let cluster = Arc::new(Cluster::new(client.clone()));
+    let limits = Limits::default();
+    let caller = Caller::new("writer", None).unwrap();
+    let home = Authorizer::new(
+        Usage::new("writer"),
+        Grant::default(),
+        caller,
+        &limits,
+        cluster.clone(),
+        client,
+        Arc::default(),
+    );
+    let rules = serde_json::from_value(json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).unwrap();
+    let remote = home.in_cluster("fleet/east", cluster, rules, &limits);
+    let maps = Resource::new("v1", "ConfigMap", "configmaps", true);
+    let target = Target::collection(&maps, Some("shop")).unwrap();
+    let send = async |verb| remote.send(remote.request(verb, &target, None)?, &target).await.map(drop);
+
+    assert_eq!(send(Verb::Create).await, Ok(()));
+    home.writes.close();
+    assert_eq!(send(Verb::Create).await.unwrap_err().kind, ErrorKind::NotLeader);
+    assert_eq!(send(Verb::List).await, Ok(()));
+}

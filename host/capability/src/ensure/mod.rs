@@ -25,6 +25,7 @@ use self::existing::Existing;
 use self::intent::Intent;
 use self::lookup::Subject;
 use crate::client::Options;
+use crate::clusters::owners::tie_to_home;
 use crate::write::Write;
 use crate::{Call, Method, Scope};
 
@@ -55,6 +56,11 @@ impl Call for Ensure {
         let resource = scope.authorizer.resolve(&options.kind).await?;
         let key = resource.scoped(&key);
         let subject = Subject { resource: &resource, key: &key };
+        let body = match tie_to_home(scope, Some(&key), &body).await? {
+            Some(tied) if tied.is_owner_deleting => return Ok(false),
+            Some(tied) => tied.body,
+            None => body,
+        };
         let intent_bytes = tree::bytes_to_reserve(&body)?;
         let _memory = scope.reserve(intent_bytes).await?;
         let mut intent = Intent::parse(&body, &resource, &key, options.field_manager(scope))?;

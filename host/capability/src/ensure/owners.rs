@@ -116,6 +116,15 @@ pub(super) async fn may_have_child(
         let is_running_key = scope.run.key.name() == owner.name
             && (scope.run.key.namespace().is_none() || scope.run.key.namespace() == child.key.namespace());
         match state {
+            // An owner at home that no cache has would get its child deleted here.
+            Some(State::Gone) | None if scope.run.remote.is_some() => {
+                let OwnerReference { kind, name, .. } = owner;
+                let message = format!(
+                    "the owner of {child}, {kind} {name}, was found neither in this cluster nor in the controller's \
+                     caches at home: watch it where it is"
+                );
+                return Err(Error::new(ErrorKind::NotFound, message));
+            }
             Some(State::Gone) if !is_running_key => {
                 let OwnerReference { kind, name, uid, .. } = owner;
                 let message = format!(

@@ -113,6 +113,11 @@ impl HttpGrant {
         self.0.iter().filter_map(|grant| grant.origin.named_address())
     }
 
+    /// Whether it names an address that the guard would otherwise refuse.
+    pub fn opens_guarded_address(&self) -> bool {
+        self.named_addresses().any(|address| bulkhead_net::Guard::default().check(address).is_err())
+    }
+
     /// One line for each origin, with the names of its credentials.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|grant| {

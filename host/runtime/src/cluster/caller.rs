@@ -23,6 +23,11 @@ impl Caller {
         Ok(Self { user_agent, impersonate, warnings: Arc::new(WarningLog::of(name)) })
     }
 
+    /// The same plugin, as whoever the connection's credentials say.
+    pub fn without_account(&self) -> Self {
+        Self { user_agent: self.user_agent.clone(), impersonate: None, warnings: self.warnings.clone() }
+    }
+
     /// The user that the API server takes it for, if that is not the host's.
     pub fn user(&self) -> Option<&str> {
         self.impersonate.as_ref()?.to_str().ok()

@@ -17,9 +17,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::caller::{Caller, HOST_AGENT};
 use super::connection::{Connection, Login};
+use super::monitor::{Availability, Monitor};
 use super::warnings::{self, HostWarnings};
 use super::{Error, ErrorKind, Kind, Request};
 use bulkhead_telemetry::metrics::METRICS;
+
+/// The server's message may quote the whole of an object that it refuses.
+const LONGEST_FAILURE: usize = 8 << 20;
 
 /// Which cluster to use, and how long to wait for it.
 #[derive(Clone, Debug)]
@@ -59,6 +63,8 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     transport: Transport,
+    /// Only another cluster has one.
+    monitor: Option<Arc<Monitor>>,
     warnings: Arc<HostWarnings>,
     runtime: Handle,
     request_timeout: Duration,
@@ -91,6 +97,7 @@ impl Client {
     fn over(transport: Transport, options: &ConnectOptions) -> Self {
         Self(Arc::new(Inner {
             transport,
+            monitor: None,
             warnings: Arc::default(),
             runtime: Handle::current(),
             request_timeout: options.request_timeout,
@@ -106,7 +113,9 @@ impl Client {
             Transport::Server(connection) => Transport::Server(connection.with_own_pool()),
             Transport::Handler(handler) => Transport::Handler(handler.clone()),
         };
-        Self(Arc::new(Inner { transport, warnings: self.0.warnings.clone(), runtime: runtime.clone(), ..*self.0 }))
+        let monitor = self.0.monitor.clone();
+        let warnings = self.0.warnings.clone();
+        Self(Arc::new(Inner { transport, monitor, warnings, runtime: runtime.clone(), ..*self.0 }))
     }
 
     /// Whether the kubeconfig has an `as` or its like, which is added to every request.
@@ -143,8 +152,14 @@ impl Client {
         let client = self.clone();
         let lost = lost_kind(&request);
         let exchange = async move {
-            let (code, body) = client.open(&request).await?;
-            Ok(Reply { code, body: read(body, &request).await? })
+            let whole = async {
+                let (code, body) = client.open_unattended(&request).await?;
+                Ok(Reply { code, body: read(body, &request, request.longest_reply).await? })
+            };
+            match &client.0.monitor {
+                Some(monitor) => Box::pin(monitor.attend(lost, whole)).await,
+                None => whole.await,
+            }
         };
         let timeout = self.0.request_timeout;
         let task = self.0.runtime.spawn(async move { tokio::time::timeout(timeout, exchange).await });
@@ -157,6 +172,14 @@ impl Client {
 
     /// Sends the request and returns a successful response's status and body. The deadline is the caller's.
     pub(super) async fn open(&self, request: &Request) -> Result<(u16, Body), Error> {
+        let opening = Box::pin(self.open_unattended(request));
+        match &self.0.monitor {
+            Some(monitor) => monitor.attend(lost_kind(request), opening).await,
+            None => opening.await,
+        }
+    }
+
+    async fn open_unattended(&self, request: &Request) -> Result<(u16, Body), Error> {
         let response = match &self.0.transport {
             Transport::Server(connection) => self.exchange(connection, request).await?,
             Transport::Handler(handler) => handler(to_http(request)?).await,
@@ -167,7 +190,7 @@ impl Client {
             return Ok((head.status.as_u16(), body));
         }
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = read(body, request).await.unwrap_or_default();
+        let body = read(body, request, request.longest_reply.min(LONGEST_FAILURE)).await.unwrap_or_default();
         Err(Error::from_status(Some(head.status.as_u16()), retry_after, &body, request.info))
     }
 
@@ -205,12 +228,88 @@ impl Client {
     }
 }
 
+/// For other clusters. The host's own counts as always available.
+impl Client {
+    /// A client of another cluster, with this one's runtime and timeouts.
+    pub(super) fn remote(&self, connection: Connection, monitor: Arc<Monitor>) -> Self {
+        Self(Arc::new(Inner {
+            transport: Transport::Server(connection),
+            monitor: Some(monitor),
+            warnings: Arc::default(),
+            runtime: self.0.runtime.clone(),
+            ..*self.0
+        }))
+    }
+
+    pub(super) fn connection(&self) -> Option<&Connection> {
+        if let Transport::Server(connection) = &self.0.transport { Some(connection) } else { None }
+    }
+
+    /// The `host[:port]` of another cluster, for the log.
+    pub fn remote_address(&self) -> Option<&str> {
+        self.connection().filter(|connection| connection.is_remote()).map(Connection::address)
+    }
+
+    /// Whether an API server is there and takes the credentials. It answers this path however busy it is.
+    pub(super) async fn probe(&self) -> Result<(), Error> {
+        let request = Request::get("/livez".into()).longest_reply(64 << 10);
+        let error = match self.open_unattended(&request).await {
+            // Only a connection whose reply was read can be used again.
+            Ok((_, body)) => return read(body, &request, request.longest_reply).await.map(drop).or(Ok(())),
+            Err(error) => error,
+        };
+        match error.code {
+            403 | 429 => Ok(()),
+            0 => Err(Error::new(ErrorKind::Unavailable, error)),
+            401 => {
+                Err(Error { code: 401, ..Error::new(ErrorKind::Forbidden, "it refuses the kubeconfig's credentials") })
+            }
+            code => Err(Error::new(ErrorKind::Unavailable, format_args!("it answers /livez with status {code}"))),
+        }
+    }
+
+    /// Why no request can be sent now, if none can.
+    pub(super) fn outage(&self) -> Option<Error> {
+        self.0.monitor.as_ref()?.subscribe().borrow().outage()
+    }
+
+    /// Completes when requests have a chance.
+    pub(crate) async fn available(&self) {
+        if let Some(monitor) = &self.0.monitor {
+            _ = monitor.subscribe().wait_for(|state| matches!(state, Availability::Up | Availability::Slow)).await;
+        }
+    }
+
+    /// What to add to the wait after a failure, so that clusters that fail together are not all connected at once.
+    pub(super) fn spread(&self) -> Duration {
+        self.0.monitor.as_ref().map(|monitor| monitor.spread()).unwrap_or_default()
+    }
+
+    /// Completes when a watch that is opened after this call must end: its connection may be dead, or new credentials
+    /// may not be allowed what it shows.
+    pub(super) fn interruption(&self) -> BoxFuture<'_, ()> {
+        let Some((monitor, connection)) = self.0.monitor.as_ref().zip(self.connection()) else {
+            return Box::pin(std::future::pending());
+        };
+        let given_anew = connection.credentials().given_anew();
+        Box::pin(async {
+            tokio::select! {
+                _ = monitor.outage() => {}
+                () = given_anew => {}
+            }
+        })
+    }
+}
+
 async fn attempt(connection: &Connection, login: &Login, request: &Request) -> Result<Response<Body>, Error> {
     let server = connection.address();
     let response = connection.send(login, to_http(request)?).await;
     let code = response.as_ref().map(Response::status).ok();
     let code_label = code.as_ref().map_or("<error>", StatusCode::as_str);
-    METRICS.requests.with_label_values(&[code_label, request.verb.method().as_str(), server]).inc();
+    // Other clusters come and go, and so have metrics that go with them.
+    if !connection.is_remote() {
+        METRICS.requests.with_label_values(&[code_label, request.verb.method().as_str(), server]).inc();
+    }
 
     response.map_err(|cause| {
         let kind = if cause.kind == net::ErrorKind::Broken { lost_kind(request) } else { ErrorKind::Unavailable };
@@ -245,14 +344,12 @@ fn to_http(request: &Request) -> Result<http::Request<Bytes>, Error> {
     builder.body(request.body.clone()).map_err(Error::bad_request)
 }
 
-async fn read(body: Body, request: &Request) -> Result<String, Error> {
-    let mut body = Limited::new(body, request.longest_reply);
+async fn read(body: Body, request: &Request, longest: usize) -> Result<String, Error> {
+    let mut body = Limited::new(body, longest);
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| match error.is::<LengthLimitError>() {
-            true => {
-                Error::new(ErrorKind::LimitExceeded, format_args!("the reply is over {} bytes", request.longest_reply))
-            }
+            true => Error::new(ErrorKind::LimitExceeded, format_args!("the reply is over {longest} bytes")),
             false => Error::new(lost_kind(request), format_args!("the API server's reply broke off: {error}")),
         })?;
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));

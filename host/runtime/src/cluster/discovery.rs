@@ -10,7 +10,11 @@ use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 use tokio::time::Instant;
 
+use super::catalog::{Group, ResourceList, Served};
 use super::{Client, Error, ErrorKind, Key, Kind, Request, Resource, Target, Verb};
+
+/// Well above what the API server stores of a CRD.
+const LONGEST_DOCUMENT: usize = 8 << 20;
 
 pub struct Discovery {
     client: Client,
@@ -177,23 +181,12 @@ impl Discovery {
 
     /// A path that is not served has nothing in it. Any other failure says nothing of what exists.
     async fn ask<T: Default + serde::de::DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
-        match self.client.send(request).await {
+        match self.client.send(request.longest_reply(LONGEST_DOCUMENT)).await {
             Ok(reply) => serde_json::from_str(&reply.body).map_err(|_| Error::unreadable("a discovery document")),
             Err(error) if error.code == 404 => Ok(T::default()),
             Err(error) => Err(error),
         }
     }
-}
-
-#[derive(Default, Deserialize)]
-struct Group {
-    versions: Vec<Version>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Version {
-    group_version: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -211,19 +204,6 @@ struct CrdSpec {
 #[derive(Default, Deserialize)]
 struct CrdNames {
     kind: String,
-}
-
-#[derive(Default, Deserialize)]
-struct ResourceList {
-    resources: Option<Vec<Served>>,
-}
-
-#[derive(Deserialize)]
-struct Served {
-    name: String,
-    kind: String,
-    namespaced: bool,
-    verbs: Option<Vec<String>>,
 }
 
 impl Served {

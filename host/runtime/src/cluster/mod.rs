@@ -5,6 +5,7 @@
 mod backoff;
 mod caches;
 mod caller;
+mod catalog;
 mod client;
 mod connection;
 mod discovery;
@@ -12,11 +13,13 @@ mod error;
 pub mod json;
 mod leases;
 mod mark;
+mod monitor;
 mod names;
 mod object;
 mod own_writes;
 mod packed;
 mod parts;
+mod remotes;
 mod request;
 mod selector;
 mod shape;
@@ -30,15 +33,19 @@ mod watcher;
 pub use backoff::Backoff;
 pub use caches::Caches;
 pub use caller::Caller;
+pub use catalog::{ApiGroup, Catalog, ServedKind, ServerVersion};
 pub use client::{Client, ConnectOptions, Reply};
+pub use connection::Kubeconfig;
 pub use discovery::Discovery;
 pub use error::{Error, ErrorKind, FieldError};
 pub use leases::Leases;
 pub use mark::Mark;
+pub use monitor::Availability;
 pub use names::{Key, Kind, Resource};
 pub use object::Object;
 pub use own_writes::Written;
 pub use parts::{Parts, version_number};
+pub use remotes::{Claim, Remotes};
 pub use request::{Request, Target, Verb};
 pub use selector::{FieldRequirement, FieldSelector, LabelSelector, LabelTest, Labels};
 pub use shape::{Content, FieldPath, FieldTree, Shape};
@@ -50,11 +57,17 @@ pub use watcher::Page;
 pub struct Cluster {
     pub client: Client,
     pub discovery: Discovery,
+    pub catalog: Catalog,
     pub caches: Caches,
 }
 
 impl Cluster {
     pub fn new(client: Client) -> Self {
-        Self { discovery: Discovery::new(client.clone()), caches: Caches::new(client.clone()), client }
+        Self {
+            discovery: Discovery::new(client.clone()),
+            catalog: Catalog::new(client.clone()),
+            caches: Caches::new(client.clone()),
+            client,
+        }
     }
 }

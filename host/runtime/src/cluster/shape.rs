@@ -31,6 +31,13 @@ impl Shape {
         }
     }
 
+    /// Whether it keeps nothing but an object's identity and these fields of its metadata.
+    pub fn keeps_only_metadata(&self, fields: &[&str]) -> bool {
+        let Content::Fields(tree) = &self.content else { return false };
+        let allowed = FieldTree::new(fields.iter().map(|field| vec!["metadata".into(), (*field).into()]));
+        tree.is_within(&allowed)
+    }
+
     /// Whether objects of this shape have the field, if the server's have.
     pub fn keeps(&self, path: &[impl AsRef<str>]) -> bool {
         match &self.content {
@@ -63,6 +70,11 @@ impl FieldTree {
 
     fn is_leaf(&self) -> bool {
         self.0.is_empty()
+    }
+
+    fn is_within(&self, other: &Self) -> bool {
+        let has = |(field, below): (&String, &Self)| other.0.get(field).is_some_and(|other| below.is_within(other));
+        other.is_leaf() || (!self.is_leaf() && self.0.iter().all(has))
     }
 
     pub(super) fn child(&self, field: &str) -> Option<&Self> {

@@ -57,13 +57,16 @@ use self::inbox::Inbox;
 use self::remote::id_of;
 use self::schedule::Schedule;
 use self::watch::{Condition, Watch};
-use self::watches::{Supervised, Watches};
+use self::watches::{RemoteWatches, Supervised, Watches};
 use crate::cluster::{Cluster, Error, ErrorKind, Key, Resource, Store};
 use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::status::ControllerStatus;
 
 /// How long a watch added at run time outlives the last key that depends on it.
 const UNUSED_WATCH_LIFETIME: Duration = Duration::from_secs(600);
+
+/// Roughly what the host keeps for another cluster besides its watches: TLS, discovery and an idle connection.
+const CONNECTION_BYTES: usize = 96 << 10;
 
 /// One controller's watches and queue. Its watches run until it is dropped; its keys only during [`work`](Self::work).
 pub struct Controller {
@@ -150,6 +153,7 @@ impl Controller {
         let (cluster, access, written_here) = match remote {
             None => (&self.cluster, &self.access, written.here.get(&spec.kind.kind).copied()),
             Some(remote) => {
+                watch.is_remote = true;
                 watch.kind = format!("{}@{}", spec.kind.kind, remote.name).into();
                 (&remote.cluster, &remote.access, remote.written.lock().get(&spec.kind.kind).copied())
             }
@@ -160,6 +164,31 @@ impl Controller {
         let reader = reader.clone();
         let task = self.cluster.client.runtime().spawn(run.map(move |_| reader.stop("the host failed in a watch")));
         Supervised { watch, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// Starts its watches of another cluster, unless they run.
+    pub fn attach(&self, remote: &Arc<RemoteCluster>) -> Result<(), Error> {
+        self.check_not_stopped()?;
+        if self.watches.read().remote.contains_key(&remote.id) {
+            return Ok(());
+        }
+        let reader = self.reader();
+        let mut watches = self.watches.write();
+        // It is closed before it is detached, so either this sees that, or `detach` comes later.
+        if !remote.is_closed() {
+            watches.remote.entry(remote.id).or_insert_with(|| {
+                let start = |spec: &WatchSpec| (spec.name.clone(), self.supervise(Some(remote), spec, true, &reader));
+                let memory = Charge::of(&reader);
+                memory.set(CONNECTION_BYTES);
+                RemoteWatches { by_name: self.spec.remote_watches.iter().map(start).collect(), _memory: memory }
+            });
+        }
+        Ok(())
+    }
+
+    /// Ends its watches of a cluster that has been closed.
+    pub fn detach(&self, remote: &RemoteCluster) {
+        self.watches.write().remote.remove(&remote.id);
     }
 
     fn reader(&self) -> Arc<Reader> {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::Access;
 use super::watches::ClusterId;
-use crate::cluster::{Cluster, Error};
+use crate::cluster::{Availability, Cluster, Error};
 
 pub struct RemoteCluster {
     /// Such as `fleet/east`.
@@ -40,7 +40,7 @@ impl RemoteCluster {
 
     /// What a call gets once it is closed.
     pub fn closed() -> Error {
-        Error::pending("its Secret has changed or gone since it was opened")
+        Availability::closed()
     }
 }
 

@@ -79,8 +79,10 @@ impl Run {
 
     /// What each of the controller's caches that could hold an object has of it, whatever the watch's name.
     pub async fn find(&self, resource: &Resource, key: &Key) -> Result<Vec<(Arc<Store>, Option<Arc<Object>>)>, Error> {
+        let watching = self.watching(resource, key.namespace());
+        self.check_not_starting(resource)?;
         let mut found = Vec::new();
-        for (watch, store) in self.watching(resource, key.namespace()) {
+        for (watch, store) in watching {
             self.patiently(&watch, store.shows_writes_to(&self.controller.owner, key)).await?;
             let object = store.get(key, || self.depend_on_object(&watch, key));
             found.push((store, object));
@@ -186,12 +188,28 @@ impl Run {
                 Err(reason)
             }
             Condition::Waiting(reason) => Err(Error { kind: ErrorKind::NotSynced, ..reason }),
+            Condition::Starting if watch.is_remote => Err(being_filled(watch)),
             Condition::Starting => {
                 Err(Error::new(ErrorKind::NotSynced, format_args!("watch {:?} is not filled yet", watch.spec.name)))
             }
         };
         self.depend(Dependency::condition(watch.id));
         unfilled
+    }
+
+    /// Another cluster's first runs come before its caches are filled, and would each ask the server instead.
+    fn check_not_starting(&self, resource: &Resource) -> Result<(), Error> {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        let watches = self.controller.watches.read();
+        let mut watches = watches.of(Some(remote.id)).values().map(|it| &it.watch);
+        let starting =
+            watches.find(|it| it.spec.kind == resource.kind && matches!(it.condition(), Condition::Starting));
+        starting.map_or(Ok(()), |watch| Err(being_filled(watch)))
+    }
+
+    /// Has the key run once more after this run.
+    pub fn run_again(&self, trigger: Trigger) {
+        self.controller.schedule.wake(&self.key, trigger);
     }
 
     async fn patiently(&self, watch: &Watch, caught_up: impl Future<Output = ()>) -> Result<(), Error> {
@@ -286,6 +304,10 @@ impl Run {
             self.read_live.push(resource.clone());
         }
     }
+}
+
+fn being_filled(watch: &Watch) -> Error {
+    Error::pending(format_args!("watch {:?} is not filled yet", watch.spec.name))
 }
 
 fn watching(

@@ -52,9 +52,18 @@ pub struct FollowedSecret {
 impl FollowedSecret {
     /// Its cache counts against `account`, and is shared with all others who follow the same Secret.
     pub fn start(cluster: &Cluster, account: &Arc<Account>, key: Key) -> Arc<Self> {
+        Self::start_within(cluster, account, FieldSelector::named(key.name()), key)
+    }
+
+    /// Like `start`, for one of many: they share one watch of all the namespace's Secrets, which the host must be allowed.
+    pub fn start_in_namespace(cluster: &Cluster, account: &Arc<Account>, key: Key) -> Arc<Self> {
+        Self::start_within(cluster, account, FieldSelector::default(), key)
+    }
+
+    fn start_within(cluster: &Cluster, account: &Arc<Account>, fields: FieldSelector, key: Key) -> Arc<Self> {
         let (sender, state) = watch::channel(None);
         let signal = Arc::new(Signal::default());
-        let follower = Follower { key: key.clone(), state: sender, signal: signal.clone() };
+        let follower = Follower { key: key.clone(), fields, state: sender, signal: signal.clone() };
         let task = cluster.client.runtime().spawn(follower.run(cluster.caches.clone(), account.clone()));
         Arc::new(Self { key, state, signal, _task: AbortOnDropHandle::new(task) })
     }
@@ -83,6 +92,7 @@ impl FollowedSecret {
 
 struct Follower {
     key: Key,
+    fields: FieldSelector,
     state: watch::Sender<SecretState>,
     signal: Arc<Signal>,
 }
@@ -92,7 +102,7 @@ impl Follower {
         let mut backoff = Backoff::default();
         loop {
             let reader = Reader::new(&account, CacheLimit::new(None));
-            let listener = Arc::new(Listener { reader, changed: Notify::new() });
+            let listener = Arc::new(Listener { key: self.key.clone(), reader, changed: Notify::new() });
             let subscription = caches.subscribe(self.cache_spec(), listener.clone());
             let reason = tokio::select! {
                 () = self.follow(&subscription.store, &listener) => "its watch has ended",
@@ -109,7 +119,7 @@ impl Follower {
             resource: Arc::new(Resource::new("v1", "Secret", "secrets", true)),
             namespace: self.key.namespace().map(Into::into),
             labels: LabelSelector::default(),
-            fields: FieldSelector::named(self.key.name()),
+            fields: self.fields.clone(),
             shape: Shape { content: Content::Fields(FieldTree::new([vec!["data".into()]])), managed_fields: false },
         }
     }
@@ -163,6 +173,7 @@ impl Follower {
 }
 
 struct Listener {
+    key: Key,
     reader: Arc<Reader>,
     changed: Notify,
 }
@@ -172,8 +183,10 @@ impl Subscriber for Listener {
         &self.reader
     }
 
-    fn changed(self: Arc<Self>, _: &Arc<[Change]>) {
-        self.changed.notify_one();
+    fn changed(self: Arc<Self>, changes: &Arc<[Change]>) {
+        if changes.iter().any(|change| change.key == self.key) {
+            self.changed.notify_one();
+        }
     }
 
     fn relisted(self: Arc<Self>) {}

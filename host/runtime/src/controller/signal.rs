@@ -35,6 +35,10 @@ impl Signal {
         schedule.depend(&run.key, Dependency::condition(self.id));
     }
 
+    pub fn has_dependents(&self) -> bool {
+        self.schedules.lock().iter().filter_map(Weak::upgrade).any(|schedule| schedule.has_dependents(self.id))
+    }
+
     /// Runs the keys that depend on it, whatever their backoff.
     pub fn wake(&self, trigger: &Trigger) {
         let schedules: Vec<_> = self.schedules.lock().iter().filter_map(Weak::upgrade).collect();

@@ -26,6 +26,9 @@ pub struct ControllerSpec {
     pub receives_events: bool,
     pub keys: Vec<Key>,
     pub watches: Vec<WatchSpec>,
+    /// In each other cluster that it opens.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remote_watches: Vec<WatchSpec>,
 }
 
 impl ControllerSpec {
@@ -38,6 +41,7 @@ impl ControllerSpec {
             receives_events: false,
             keys: Vec::new(),
             watches: Vec::new(),
+            remote_watches: Vec::new(),
         }
     }
 }

@@ -24,6 +24,9 @@ const POLL: Duration = Duration::from_secs(4);
 /// How often an access that was allowed is checked again, unless watches are renewed more often.
 const REVIEW: Duration = Duration::from_secs(60);
 
+/// How long a cache of another cluster is read while nothing feeds it. A broken connection is replaced sooner.
+const STALE_PATIENCE: Duration = Duration::from_secs(5);
+
 /// Says whether a controller may read a cache.
 pub trait Access: Send + Sync {
     /// A refusal is `NotGranted` or `Forbidden`; any other error means that the answer is not known.
@@ -60,8 +63,9 @@ pub(super) struct Watch {
     pub id: WatchId,
     pub spec: WatchSpec,
     pub kind: Arc<str>,
-    /// By `describe`, as opposed to at run time. Only such a watch holds up its controller.
+    /// By `describe`, as opposed to at run time. Only such a watch at home holds up its controller.
     pub declared: bool,
+    pub is_remote: bool,
     /// It is filled only by a list that began then or later. A cache that others have filled may be older.
     pub not_before: Option<Instant>,
     condition: Mutex<Condition>,
@@ -101,6 +105,7 @@ impl Watch {
             kind: spec.kind.kind.as_str().into(),
             spec,
             declared,
+            is_remote: false,
             not_before: None,
             condition,
             last_used,
@@ -148,7 +153,8 @@ impl Watch {
         }
         if let Condition::Waiting(reason) = &condition {
             let controller = self.schedule.metrics.label.as_str();
-            tracing::warn!(controller, watch = self.spec.name, reason = reason.message, "waiting for a watch");
+            let kind = self.is_remote.then_some(&*self.kind);
+            tracing::warn!(controller, watch = self.spec.name, kind, reason = reason.message, "waiting for a watch");
         }
         self.schedule.watch_changed(self.id, &self.kind);
     }
@@ -186,6 +192,9 @@ impl Watch {
         let mut last_seen = LastSeen::Unknown;
         let mut backoff = Backoff::default();
         loop {
+            if attachment.is_none() {
+                cluster.client.available().await;
+            }
             let discovered = cluster.discovery.changed();
             let mut review_after = REVIEW.min(cluster.client.watch_timeout());
             match self.plan(&cluster, &*access, &mut last_seen).await {
@@ -307,14 +316,21 @@ impl Watch {
             stores.iter().for_each(|store| store.want_list(since));
         }
         let mut receivers: Vec<_> = stores.iter().map(|store| store.health()).collect();
+        let mut unfed_since = None;
         loop {
             let healths: Vec<Health> = receivers.iter_mut().map(|it| it.borrow_and_update().clone()).collect();
             if healths.iter().any(|health| health.ended) {
                 return;
             }
-            // A filled cache serves on through an outage, but not once the host has lost the right to it.
-            let blocking =
-                |health: &Health| health.problem.clone().filter(|it| health.listed.is_none() || it.code == 403);
+            let is_unfed = self.is_remote && healths.iter().any(|health| health.problem.is_some());
+            unfed_since = is_unfed.then(|| unfed_since.unwrap_or_else(Instant::now));
+            let stale_at = unfed_since.map(|since| since + STALE_PATIENCE);
+            let is_stale =
+                stale_at.is_some_and(|at| at <= Instant::now() || matches!(self.condition(), Condition::Waiting(_)));
+            // At home a filled cache serves on through an outage, but not once the host has lost the right to it.
+            let blocking = |health: &Health| {
+                health.problem.clone().filter(|it| health.listed.is_none() || it.code == 403 || is_stale)
+            };
             if let Some(problem) = healths.iter().find_map(blocking) {
                 self.set(Condition::Waiting(Error {
                     message: format!("cannot watch {}: {problem}", self.spec.kind),
@@ -327,7 +343,11 @@ impl Watch {
                 }
                 self.set(Condition::Filled(stores.clone()));
             }
-            _ = select_all(receivers.iter_mut().map(|receiver| Box::pin(receiver.changed()))).await;
+            let changed = select_all(receivers.iter_mut().map(|receiver| Box::pin(receiver.changed())));
+            match stale_at.filter(|_| !is_stale) {
+                Some(deadline) => _ = tokio::time::timeout_at(deadline, changed).await,
+                None => _ = changed.await,
+            }
         }
     }
 }

@@ -19,8 +19,8 @@ use bulkhead_runtime::controller;
 impl types::Host for State {}
 
 impl types::HostCluster for State {
-    fn name(&mut self, _: Resource<Cluster>) -> Result<String> {
-        Ok("default".into())
+    fn name(&mut self, cluster: Resource<Cluster>) -> Result<String> {
+        Ok(self.handles.cluster_of(&cluster)?.unwrap_or_else(|| "default".into()))
     }
 
     fn drop(&mut self, cluster: Resource<Cluster>) -> Result<()> {
@@ -29,17 +29,20 @@ impl types::HostCluster for State {
 }
 
 impl cache::Host for State {
-    async fn get(&mut self, _: Resource<Cluster>, watch: String, key: Key) -> Answer<Option<Json>> {
-        Ok(self.call(capability::cache::Get { watch, key: key.into() }).await?.map(|found| found.map(Into::into)))
+    async fn get(&mut self, cluster: Resource<Cluster>, watch: String, key: Key) -> Answer<Option<Json>> {
+        Ok(self
+            .call_in(cluster, capability::cache::Get { watch, key: key.into() })
+            .await?
+            .map(|found| found.map(Into::into)))
     }
 
-    async fn unindexed(&mut self, _: Resource<Cluster>, watch: String, index: String) -> Answer<Vec<Json>> {
-        Ok(self.call(capability::cache::Unindexed { watch, index }).await?.map(as_bytes))
+    async fn unindexed(&mut self, cluster: Resource<Cluster>, watch: String, index: String) -> Answer<Vec<Json>> {
+        Ok(self.call_in(cluster, capability::cache::Unindexed { watch, index }).await?.map(as_bytes))
     }
 
     async fn set_index_values(
         &mut self,
-        _: Resource<Cluster>,
+        cluster: Resource<Cluster>,
         watch: String,
         index: String,
         entries: Vec<cache::IndexEntry>,
@@ -50,18 +53,18 @@ impl cache::Host for State {
             values,
         };
         let entries = entries.into_iter().map(entry).collect();
-        self.call(capability::cache::SetIndexValues { watch, index, entries }).await
+        self.call_in(cluster, capability::cache::SetIndexValues { watch, index, entries }).await
     }
 
-    async fn add_watch(&mut self, _: Resource<Cluster>, watch: Resource<Watch>) -> Answer<bool> {
+    async fn add_watch(&mut self, cluster: Resource<Cluster>, watch: Resource<Watch>) -> Answer<bool> {
         let watch = self.handles.release(watch)?;
-        self.call(AddWatch(watch)).await
+        self.call_in(cluster, AddWatch(watch)).await
     }
 }
 
 impl cache::HostQuery for State {
-    fn new(&mut self, _: Resource<Cluster>, watch: String) -> Result<Resource<Query>> {
-        self.handles.hold(watch.len(), controller::Query { watch, ..Default::default() })
+    fn new(&mut self, cluster: Resource<Cluster>, watch: String) -> Result<Resource<Query>> {
+        self.handles.hold_in(&cluster, watch.len(), controller::Query { watch, ..Default::default() })
     }
 
     fn set_namespace(&mut self, query: Resource<Query>, namespace: String) -> Result<()> {
@@ -81,8 +84,8 @@ impl cache::HostQuery for State {
     }
 
     async fn fetch(&mut self, query: Resource<Query>) -> Answer<Vec<Json>> {
-        let query = self.handles.get(&query)?.clone();
-        Ok(self.call(query).await?.map(as_bytes))
+        let call = self.handles.get(&query)?.clone();
+        Ok(self.call_in(query, call).await?.map(as_bytes))
     }
 
     fn drop(&mut self, query: Resource<Query>) -> Result<()> {
@@ -106,8 +109,8 @@ impl inbox::Host for State {
 impl client::Host for State {}
 
 impl client::HostRequest for State {
-    fn new(&mut self, _: Resource<Cluster>, kind: types::Kind) -> Result<Resource<Request>> {
-        self.handles.hold(kind.api_version.len() + kind.kind.len(), Options::new(kind.into()))
+    fn new(&mut self, cluster: Resource<Cluster>, kind: types::Kind) -> Result<Resource<Request>> {
+        self.handles.hold_in(&cluster, kind.api_version.len() + kind.kind.len(), Options::new(kind.into()))
     }
 
     fn set_subresource(&mut self, request: Resource<Request>, name: String) -> Result<()> {
@@ -172,23 +175,26 @@ impl client::HostRequest for State {
 
     async fn get(&mut self, request: Resource<Request>, key: Key) -> Answer<Option<Json>> {
         let options = self.handles.get(&request)?.clone();
-        Ok(self.call(capability::client::Get { options, key: key.into() }).await?.map(|found| found.map(Into::into)))
+        Ok(self
+            .call_in(request, capability::client::Get { options, key: key.into() })
+            .await?
+            .map(|found| found.map(Into::into)))
     }
 
     async fn list_page(&mut self, request: Resource<Request>, token: Option<String>) -> Answer<client::Page> {
         let options = self.handles.get(&request)?.clone();
         Ok(self
-            .call(ListPage { options, token })
+            .call_in(request, ListPage { options, token })
             .await?
             .map(|page| client::Page { items: as_bytes(page.items), next: page.next }))
     }
 
     async fn create(&mut self, request: Resource<Request>, object: Json) -> Answer<Json> {
-        self.write(&request, Method::Create, None, object).await
+        self.write(request, Method::Create, None, object).await
     }
 
     async fn update(&mut self, request: Resource<Request>, key: Key, object: Json) -> Answer<Json> {
-        self.write(&request, Method::Update, Some(key), object).await
+        self.write(request, Method::Update, Some(key), object).await
     }
 
     async fn patch(
@@ -203,21 +209,21 @@ impl client::HostRequest for State {
             client::PatchType::Json => Method::JsonPatch,
             client::PatchType::Strategic => Method::StrategicPatch,
         };
-        self.write(&request, method, Some(key), patch).await
+        self.write(request, method, Some(key), patch).await
     }
 
     async fn apply(&mut self, request: Resource<Request>, key: Key, object: Json) -> Answer<Json> {
-        self.write(&request, Method::Apply, Some(key), object).await
+        self.write(request, Method::Apply, Some(key), object).await
     }
 
     async fn ensure(&mut self, request: Resource<Request>, key: Key, object: Json) -> Answer<bool> {
         let Ok(body) = String::from_utf8(object) else { return Ok(Err(not_utf8())) };
         let options = self.handles.get(&request)?.clone();
-        self.call(Ensure { options, key: key.into(), body }).await
+        self.call_in(request, Ensure { options, key: key.into(), body }).await
     }
 
     async fn delete(&mut self, request: Resource<Request>, key: Key) -> Answer<()> {
-        Ok(self.write(&request, Method::Delete, Some(key), Json::new()).await?.map(drop))
+        Ok(self.write(request, Method::Delete, Some(key), Json::new()).await?.map(drop))
     }
 
     fn drop(&mut self, request: Resource<Request>) -> Result<()> {
@@ -228,21 +234,21 @@ impl client::HostRequest for State {
 impl State {
     async fn write(
         &mut self,
-        request: &Resource<Request>,
+        request: Resource<Request>,
         method: Method,
         key: Option<Key>,
         body: Json,
     ) -> Answer<Json> {
         let Ok(body) = String::from_utf8(body) else { return Ok(Err(not_utf8())) };
-        let options = self.handles.get(request)?.clone();
-        Ok(self.call(Write { method, options, key: key.map(Into::into), body }).await?.map(Into::into))
+        let options = self.handles.get(&request)?.clone();
+        Ok(self.call_in(request, Write { method, options, key: key.map(Into::into), body }).await?.map(Into::into))
     }
 }
 
 impl events::Host for State {
     async fn emit(
         &mut self,
-        _: Resource<Cluster>,
+        cluster: Resource<Cluster>,
         subject: events::Subject,
         severity: events::Severity,
         reason: String,
@@ -250,7 +256,7 @@ impl events::Host for State {
     ) -> Answer<()> {
         let events::Subject { kind, key, uid } = subject;
         let warning = severity == events::Severity::Warning;
-        self.call(Emit { kind: kind.into(), key: key.into(), uid, warning, reason, message }).await
+        self.call_in(cluster, Emit { kind: kind.into(), key: key.into(), uid, warning, reason, message }).await
     }
 }
 

@@ -88,6 +88,11 @@ impl manifest::HostController for State {
         self.handles.set(&controller, watch, |controller, watch| controller.watches.push(watch))
     }
 
+    fn add_remote_watch(&mut self, controller: Resource<Controller>, watch: Resource<Watch>) -> Result<()> {
+        let watch = self.handles.release(watch)?;
+        self.handles.set(&controller, watch, |controller, watch| controller.remote_watches.push(watch))
+    }
+
     fn add_key(&mut self, controller: Resource<Controller>, key: types::Key) -> Result<()> {
         self.handles.set(&controller, key, |controller, key| controller.keys.push(key.into()))
     }
@@ -153,6 +158,10 @@ impl manifest::HostManifest for State {
 
     fn request_rule(&mut self, manifest: Resource<Manifest>, rule: manifest::Rule) -> Result<()> {
         self.handles.set(&manifest, rule, |manifest, rule| manifest.rules.push(rule.into()))
+    }
+
+    fn request_remote_rule(&mut self, manifest: Resource<Manifest>, rule: manifest::Rule) -> Result<()> {
+        self.handles.set(&manifest, rule, |manifest, rule| manifest.remote_rules.push(rule.into()))
     }
 
     fn request_capability(&mut self, manifest: Resource<Manifest>, name: String, scopes: Vec<String>) -> Result<()> {

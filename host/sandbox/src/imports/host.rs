@@ -116,15 +116,16 @@ impl oci::HostSource for State {
     fn set_pull_secret(
         &mut self,
         source: Resource<ImageSource>,
-        _: Resource<Cluster>,
+        cluster: Resource<Cluster>,
         secret: types::Key,
     ) -> Result<()> {
+        self.handles.direct(&source, self.handles.cluster_of(&cluster)?)?;
         self.handles.set(&source, secret, |open, secret| open.pull_secret = Some(secret.into()))
     }
 
     async fn open(&mut self, source: Resource<ImageSource>) -> Answer<Resource<Image>> {
         let open = self.handles.get(&source)?.clone();
-        Ok(match self.call(open).await? {
+        Ok(match self.call_in(source, open).await? {
             Ok(opened) => Ok(self.handles.hold(weigh(&opened), opened)?),
             Err(error) => Err(error),
         })

@@ -55,18 +55,17 @@ impl Policy {
         settings.pull_secret()?.iter().try_for_each(|secret| self.check_namespace(secret)).context("pullSecret")?;
         if let Some(allow) = &settings.allow {
             ensure!(!allow.verbosity, "allow.verbosity: the host's log level is not a Plugin's to set");
-            allow
-                .http
-                .secrets()
-                .into_iter()
-                .try_for_each(|secret| self.check_namespace(secret))
-                .context("allow.http")?;
-            allow
-                .http
-                .accounts()
-                .into_iter()
-                .try_for_each(|account| self.check_account(account))
-                .context("allow.http")?;
+            let http = &allow.http;
+            http.secrets().into_iter().try_for_each(|secret| self.check_namespace(secret)).context("allow.http")?;
+            http.accounts().into_iter().try_for_each(|account| self.check_account(account)).context("allow.http")?;
+            let is_local = http.opens_guarded_address();
+            ensure!(!is_local, "allow.http: loopback and metadata addresses are not a Plugin's to reach");
+            let own = &self.namespace;
+            if let Some(other) = allow.kubeconfig_namespaces().find(|namespace| namespace != own) {
+                bail!("allow.clusters: {other} is not the Plugin's own namespace, {own}");
+            }
+            let is_local = allow.clusters.iter().any(|entry| entry.opens_guarded_address());
+            ensure!(!is_local, "allow.clusters: loopback and metadata addresses are not a Plugin's to reach");
         }
         Ok(settings)
     }
@@ -149,6 +148,9 @@ mod tests {
                  [{name: a, serviceAccount: plugins/bulkhead, audience: a, header: A}]}]}",
                 "allow.http: plugins/bulkhead is the host's own account",
             ),
+            ("allow: {http: [{origin: 'http://localhost:8080'}]}", "allow.http: loopback"),
+            ("allow: {clusters: [{namespace: fleet, origins: []}]}", "allow.clusters: fleet is not the Plugin's own"),
+            ("allow: {clusters: [{namespace: plugins, origins: ['http://localhost']}]}", "allow.clusters: loopback"),
             ("allow: {rules: [{namespace: [a]}]}", r#""allow.rules[0].namespace": did you mean "namespaces"?"#),
         ] {
             let error = format!("{:#}", policy().settings(&spec(changes)).unwrap_err());

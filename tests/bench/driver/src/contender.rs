@@ -69,13 +69,19 @@ impl Programs {
     }
 
     /// Fills a folder with a plugin for each controller, and the compile cache with their code.
-    fn install(&self, controllers: &[String], folder: &Scratch) -> Result<()> {
+    fn install(&self, controllers: &[String], folder: &Scratch, stage: &Stage) -> Result<()> {
         for controller in controllers {
             // With bytes of its own, each is compiled and mapped on its own, as unrelated plugins are.
             let mut component = self.plugin.clone();
             CustomSection { name: Cow::from(controller), data: Cow::default() }.append_to_component(&mut component);
             folder.write(&format!("{controller}.wasm"), component)?;
-            let settings = json!({"config": {"controller": controller}, "limits": {"requestsPerSecond": 1_000_000}});
+            let mut settings =
+                json!({"config": {"controller": controller}, "limits": {"requestsPerSecond": 1_000_000}});
+            if controller == "clusters" {
+                let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}]);
+                let clusters = json!([{"namespace": "fleet", "origins": [stage.plane.url()], "rules": rules}]);
+                settings["allow"] = json!({"clusters": clusters});
+            }
             folder.write(&format!("{controller}.yaml"), settings.to_string())?;
         }
         let checked = self.host("check", folder).output()?;
@@ -134,7 +140,7 @@ impl Running {
     ) -> Result<Self> {
         let folder = Scratch::new("bench")?;
         if contender == Contender::Bulkhead {
-            programs.install(controllers, &folder)?;
+            programs.install(controllers, &folder, stage)?;
         }
         let apart = matches!(contender, Contender::ControllerRuntimeApart | Contender::KubeApart);
         let http = bulkhead_test_support::http_client();

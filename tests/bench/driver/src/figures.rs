@@ -13,7 +13,7 @@ const fn against(name: &'static str, metric: Metric, peer: Contender, most: f64)
     (name, metric, Some((metric, peer)), most)
 }
 
-const TARGETS: [Target; 18] = [
+const TARGETS: [Target; 19] = [
     against("settled memory ÷ five processes", SettledMb, ControllerRuntimeApart, 0.10),
     against("settled memory", SettledMb, ControllerRuntime, 0.40),
     against("peak memory, warm start", StartPeakMb, ControllerRuntime, 0.50),
@@ -27,6 +27,7 @@ const TARGETS: [Target; 18] = [
     against("edit to write, p99", ToWriteP99Milliseconds, ControllerRuntime, 1.0),
     against("edit to changed child, p50", ToChildP50Milliseconds, ControllerRuntime, 1.0),
     against("edit to changed child, p99", ToChildP99Milliseconds, ControllerRuntime, 1.0),
+    against("200 clusters, anonymous memory", ClustersAnonymousMb, ControllerRuntime, 0.25),
     ("CPU per object, many ÷ few", ManyCpuMicroseconds, Some((FewCpuMicroseconds, Bulkhead)), 1.0),
     ("memory per object, many ÷ few", ManyBytes, Some((FewBytes, Bulkhead)), 1.0),
     ("writes on a restart", RestartWrites, None, 0.0),
@@ -34,7 +35,7 @@ const TARGETS: [Target; 18] = [
     ("one more object's metadata, bytes", FurtherMetadataBytes, None, 700.0),
 ];
 
-pub const MEASUREMENTS: [(&str, Metric); 31] = [
+pub const MEASUREMENTS: [(&str, Metric); 33] = [
     ("fleet: settled resident memory, MB", SettledMb),
     ("fleet: of that, backed by no file, MB", SettledAnonymousMb),
     ("fleet: peak at a warm start, MB", StartPeakMb),
@@ -66,6 +67,8 @@ pub const MEASUREMENTS: [(&str, Metric); 31] = [
     ("growth: memory per object of few, bytes", FewBytes),
     ("growth: memory per object of many, bytes", ManyBytes),
     ("growth: one more object's metadata, bytes", FurtherMetadataBytes),
+    ("clusters: memory backed by no file, MB", ClustersAnonymousMb),
+    ("clusters: open descriptors", ClustersDescriptors),
 ];
 
 #[derive(Serialize)]

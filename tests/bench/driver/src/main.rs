@@ -3,6 +3,7 @@
 
 mod audit;
 mod churn;
+mod clusters;
 mod contender;
 mod content;
 mod converge;
@@ -51,6 +52,7 @@ enum Workload {
     /// With churn, which needs converged objects
     Converge,
     Growth,
+    Clusters,
 }
 
 /// How large the workloads are.
@@ -68,6 +70,7 @@ struct Sizes {
     churn_seconds: u32,
     density: [usize; 3],
     growth: [usize; 2],
+    clusters: usize,
 }
 
 /// What every workload needs.
@@ -105,6 +108,8 @@ async fn main() -> Result<()> {
         churn_seconds: pick(20, 6) as u32,
         density: [1, 10, pick(100, 20)],
         growth: [pick(2_000, 400), pick(20_000, 4_000)],
+        // Fewer would measure mostly what the contenders need with none.
+        clusters: 200,
     };
     let target = in_target("");
     let programs = Programs::in_target(&target, options.host.unwrap_or_else(|| in_target("release/bulkhead")))?;
@@ -116,13 +121,17 @@ async fn main() -> Result<()> {
         eprintln!("round {} of {}", round + 1, bench.sizes.rounds);
         let fleet = if wanted(Workload::Fleet) { Some(fleet::start(&bench).await?) } else { None };
         let crowd = if wanted(Workload::Density) { Some(density::start(&bench).await?) } else { None };
+        let connected = if wanted(Workload::Clusters) { Some(clusters::start(&bench).await?) } else { None };
         let settled = tokio::time::sleep(Duration::from_secs(bench.sizes.settle_seconds));
         // Idle contenders disturb little, so this can fill their wait.
         if wanted(Workload::Growth) {
             growth::run(&bench).await?;
         }
-        if fleet.is_some() || crowd.is_some() {
+        if fleet.is_some() || crowd.is_some() || connected.is_some() {
             settled.await;
+        }
+        if let Some(connected) = connected {
+            connected.finish(&bench).await?;
         }
         if let Some(crowd) = crowd {
             crowd.finish(&bench)?;

@@ -41,6 +41,8 @@ pub enum Metric {
     ManyCpuMicroseconds,
     FewBytes,
     ManyBytes,
+    ClustersAnonymousMb,
+    ClustersDescriptors,
 }
 
 #[derive(Default, Serialize)]

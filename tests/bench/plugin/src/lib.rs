@@ -28,6 +28,10 @@ fn describe(Settings { controller: name }: Settings) -> Result<Plugin> {
         let census = Controller::new(&name, |_| Ok(Action::Done)).watch(Watch::of::<ConfigMap>().metadata_only());
         return Ok(Plugin::new().controller(census));
     }
+    if name == "clusters" {
+        let clusters = Controller::of_watch(&name, Watch::clusters("fleet"), read_cluster);
+        return Ok(Plugin::new().controller(clusters.watch_remote(Watch::of::<ConfigMap>().namespaces(["team-00"]))));
+    }
     API_VERSION.get_or_init(|| format!("{}/v1", group(&name)));
     let secrets = reads_sources(&name).then(Watch::of::<Secret>);
     let widgets = Controller::of("widgets", move |cx, widget| reconcile(cx, &name, widget));
@@ -50,5 +54,12 @@ fn reconcile(cx: &Context, controller: &str, mut widget: Widget) -> Result<Actio
     let metadata = widget.child_meta(child_name(controller, &widget.metadata.name));
     cx.api().ensure(&ConfigMap { metadata, data, ..Default::default() })?;
     cx.api().edit_status(&mut widget, |widget| widget.status = Some(status))?;
+    Ok(Action::Done)
+}
+
+fn read_cluster(cx: &Context, secret: Metadata<Secret>) -> Result<Action> {
+    if let Some(cluster) = cx.open_cluster(&secret.key())? {
+        cluster.cache::<ConfigMap>().all()?;
+    }
     Ok(Action::Done)
 }

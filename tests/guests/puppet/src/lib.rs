@@ -21,12 +21,12 @@ use bulkhead_sdk::prelude::*;
 use serde_json::json;
 
 use crate::object::Object;
-use crate::settings::{Script, Settings};
+use crate::settings::{Remote, Script, Settings};
 use crate::step::Performance;
 
 bulkhead_sdk::plugin!(describe);
 
-fn describe(Settings { namespace, controllers, http, .. }: Settings) -> Result<Plugin> {
+fn describe(Settings { namespace, controllers, http, remote, .. }: Settings) -> Result<Plugin> {
     let verbs = [Verb::Get, Verb::List, Verb::Watch, Verb::Create, Verb::Update, Verb::Patch, Verb::Delete];
     let mut plugin = if http { Plugin::new().may_send_http() } else { Plugin::new() };
     for script in controllers {
@@ -36,6 +36,12 @@ fn describe(Settings { namespace, controllers, http, .. }: Settings) -> Result<P
             .rule(namespace.iter().fold(Rule::new("*", ["*"], &verbs), |rule, only| rule.namespaces([only])));
         for watch in &script.watches {
             controller = controller.watch(namespace.iter().fold(watch.declare(), |all, only| all.namespaces([only])));
+        }
+        if let Some(Remote { namespace, resources }) = &remote {
+            controller = controller.remote_rule(Rule::new("*", resources, &verbs).namespaces([namespace]));
+            for watch in &script.remote_watches {
+                controller = controller.watch_remote(watch.declare().namespaces([namespace]));
+            }
         }
         for name in &script.keys {
             controller = controller.key(Key { namespace: namespace.clone(), name: name.clone() });

@@ -16,9 +16,20 @@ pub struct Settings {
     /// Requests HTTP.
     #[serde(default)]
     pub http: bool,
+    /// What it requests in other clusters, if it opens any.
+    pub remote: Option<Remote>,
     /// Means nothing, so changing it only reloads the plugin.
     #[serde(default, rename = "revision")]
     _revision: u64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remote {
+    /// Confines its watches and permissions there.
+    pub namespace: String,
+    /// It requests every verb on these, in any group.
+    pub resources: Vec<String>,
 }
 
 /// One controller.
@@ -31,6 +42,7 @@ pub struct Script {
     /// Fixed keys, in the plugin's namespace.
     pub keys: Vec<String>,
     pub watches: Vec<Watched>,
+    pub remote_watches: Vec<Watched>,
     /// What each run does first.
     pub steps: Vec<Value>,
     /// What a run does instead if its key is not in the primary watch.
@@ -47,6 +59,7 @@ impl Default for Script {
             every_replica: false,
             keys: Vec::new(),
             watches: Vec::new(),
+            remote_watches: Vec::new(),
             steps: Default::default(),
             when_gone: Default::default(),
             quiet: Default::default(),
@@ -86,6 +99,8 @@ enum KeyBy {
     Object,
     /// The Puppet that controls the object.
     Owner,
+    /// The owner at home of an object in another cluster.
+    HomeOwner,
 }
 
 impl Watched {
@@ -103,6 +118,7 @@ impl Watched {
         match self.key_by {
             Some(KeyBy::Object) => watch.key_by_object(),
             Some(KeyBy::Owner) => watch.key_by_controller::<Object>(),
+            Some(KeyBy::HomeOwner) => watch.key_by_annotation("bulkhead.dev/owner"),
             None => watch,
         }
     }

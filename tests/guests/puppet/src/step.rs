@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bulkhead_sdk::prelude::*;
-use bulkhead_sdk::{Api, host};
+use bulkhead_sdk::{Api, Cluster, host};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -45,6 +45,14 @@ pub enum Step {
     Finalizer { name: String, apply: Vec<Value>, cleanup: Vec<Value> },
     /// Takes these steps if the one before gave nothing or an empty list.
     IfAbsent(Vec<Value>),
+    /// Gives the name of the cluster in this Secret, if there is one, and takes the steps there.
+    In { cluster: String, steps: Vec<Value> },
+    /// Gives the name of the cluster in this Secret, unless that is out of reach.
+    Check(String),
+    /// Deletes the ConfigMaps that the key's object owns in the cluster in this Secret.
+    DeleteChildrenIn(String),
+    /// Gives the server's version, its API groups, and the kinds of this API version.
+    Discover(String),
     /// Takes these steps, and goes on even if one fails.
     Try(Vec<Value>),
     /// Sends an HTTP request, and gives the reply.
@@ -169,6 +177,22 @@ impl<'a> Performance<'a> {
                     self.perform(&steps)?;
                 }
             }
+            Step::In { cluster, steps } => {
+                let Some(cluster) = self.open(&cluster)? else { return Ok(()) };
+                let mut there = Performance::new(&cluster, self.primary.clone(), self.object.clone());
+                let outcome = there.perform(&steps);
+                self.results.append(&mut there.results);
+                _ = outcome?;
+            }
+            Step::Check(cluster) => {
+                let Some(cluster) = self.open(&cluster)? else { return Ok(()) };
+                self.note(cluster.check())?;
+            }
+            Step::DeleteChildrenIn(cluster) => {
+                let Some(cluster) = self.open(&cluster)? else { return Ok(()) };
+                self.note(cluster.delete_children::<ConfigMap>(&self.own()?.1))?;
+            }
+            Step::Discover(api_version) => self.note(discover(cx, &api_version))?,
             Step::Try(steps) => drop(self.perform(&steps)),
             Step::Http(request) => self.note(request.send())?,
             Step::Remember(remember) => self.results.push(remember.get()?),
@@ -202,6 +226,14 @@ impl<'a> Performance<'a> {
         Ok(written.metadata.uid)
     }
 
+    /// A bare name is in the key's namespace.
+    fn open(&mut self, secret: &str) -> Result<Option<Cluster>> {
+        let secret = secret.split_once('/').map_or(self.cx.key().sibling(secret), |(it, name)| Key::new(it, name));
+        let opened = self.cx.open_cluster(&secret);
+        self.note(opened.as_ref().map(|cluster| cluster.as_ref().map(Cluster::name)).map_err(Clone::clone))?;
+        Ok(opened?)
+    }
+
     fn api(&self, object: &Object) -> Api<'a, Object> {
         self.cx.dynamic(object.kind())
     }
@@ -226,4 +258,17 @@ impl<'a> Performance<'a> {
         });
         Ok(result.map(drop)?)
     }
+}
+
+fn discover(cx: &Context, api_version: &str) -> Result<Value, ApiError> {
+    let discovery = cx.discovery();
+    let version = discovery.version()?;
+    let mut found = json!({"version": [version.major, version.minor, version.git_version], "kinds": {}});
+    for group in discovery.groups()? {
+        found["groups"][&group.name] = group.api_versions.into();
+    }
+    for it in discovery.kinds(api_version)? {
+        found["kinds"][&*it.kind.kind] = json!({"plural": it.plural, "namespaced": it.namespaced, "verbs": it.verbs, "subresources": it.subresources});
+    }
+    Ok(found)
 }

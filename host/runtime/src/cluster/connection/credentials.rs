@@ -33,7 +33,11 @@ pub(in crate::cluster) struct Login {
 }
 
 impl Login {
-    fn is_like(&self, other: &Self) -> bool {
+    pub(super) fn given(authorization: Option<HeaderValue>, tls: Arc<Tls>) -> Self {
+        Self { authorization, tls, expires: None, read: Instant::now() }
+    }
+
+    pub(super) fn is_like(&self, other: &Self) -> bool {
         self.authorization == other.authorization && Arc::ptr_eq(&self.tls, &other.tls)
     }
 }

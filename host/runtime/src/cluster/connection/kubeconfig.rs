@@ -55,6 +55,11 @@ impl Context {
         Ok(Self { cluster, user: config.auth_info, namespace: config.default_namespace, ..Self::default() })
     }
 
+    /// For entries that name no file.
+    pub fn inline(cluster: Cluster, user: AuthInfo) -> Self {
+        Self { cluster, user, ..Self::default() }
+    }
+
     fn select(kubeconfig: &Kubeconfig, name: &str, files: Vec<PathBuf>) -> Result<Self> {
         let context = kubeconfig.contexts.iter().find(|it| it.name == name).and_then(|it| it.context.as_ref());
         let context = context.with_context(|| format!("it has no context {name:?}"))?;

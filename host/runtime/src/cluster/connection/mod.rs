@@ -1,12 +1,15 @@
 //! The way to one API server, as a kubeconfig describes it. Where kube and client-go differ, this follows client-go.
 //!
 //! `kubeconfig` finds the context. `credential` reads what the context says of its user, and `exec` and `oidc` ask
-//! others for it. `credentials` decides when to do that again.
+//! others for it. `credentials` decides when to do that again. `inline` reads another cluster's kubeconfig, which
+//! may do none of that.
 
 mod credential;
 mod credentials;
 mod exec;
+mod inline;
 mod kubeconfig;
+mod logins;
 mod oidc;
 #[cfg(test)]
 mod tests;
@@ -16,7 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use bulkhead_net::{self as net, Connector, Endpoint, Proxies, Tls};
+use bulkhead_net::{self as net, Connector, Endpoint, Guard, Proxies, Tls};
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Request, Response};
@@ -24,11 +27,15 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::BoxBody;
 use parking_lot::Mutex;
 
-pub(super) use credentials::{Credentials, Login};
+use credentials::Credentials;
+pub(super) use credentials::Login;
+pub use inline::Kubeconfig;
 use kubeconfig::Context;
+use logins::Logins;
 
 pub(super) struct Connection {
     server: Arc<Server>,
+    logins: Logins,
     /// A connection keeps the certificates that it was opened with, so new ones get a new pool.
     pool: Mutex<Option<(Arc<Tls>, Arc<net::Client>)>>,
 }
@@ -42,11 +49,14 @@ struct Server {
     namespace: String,
     impersonation: HeaderMap,
     proxies: Proxies,
-    credentials: Credentials,
+    /// Only the host's own cluster has none.
+    guard: Option<Guard>,
+    /// The proxy is not the admin's choice.
+    guards_proxy: bool,
 }
 
 impl Server {
-    async fn new(context: Context) -> Result<Self> {
+    fn new(context: &Context) -> Result<Self> {
         let url = context.url()?;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let address = format!("{}{port}", url.host().unwrap_or_default());
@@ -58,7 +68,8 @@ impl Server {
             namespace: context.namespace.clone(),
             impersonation: context.impersonation()?,
             proxies: context.proxies(),
-            credentials: Credentials::obtain(context).await?,
+            guard: None,
+            guards_proxy: false,
         })
     }
 }
@@ -66,15 +77,46 @@ impl Server {
 impl Connection {
     /// With no `kubeconfig`, it takes `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
     pub async fn new(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let server = match Context::find(kubeconfig, context).context("cannot use the kubeconfig")? {
-            Some(context) => Server::new(context).await.context("cannot use the kubeconfig")?,
-            None => Server::new(Context::of_pod()?).await.context("cannot use the pod's service account")?,
-        };
-        Ok(Self { server: Arc::new(server), pool: Mutex::default() })
+        match Context::find(kubeconfig, context).context("cannot use the kubeconfig")? {
+            Some(context) => Self::of(context).await.context("cannot use the kubeconfig"),
+            None => Self::of(Context::of_pod()?).await.context("cannot use the pod's service account"),
+        }
+    }
+
+    async fn of(context: Context) -> Result<Self> {
+        let server = Arc::new(Server::new(&context)?);
+        Ok(Self { server, logins: Logins::Renewed(Credentials::obtain(context).await?), pool: Mutex::default() })
+    }
+
+    /// To another cluster. `tls` is made from the kubeconfig's options.
+    pub fn remote(kubeconfig: &Kubeconfig, tls: Arc<Tls>, guard: Guard) -> Result<Self> {
+        let mut server = Server::new(&kubeconfig.context)?;
+        server.guard = Some(guard);
+        server.guards_proxy = kubeconfig.proxy.is_some();
+        if kubeconfig.proxy.is_none() {
+            server.proxies = Proxies::from_env();
+        }
+        let login = tokio::sync::watch::Sender::new(Login::given(kubeconfig.authorization.clone(), tls));
+        Ok(Self { server: Arc::new(server), logins: Logins::Given(login), pool: Mutex::default() })
+    }
+
+    /// Gives another cluster's connection the credentials of a newer kubeconfig.
+    pub fn log_in(&self, kubeconfig: &Kubeconfig, tls: Arc<Tls>) {
+        if let Logins::Given(login) = &self.logins {
+            login.send_replace(Login::given(kubeconfig.authorization.clone(), tls));
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.server.guard.is_some()
     }
 
     pub fn with_own_pool(&self) -> Self {
-        Self { server: self.server.clone(), pool: Mutex::default() }
+        Self { server: self.server.clone(), logins: self.logins.clone(), pool: Mutex::default() }
+    }
+
+    pub fn close_idle_connections(&self) {
+        *self.pool.lock() = None;
     }
 
     /// The server's `host[:port]`.
@@ -90,8 +132,8 @@ impl Connection {
         !self.server.impersonation.is_empty()
     }
 
-    pub fn credentials(&self) -> &Credentials {
-        &self.server.credentials
+    pub fn credentials(&self) -> &Logins {
+        &self.logins
     }
 
     /// The request's URI is a path with its query.
@@ -115,7 +157,15 @@ impl Connection {
     fn client(&self, tls: &Arc<Tls>) -> Arc<net::Client> {
         let mut pool = self.pool.lock();
         pool.take_if(|(opened_with, _)| !Arc::ptr_eq(opened_with, tls));
-        let connector = || Connector::new(Tls::clone(tls), self.server.proxies.clone());
-        pool.get_or_insert_with(|| (tls.clone(), Arc::new(net::Client::new(connector())))).1.clone()
+        pool.get_or_insert_with(|| (tls.clone(), Arc::new(net::Client::new(self.connector(tls))))).1.clone()
+    }
+
+    fn connector(&self, tls: &Tls) -> Connector {
+        let connector = Connector::new(tls.clone(), self.server.proxies.clone());
+        match self.server.guard.clone() {
+            Some(guard) if self.server.guards_proxy => connector.guarded(guard).with_guarded_proxy(),
+            Some(guard) => connector.guarded(guard),
+            None => connector,
+        }
     }
 }

@@ -115,6 +115,7 @@ async fn fetch(client: &Client, store: &Store, mut cursor: Cursor) -> Result<Fet
             None => backoff.next(None),
         };
         sleep(delay).await;
+        client.available().await;
     }
 }
 

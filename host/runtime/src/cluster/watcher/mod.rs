@@ -60,6 +60,12 @@ impl<'a> Watcher<'a> {
         let catch_up = || Watcher::new(client, store).catch_up();
         let mut catching_up = std::pin::pin!(catch_up());
         loop {
+            if let Some(outage) = client.outage() {
+                store.update_health(|health| health.problem = Some(outage));
+                client.available().await;
+                store.update_health(|health| health.problem = Some(Error::pending("the watch is being resumed")));
+                self.backoff.reset();
+            }
             let listing = matches!(self.phase, Phase::List);
             if listing {
                 catching_up.set(catch_up());
@@ -73,13 +79,14 @@ impl<'a> Watcher<'a> {
                 }
             };
             let Err(error) = result else { continue };
-            let delay = self.backoff.next(error.retry_after);
+            let delay = self.backoff.next(error.retry_after) + client.spread();
             match error.kind {
                 ErrorKind::KindNotServed => return,
                 // A list that expires before its last page may do so each time, and so is a failure like any other.
                 ErrorKind::Expired if !listing => self.phase = Phase::List,
                 _ => {
-                    tracing::warn!(watch = %store.spec, error = error.message, retry_in = ?delay, "a watch failed");
+                    let server = client.remote_address();
+                    tracing::warn!(watch = %store.spec, server, error = error.message, retry_in = ?delay, "a watch failed");
                     METRICS.watch_errors.with_label_values(&[store.spec.resource.to_string()]).inc();
                     store.update_health(|health| health.problem = Some(error));
                 }
@@ -95,6 +102,7 @@ impl<'a> Watcher<'a> {
         let store = self.store;
         loop {
             _ = store.health().wait_for(|health| health.wanted > health.listed).await;
+            self.client.available().await;
             let watched_before = store.version();
             match list(self.client, store).await {
                 Ok(listed) => {
@@ -125,7 +133,14 @@ impl<'a> Watcher<'a> {
                 let from = from.clone();
                 let began = Instant::now();
                 let mut reached = from.clone();
-                let result = self.watch(&mut reached).await;
+                let interruption = self.client.interruption();
+                let result = tokio::select! {
+                    result = self.watch(&mut reached) => result,
+                    () = interruption => {
+                        self.phase = Phase::Resume(reached);
+                        return Ok(());
+                    }
+                };
                 // Neither a list nor an open connection is progress: a server can give those and fail all the same.
                 let progressed =
                     reached != from || (result.is_ok() && began.elapsed() > self.client.watch_timeout() / 2);
@@ -153,7 +168,7 @@ impl<'a> Watcher<'a> {
         let one = FieldSelector::named(spec.fields.name().unwrap_or("bulkhead-version-check"));
         let target = Target::collection(&spec.resource, spec.namespace.as_deref().or(Some("default")))?;
         let request = Request::new(Verb::List, &target)?.metadata_only(true).select(&LabelSelector::default(), &one)?;
-        let reply = self.client.send(request.query("limit", "1")).await?;
+        let reply = self.client.send(request.query("limit", "1").longest_reply(LONGEST_EVENT)).await?;
         let current = version_number(Page::<IgnoredAny>::parse(&reply.body)?.version());
         Ok(current != 0 && current < version_number(version))
     }

@@ -1,0 +1,10 @@
+//! Plugins that work in other clusters.
+
+mod access;
+mod debugging;
+mod fleet;
+mod isolation;
+mod outages;
+mod replicator;
+mod secrets;
+mod two_servers;
