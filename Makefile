@@ -30,7 +30,7 @@ collect = rm -rf $(1) && mkdir -p $(1)/plugins && target=$(target_folder) && \
 	$(foreach plugin,$(PLUGINS),cp "$$target/$(call component,$(plugin))" $(1)/$(plugin).wasm &&) true
 
 .PHONY: help run test e2e soak lint lint-peers dist dist-dev examples image build bench peers bench-isolation
-.PHONY: commands-dev commands-release plugins guests tools
+.PHONY: commands-dev commands-release plugins example-plugins guests tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -72,8 +72,13 @@ dist: commands-release plugins ## Put the optimised host, the tools and the plug
 dist-dev: commands-dev plugins ## Put the same into dist-dev/, with a host that builds sooner and runs slower
 	@$(call collect,dist-dev,debug)
 
-examples: dist ## Create, lint and test a new project in each language; needs Python and Node.js
+examples: dist example-plugins ## Put the Rust examples into dist/examples/, and try a new project in each language; needs Python and Node.js
 	scripts/check-examples.sh
+
+example-plugins: tools
+	$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(EXAMPLES))
+	@mkdir -p dist/examples && target=$(target_folder) && \
+	$(foreach example,$(EXAMPLES),cp "$$target/$(call component,$(example))" dist/examples/$(call package,$(example)).wasm &&) true
 
 image: dist ## Pack the host and the plugins into an OCI image, dist/image.tar
 	scripts/image.sh dist

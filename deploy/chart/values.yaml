@@ -75,6 +75,16 @@ listen:
   address: 0.0.0.0
   port: 8080
 
+# See docs/webhooks.md.
+webhooks:
+  # Unless you say, they are on if an enabled plugin has `allow.webhooks`. Set it for plugins from Plugin objects.
+  enabled: null
+  port: 9443
+  # A Secret with ca.crt, tls.crt and tls.key, such as cert-manager's. Without it, the host keeps its own.
+  certificateSecret: ""
+  # The peers of a NetworkPolicy that keeps all others from the port, such as [{ipBlock: {cidr: 10.0.0.0/28}}].
+  allowFrom: []
+
 serviceMonitor:
   enabled: false
   interval: 30s

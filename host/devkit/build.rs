@@ -5,7 +5,11 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
-    for (list, folder, extension) in [("contract.rs", "../../wit", "wit"), ("sdk.rs", "../../sdk/rust/src", "rs")] {
+    for (list, folder, extension) in [
+        ("contract.rs", "../../wit", "wit"),
+        ("sdk.rs", "../../sdk/rust/src", "rs"),
+        ("diff.rs", "../../sdk/rust/diff/src", "rs"),
+    ] {
         println!("cargo::rerun-if-changed={folder}");
         let mut entries = Vec::new();
         for file in files_in(Path::new(folder))?.iter().filter(|it| it.extension().is_some_and(|it| it == extension)) {

@@ -31,3 +31,4 @@ mod sdk;
 mod soak;
 mod status;
 mod user_data;
+mod webhooks;

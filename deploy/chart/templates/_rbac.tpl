@@ -57,7 +57,7 @@
   {{- if not (join "" $crds | contains "*") }}{{ $_ := set $read "resourceNames" (uniq $crds) }}{{ end }}
   {{- $rules = append $rules (set $read "verbs" (list "get")) }}
 {{- end }}
-{{- uniq $rules | toJson }}
+{{- concat $rules (include "bulkhead.webhookRules" . | fromJsonArray) | uniq | toJson }}
 {{- end }}
 
 {{/* The rules in the `allow` of a plugin's settings, narrowed to its `namespaces`, as a JSON list. */}}

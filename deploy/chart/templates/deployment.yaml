@@ -11,6 +11,10 @@
   {{- $security = merge $security (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") }}
 {{- end }}
 
+{{- $webhooks := include "bulkhead.hasWebhooks" . }}
+{{- $webhookPort := dig "port" 9443 (.Values.webhooks | default dict) }}
+{{- $certificate := and $webhooks (dig "certificateSecret" "" (.Values.webhooks | default dict)) }}
+
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
 {{- with .Values.image.digest }}{{ $image = printf "%s@%s" $.Values.image.repository . }}{{ end -}}
 
@@ -37,8 +41,9 @@ spec:
         {{- toYaml $security | nindent 8 }}
       # A Service's variables would start with BULKHEAD_, as the host's own do.
       enableServiceLinks: false
-      # Reconciles get 20 s to end, and then the Leases are released.
-      terminationGracePeriodSeconds: 30
+      # Reconciles get 20 s to end, and then the Leases are released. Reviews are answered until then, and for at least
+      # the 10 s in which the Service stops routing here.
+      terminationGracePeriodSeconds: {{ empty $webhooks | ternary 30 40 }}
       containers:
         - name: bulkhead
           image: {{ $image | quote }}
@@ -52,6 +57,13 @@ spec:
             - {name: BULKHEAD_LEADER_ELECT_NAMESPACE, value: {{ .Release.Namespace | quote }}}
             - {name: BULKHEAD_LOG_LEVEL, value: {{ .Values.logLevel }}}
             - {name: BULKHEAD_LOG_FORMAT, value: {{ .Values.logFormat }}}
+            {{- if $webhooks }}
+            - {name: BULKHEAD_WEBHOOK_LISTEN, value: {{ print .Values.listen.address ":" $webhookPort | quote }}}
+            - {name: BULKHEAD_WEBHOOK_SERVICE, value: {{ printf "%s/%s" .Release.Namespace (include "bulkhead.webhooksName" .) | quote }}}
+            {{- end }}
+            {{- if $certificate }}
+            - {name: BULKHEAD_WEBHOOK_CERT_DIR, value: /etc/bulkhead-certificate}
+            {{- end }}
             {{- with .Values.pluginNamespace }}
             - {name: BULKHEAD_PLUGIN_NAMESPACE, value: {{ quote . }}}
             {{- end }}
@@ -70,6 +82,9 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.listen.port }}}
+            {{- if $webhooks }}
+            - {name: webhooks, containerPort: {{ $webhookPort }}}
+            {{- end }}
           livenessProbe:
             httpGet: {port: http, path: /healthz}
             timeoutSeconds: 5
@@ -88,6 +103,9 @@ spec:
             {{- if kindIs "string" .Values.trustedKeys }}
             - {name: trusted-keys, mountPath: /etc/bulkhead-keys, readOnly: true}
             {{- end }}
+            {{- if $certificate }}
+            - {name: certificate, mountPath: /etc/bulkhead-certificate, readOnly: true}
+            {{- end }}
             - {name: cache, mountPath: /var/cache/bulkhead}
             {{- if .Values.cache.claimName }}
             # For compiled code, if the claim's modes or owners show that others could write there.
@@ -102,6 +120,10 @@ spec:
         {{- if kindIs "string" .Values.trustedKeys }}
         - name: trusted-keys
           configMap: {name: {{ include "bulkhead.name" . }}-trusted-keys}
+        {{- end }}
+        {{- with $certificate }}
+        - name: certificate
+          secret: {secretName: {{ quote . }}}
         {{- end }}
         - name: cache
           {{- with .Values.cache.claimName }}

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Call, Scope};
+use crate::{Call, ReviewScope, Scope};
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key};
 use bulkhead_runtime::controller::{IndexEntry, Query, WatchSpec};
 
@@ -25,6 +25,10 @@ impl Call for Get {
             scope.authorizer.require_visible(self.key.namespace())?;
         }
         Ok(found.filter(|object| !scope.authorizer.grant.http.hides_object(object)))
+    }
+
+    async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
+        scope.reader()?.get(&self.watch, &self.key).await
     }
 }
 
@@ -75,6 +79,10 @@ impl Call for SetIndexValues {
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
         scope.run.set_index_values(&self.watch, &self.index, self.entries).await
+    }
+
+    async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
+        scope.reader()?.list(&self, scope.limits.reply_bytes()).await
     }
 }
 

@@ -4,7 +4,10 @@ use std::fmt::{self, Display};
 
 use bulkhead_oci::parse_registry;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
+
+use crate::names::some_names;
+use crate::webhook::WebhookGrant;
 
 use crate::clusters::ClusterGrant;
 use crate::http::HttpGrant;
@@ -24,18 +27,6 @@ pub struct Rule {
     /// The whole cluster, if left out.
     #[serde(default, deserialize_with = "some_names", skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
-}
-
-/// A template that renders an empty list must not allow every name or namespace by that.
-pub(crate) fn some_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let names = Vec::<String>::deserialize(deserializer)?;
-    if names.is_empty() {
-        return Err(de::Error::custom("it is empty: name some, or leave it out to allow all"));
-    }
-    if names.iter().any(|name| name.trim().is_empty()) {
-        return Err(de::Error::custom("it has a blank entry: fill that in, or remove it"));
-    }
-    Ok(names)
 }
 
 /// One verb on one resource.
@@ -142,6 +133,9 @@ pub struct Grant {
     /// The other clusters that it may open, and its rules there.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterGrant>,
+    /// The requests to the API server that its webhooks may see or change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub webhooks: Vec<WebhookGrant>,
 }
 
 impl Grant {

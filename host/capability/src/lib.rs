@@ -19,15 +19,18 @@ pub mod log;
 pub mod manifest;
 mod method;
 pub mod metrics;
+mod names;
 pub mod oci;
 mod payload;
 mod preview;
 pub mod queue;
 mod rate;
 pub mod recording;
+mod review_scope;
 mod session;
 pub mod store;
 pub mod system;
+pub mod webhook;
 pub mod write;
 
 use std::collections::BTreeMap;
@@ -39,6 +42,7 @@ pub use grant::{Grant, Rule};
 pub use limits::Limits;
 pub use method::Method;
 pub use rate::Rate;
+pub use review_scope::ReviewScope;
 pub use session::{Call, ReconcileRequest, Session};
 
 use self::clusters::{Clusters, Opened};
@@ -58,7 +62,7 @@ pub struct Environment {
     pub authorizer: Arc<Authorizer>,
     pub limits: Limits,
     pub controllers: Vec<Arc<Controller>>,
-    pub metrics: PluginMetrics,
+    pub metrics: Arc<PluginMetrics>,
     pub events: EventRecorder,
     pub images: Images,
     pub http: HttpClient,

@@ -43,7 +43,12 @@ impl PluginLog {
     /// The log of one reconcile or, with no run, of `describe`.
     pub fn of(self: &Arc<Self>, run: Option<&Run>) -> Arc<RunLog> {
         let about = |run: &Run| (run.controller.spec.name.clone(), run.key.clone(), run.trigger.clone(), run.id);
-        Arc::new(RunLog { plugin: self.clone(), run: run.map(about), last_error: Mutex::default() })
+        Arc::new(RunLog { plugin: self.clone(), run: run.map(about), review: None, last_error: Mutex::default() })
+    }
+
+    /// The log of one review, which is about the object of this key.
+    pub fn of_review(self: &Arc<Self>, webhook: Arc<str>, key: Key) -> Arc<RunLog> {
+        Arc::new(RunLog { plugin: self.clone(), run: None, review: Some((webhook, key)), last_error: Mutex::default() })
     }
 }
 
@@ -51,6 +56,8 @@ pub struct RunLog {
     plugin: Arc<PluginLog>,
     /// The controller, key, trigger and id.
     run: Option<(String, Key, Trigger, u64)>,
+    /// The webhook and the key.
+    review: Option<(Arc<str>, Key)>,
     last_error: Mutex<Option<String>>,
 }
 
@@ -119,7 +126,8 @@ impl RunLog {
         let run = self.run.as_ref();
         let plugin = &*self.plugin.plugin;
         let controller = run.map(|(controller, ..)| controller.as_str());
-        let key = run.map(|(_, key, ..)| key.to_string());
+        let webhook = self.review.as_ref().map(|(webhook, _)| &**webhook);
+        let key = run.map(|(_, key, ..)| key).or(self.review.as_ref().map(|(_, key)| key)).map(Key::to_string);
         let trigger = run.map(|(_, _, trigger, _)| trigger.to_string());
         let reconcile_id = run.map(|(.., id)| format!("{id:016x}"));
         let error = error.map(|error| cut(error, LONGEST_TEXT));
@@ -127,7 +135,7 @@ impl RunLog {
         let fields = fields.map(|it| tracing::field::display(format!("{{{}}}", one_line(it))));
         macro_rules! line {
             ($level:ident) => {
-                tracing::$level!(target: PLUGIN_TARGET, plugin, controller, key, trigger, reconcile_id, error, fields, backtrace, "{message}")
+                tracing::$level!(target: PLUGIN_TARGET, plugin, controller, webhook, key, trigger, reconcile_id, error, fields, backtrace, "{message}")
             };
         }
         match level {

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::clusters::{ANY_NAMESPACE, ClusterGrant};
+use crate::grant::Action;
 use crate::http::HttpRequest;
 use crate::metrics::{MetricSpec, PluginMetrics};
+use crate::webhook::{OwnKinds, WebhookGrant, WebhookSpecs};
 use crate::{Grant, Limits, Rule};
 use bulkhead_runtime::controller::{ControllerSpec, WatchSpec};
 
@@ -30,6 +32,7 @@ pub struct Manifest {
     pub controllers: Vec<ControllerSpec>,
     /// One instance runs all its reconciles, and stays.
     pub resident: bool,
+    pub webhooks: WebhookSpecs,
     pub metrics: Vec<MetricSpec>,
     pub rules: Vec<Rule>,
     /// For each other cluster.
@@ -43,15 +46,14 @@ impl Manifest {
             self.version.len() <= 128 && self.description.len() <= 4096,
             "its version or its description is too long"
         );
-        ensure!(
-            (1..=MOST_CONTROLLERS).contains(&self.controllers.len()),
-            "it must declare 1 to {MOST_CONTROLLERS} controllers"
-        );
+        ensure!(self.controllers.len() <= MOST_CONTROLLERS, "it declares more than {MOST_CONTROLLERS} controllers");
+        ensure!(!self.controllers.is_empty() || !self.webhooks.is_empty(), "it declares no controller and no webhook");
         distinct("controllers", self.controllers.iter().map(|controller| &controller.name))?;
         for controller in &self.controllers {
             check_controller(controller).with_context(|| format!("controller {:?}", controller.name))?;
         }
-        let at_home: usize = self.controllers.iter().flat_map(|it| &it.watches).map(WatchSpec::count).sum();
+        let at_home = self.controllers.iter().flat_map(|it| &it.watches);
+        let at_home: usize = at_home.chain(self.webhooks.watches()).map(WatchSpec::count).sum();
         let remote: usize = self.controllers.iter().flat_map(|it| &it.remote_watches).map(WatchSpec::count).sum();
         let watches = at_home.max(remote);
         ensure!(
@@ -62,7 +64,7 @@ impl Manifest {
         ensure!(self.metrics.len() <= MOST_METRICS, "it declares more than {MOST_METRICS} metrics");
         PluginMetrics::new("check", &self.metrics)?;
         self.settings_schema()?;
-        self.crds()?;
+        self.webhooks.check(&self.crds()?)?;
         self.request()?;
         self.http_request().map(drop)
     }
@@ -93,7 +95,8 @@ impl Manifest {
         ensure!(actions <= MOST_ACTIONS, "its rules spell out more than {MOST_ACTIONS} permissions");
         let mut words = rules().flat_map(Rule::lists).flatten().chain(scopes());
         ensure!(words.all(|word| word.len() <= LONGEST_WORD), "a name in its rules has more than {LONGEST_WORD} bytes");
-        let mut request = Grant { rules: merged(&self.rules)?, clusters: self.clusters()?, ..Grant::default() };
+        let (rules, clusters, webhooks) = (merged(&self.rules)?, self.clusters()?, self.webhooks.request());
+        let mut request = Grant { rules, clusters, webhooks, ..Grant::default() };
         for (name, scopes) in &self.capabilities {
             match name.as_str() {
                 "oci" if scopes.is_empty() => request.oci.push("*".into()),
@@ -105,6 +108,27 @@ impl Manifest {
             }
         }
         Ok(request)
+    }
+
+    /// What its webhooks get under a settings file's `allow`; else what they ask for beyond that.
+    pub fn webhook_grants(&self, allow: Option<&Grant>) -> Result<Vec<WebhookGrant>> {
+        if self.webhooks.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Whoever carries a CRD calls its kind its own. So under an `allow`, that must give a like right to the kind.
+        let is_implied = |group: &str, plural: &str, mutates: bool| {
+            let status = format!("{plural}/status");
+            let verbs: &[&str] = if mutates { &["patch", "update"] } else { &["get", "list", "watch"] };
+            let actions = verbs.iter().flat_map(|verb| {
+                [plural, &status].map(|resource| Action { verb, group, resource, name: None, namespace: None })
+            });
+            allow.is_none_or(|allow| actions.into_iter().any(|action| allow.allows(&action)))
+        };
+        let allowed = allow.map_or(&[][..], |allow| &allow.webhooks);
+        self.webhooks.within(allowed, &OwnKinds::of(&self.crds()?), is_implied).map_err(|excess| {
+            let excess: Vec<_> = excess.iter().map(ToString::to_string).collect();
+            anyhow!("the plugin requests more than `allow` gives: webhooks: [{}]", excess.join(", "))
+        })
     }
 
     /// One entry for each namespace of Secrets. The origins are the operator's to say.

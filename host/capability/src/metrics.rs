@@ -8,7 +8,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts};
 use serde::Serialize;
 
-use crate::{Call, Scope};
+use crate::{Call, ReviewScope, Scope};
 use bulkhead_runtime::cluster::{Error, ErrorKind};
 use bulkhead_telemetry::metrics::HOST_PREFIXES;
 
@@ -184,13 +184,22 @@ impl Call for Report {
     type Reply = ();
 
     async fn perform(self, Scope { plugin, .. }: &mut Scope) -> Result<(), Error> {
-        let (metric, series) = plugin.metrics.find(&self.name)?;
-        let most = plugin.limits.metric_series;
+        self.report(&plugin.metrics, plugin.limits.metric_series)
+    }
+
+    async fn perform_in_review(self, scope: &ReviewScope) -> Result<(), Error> {
+        self.report(&scope.metrics, scope.limits.metric_series)
+    }
+}
+
+impl Report {
+    fn report(self, metrics: &PluginMetrics, most: u32) -> Result<(), Error> {
+        let (metric, series) = metrics.find(&self.name)?;
         if self.labels.iter().any(|value| value.len() > LONGEST_LABEL_VALUE) {
             return Err(Error::bad_request(format_args!("a label's value may have {LONGEST_LABEL_VALUE} bytes")));
         }
         let id = (self.name, self.labels);
-        let mut reported = plugin.metrics.reported.lock();
+        let mut reported = metrics.reported.lock();
         if reported.series + series > most as usize && !reported.ids.contains(&id) {
             return Err(Error::new(
                 ErrorKind::LimitExceeded,
@@ -219,8 +228,18 @@ impl Call for Forget {
     type Reply = ();
 
     async fn perform(self, Scope { plugin, .. }: &mut Scope) -> Result<(), Error> {
-        let (metric, series) = plugin.metrics.find(&self.name)?;
-        let mut reported = plugin.metrics.reported.lock();
+        self.forget(&plugin.metrics)
+    }
+
+    async fn perform_in_review(self, scope: &ReviewScope) -> Result<(), Error> {
+        self.forget(&scope.metrics)
+    }
+}
+
+impl Forget {
+    fn forget(self, metrics: &PluginMetrics) -> Result<(), Error> {
+        let (metric, series) = metrics.find(&self.name)?;
+        let mut reported = metrics.reported.lock();
         metric.forget(&self.labels);
         if reported.ids.remove(&(self.name, self.labels)) {
             reported.series -= series;

@@ -159,7 +159,7 @@ impl RecordedCalls {
 }
 
 /// Goes by words rather than structure, so it also finds a Secret inside another object, and errs towards yes.
-fn may_hold_secret_data(json: &str) -> bool {
+pub fn may_hold_secret_data(json: &str) -> bool {
     let has = |word: &str| json.contains(&format!("\"{word}\"")) || json.contains(&format!("\"{word}\\\""));
     let has_data = || {
         has("data")

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 
 use crate::log::RunLog;
 use crate::recording::{CallLog, Replay, Secrecy};
-use crate::{Environment, Scope};
+use crate::webhook::Review;
+use crate::{Environment, ReviewScope, Scope};
 use bulkhead_runtime::cluster::{Error, Key};
 use bulkhead_runtime::controller::{Run, Trigger};
 use bulkhead_telemetry::traces::Span;
@@ -21,6 +22,14 @@ pub trait Call: Serialize + Send {
     type Reply: Serialize + DeserializeOwned + Send;
 
     fn perform(self, scope: &mut Scope) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
+
+    /// A review may be of a dry run, or of a request that fails later. So only calls with no side effects offer this.
+    fn perform_in_review(self, _: &ReviewScope) -> impl Future<Output = Result<Self::Reply, Error>> + Send
+    where
+        Self: Sized,
+    {
+        std::future::ready(Err(Error::bad_request(format_args!("{} is not available during a review", Self::NAME))))
+    }
 
     /// For a reply whose secrets no look at its words would find.
     fn secrecy(_: &Self::Reply) -> Secrecy<Self::Reply> {
@@ -48,18 +57,34 @@ pub struct Session {
     pub log: Arc<RunLog>,
     /// None during `describe`.
     pub request: Option<ReconcileRequest>,
+    /// What a webhook is asked.
+    pub review: Option<Review>,
     mode: Mode,
 }
 
 enum Mode {
     Describing,
-    Live { scope: Scope, span: Span, call_log: Option<CallLog> },
+    Live { scope: AnyScope, span: Span, call_log: Option<CallLog> },
     Replaying(Replay),
+}
+
+enum AnyScope {
+    Reconcile(Scope),
+    Review(ReviewScope),
+}
+
+impl AnyScope {
+    fn run(&mut self) -> Option<&mut Run> {
+        match self {
+            Self::Reconcile(scope) => Some(&mut scope.run),
+            Self::Review(scope) => scope.reader.as_mut(),
+        }
+    }
 }
 
 impl Session {
     pub fn describing(config: Arc<str>, log: Arc<RunLog>) -> Self {
-        Self { config, log, request: None, mode: Mode::Describing }
+        Self { config, log, request: None, review: None, mode: Mode::Describing }
     }
 
     /// Each call becomes a child of `span`, and goes into the call log if there is one.
@@ -84,11 +109,24 @@ impl Session {
             store: Default::default(),
             reservation: None,
         };
-        Self { config, log, request, mode: Mode::Live { scope, span, call_log } }
+        let mode = Mode::Live { scope: AnyScope::Reconcile(scope), span, call_log };
+        Self { config, log, request, review: None, mode }
+    }
+
+    pub fn reviewing(
+        config: Arc<str>,
+        log: Arc<RunLog>,
+        scope: ReviewScope,
+        review: Review,
+        span: Span,
+        call_log: Option<CallLog>,
+    ) -> Self {
+        let mode = Mode::Live { scope: AnyScope::Review(scope), span, call_log };
+        Self { config, log, request: None, review: Some(review), mode }
     }
 
     pub fn replaying(config: Arc<str>, log: Arc<RunLog>, request: ReconcileRequest, replay: Replay) -> Self {
-        Self { config, log, request: Some(request), mode: Mode::Replaying(replay) }
+        Self { config, log, request: Some(request), review: None, mode: Mode::Replaying(replay) }
     }
 
     pub fn is_live(&self) -> bool {
@@ -98,9 +136,13 @@ impl Session {
     /// Counts what the host holds for it as a part of this: large replies, open images, and what is recorded.
     pub fn count_in(&mut self, reservation: &Arc<Reservation>) {
         if let Mode::Live { scope, call_log, .. } = &mut self.mode {
-            scope.run.replies = Some(Arc::new(Buffer::new(reservation)));
-            scope.images_memory = Some(Buffer::new(reservation));
-            scope.reservation = Some(reservation.clone());
+            if let Some(run) = scope.run() {
+                run.replies = Some(Arc::new(Buffer::new(reservation)));
+            }
+            if let AnyScope::Reconcile(scope) = scope {
+                scope.images_memory = Some(Buffer::new(reservation));
+                scope.reservation = Some(reservation.clone());
+            }
             call_log.iter().for_each(|call_log| call_log.count_in(Buffer::new(reservation)));
         }
     }
@@ -111,10 +153,13 @@ impl Session {
             Mode::Replaying(replay) => replay.answer(C::NAME, &call),
             Mode::Live { scope, span, call_log } => {
                 // The last reply has been copied into the plugin by now.
-                scope.run.replies.iter().for_each(|replies| replies.set(0));
+                scope.run().iter().flat_map(|run| &run.replies).for_each(|replies| replies.set(0));
                 let span = span.child(C::NAME);
                 call_log.iter().for_each(|call_log| call_log.asked(C::NAME, &call));
-                let reply = call.perform(scope).await;
+                let reply = match scope {
+                    AnyScope::Reconcile(scope) => call.perform(scope).await,
+                    AnyScope::Review(scope) => call.perform_in_review(scope).await,
+                };
                 call_log.iter().for_each(|call_log| call_log.answered_with(&reply, C::secrecy));
                 span.end(reply.as_ref().err().map(|error| error.message.as_str()));
                 reply

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::flags::LoadFlags;
 use crate::{Output, print};
 use bulkhead_capability::http::HttpRequest;
+use bulkhead_capability::webhook::WebhookSpecs;
 use bulkhead_runtime::controller::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
 use bulkhead_supervisor::{Files, Loaded};
 use bulkhead_telemetry::logging::one_line;
@@ -53,6 +54,8 @@ fn as_json(plugin: &Loaded) -> Result<Value> {
         "source": source(plugin),
         "controllers": plugin.controllers,
         "resident": manifest.resident,
+        "webhooks": manifest.webhooks.admission,
+        "converters": Vec::from_iter(manifest.webhooks.converters.iter().map(|converter| &converter.crd)),
         "requests": manifest.request()?,
         "http": manifest.http_request()?,
         "crds": plugin.crd_names,
@@ -78,6 +81,7 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
     };
     let title = if manifest.resident { "Controllers, in one resident instance:" } else { "Controllers:" };
     section(title, plugin.controllers.iter().flat_map(controller_lines).collect());
+    section("Webhooks:", webhook_lines(&manifest.webhooks));
 
     let mut allow = vec!["allow:".to_owned()];
     allow.extend((!request.rules.is_empty()).then(|| "  rules:".into()));
@@ -87,6 +91,8 @@ fn as_text(plugin: &Loaded) -> Result<Vec<String>> {
     allow.extend(request.verbosity.then(|| "  verbosity: true".into()));
     allow.extend((!request.clusters.is_empty()).then(|| "  clusters:".into()));
     allow.extend(request.clusters.iter().map(|entry| format!("    - {}", entry.template())));
+    allow.extend((!request.webhooks.is_empty()).then(|| "  webhooks:".into()));
+    allow.extend(request.webhooks.iter().map(|grant| format!("    - {grant}")));
     section("Permissions, as its settings file would allow them:", allow);
 
     section("CRDs:", plugin.crd_names.clone());
@@ -109,6 +115,25 @@ fn controller_lines(controller: &ControllerSpec) -> Vec<String> {
     lines.extend(controller.watches.iter().map(|watch| format!("  watch {}: {}", watch.name, watch_summary(watch))));
     for watch in &controller.remote_watches {
         lines.push(format!("  watch {} in each other cluster: {}", watch.name, watch_summary(watch)));
+    }
+    lines
+}
+
+fn webhook_lines(webhooks: &WebhookSpecs) -> Vec<String> {
+    let mut lines = Vec::new();
+    for webhook in &webhooks.admission {
+        let verb = if webhook.mutates() { "mutates" } else { "validates" };
+        lines.push(format!("{} (within {} s)", webhook.name, webhook.timeout_seconds));
+        lines.extend(webhook.rules.iter().map(|rule| format!("  {verb} {rule}")));
+        let selectors = [("in namespaces", &webhook.namespace_labels), ("of objects", &webhook.object_labels)];
+        let selectors = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
+        lines.extend(selectors.map(|(what, selector)| format!("  only {what} with {selector}")));
+        lines.extend(webhook.match_conditions.iter().map(|(_, expression)| format!("  only if {expression}")));
+        lines.extend(webhook.watches.iter().map(|watch| format!("  watch {}: {}", watch.name, watch_summary(watch))));
+    }
+    for converter in &webhooks.converters {
+        let versions: Vec<_> = converter.versions.iter().map(|(name, _)| name.as_str()).collect();
+        lines.extend([converter.crd.clone(), format!("  converts among {}", versions.join(", "))]);
     }
     lines
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::flags::LoadFlags;
+use crate::flags::{EndpointFlags, LoadFlags};
 use crate::print_objects;
 use bulkhead_runtime::cluster::Key;
 use bulkhead_supervisor::objects::{Installation, manifests};
@@ -34,6 +34,9 @@ pub struct Args {
     service_account: Key,
 
     #[command(flatten)]
+    webhooks: EndpointFlags,
+
+    #[command(flatten)]
     load: LoadFlags,
 }
 
@@ -44,6 +47,7 @@ pub async fn execute(args: Args) -> Result<()> {
         name: &args.name.unwrap_or_else(|| args.source.stem()),
         settings_file: args.settings.as_deref(),
         host: &args.service_account,
+        webhooks: &args.webhooks.endpoint().unwrap_or_default(),
     };
     print_objects(manifests(&args.load.loader()?, &installation).await?)
 }

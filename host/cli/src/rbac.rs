@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use crate::flags::{LoadFlags, OriginFlags};
+use crate::flags::{EndpointFlags, LoadFlags, OriginFlags};
 use crate::print_objects;
 use bulkhead_capability::Rule;
 use bulkhead_runtime::cluster::Key;
 use bulkhead_supervisor::namespaced_name;
-use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, plugin_object_rules, review_rules};
+use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, plugin_object_rules, review_rules, webhook_rules};
+use bulkhead_webhook::Identity;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +30,13 @@ pub struct Args {
     #[arg(long, env = "BULKHEAD_LEADER_ELECT_NAMESPACE", value_name = "NAMESPACE")]
     leader_elect_namespace: Option<String>,
 
+    /// Leave out the Secret, which a host with this flag does not need
+    #[arg(long, env = "BULKHEAD_WEBHOOK_CERT_DIR", value_name = "DIR", help_heading = "Webhooks")]
+    webhook_cert_dir: Option<PathBuf>,
+
+    #[command(flatten)]
+    webhooks: EndpointFlags,
+
     #[command(flatten)]
     load: LoadFlags,
 }
@@ -40,11 +48,21 @@ pub async fn execute(args: Args) -> Result<()> {
     let for_objects = args.origins.plugin_namespace.as_deref().map(plugin_object_rules).unwrap_or_default();
     let own = review_rules().into_iter().chain(leases.map(lease_rule)).chain(for_objects).collect();
     let mut accounts = BTreeMap::<Key, Vec<Rule>>::from([(host.clone(), own)]);
+    let mut endpoint = args.webhooks.endpoint();
     for plugin in args.load.load_all(args.origins.plugins.as_deref()).await? {
-        let needs = Needs::of(&plugin?)?;
+        let plugin = plugin?;
+        if !plugin.manifest.webhooks.is_empty() {
+            endpoint.get_or_insert_default();
+        }
+        let needs = Needs::of(&plugin)?;
         for (account, rules) in [(host.clone(), needs.host)].into_iter().chain(needs.account) {
             accounts.entry(account).or_default().extend(rules);
         }
+    }
+    if let Some(endpoint) = endpoint {
+        let namespace = args.leader_elect_namespace.as_deref().or(host.namespace()).unwrap_or_default();
+        let rules = webhook_rules(&Identity::of(&endpoint, namespace), args.webhook_cert_dir.is_none());
+        accounts.entry(host.clone()).or_default().extend(rules);
     }
     print_objects(accounts.into_iter().flat_map(|(account, rules)| objects(&account, &least(rules))))
 }

@@ -9,11 +9,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, OriginFlags, RecordFlags};
+use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, OriginFlags, RecordFlags, WebhookFlags};
 use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions, Remotes};
 use bulkhead_supervisor::routes::{self, StatusProvider};
 use bulkhead_supervisor::{CrdInstaller, Logins, RecordOptions, Services, Supervisor, objects, scan};
 use bulkhead_telemetry::traces::Exporter;
+use bulkhead_webhook::Webhooks;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +26,9 @@ pub struct Args {
 
     #[command(flatten)]
     election: ElectionFlags,
+
+    #[command(flatten)]
+    webhooks: WebhookFlags,
 }
 
 #[derive(clap::Args)]
@@ -57,7 +61,7 @@ pub struct HostFlags {
 pub async fn execute(args: Args) -> Result<()> {
     let mut stop = StopSignals::new()?;
     let election = (!args.host.dry_run).then_some(&args.election);
-    run_host(args.host, &args.cluster.into(), election, &mut stop, || Ok(())).await
+    run_host(args.host, &args.cluster.into(), election, args.webhooks, &mut stop, async || Ok(())).await
 }
 
 /// Runs until a signal comes. `ready` is called once the host is.
@@ -65,8 +69,9 @@ pub async fn run_host(
     options: HostFlags,
     cluster: &ConnectOptions,
     election: Option<&ElectionFlags>,
+    webhooks: WebhookFlags,
     stop: &mut StopSignals,
-    ready: impl FnOnce() -> Result<()>,
+    ready: impl AsyncFnOnce() -> Result<()>,
 ) -> Result<()> {
     let OriginFlags { plugins: folder, plugin_namespace } = options.origins;
     if folder.as_deref().map(scan).transpose()?.is_some_and(|found| found.is_empty()) && plugin_namespace.is_none() {
@@ -80,6 +85,12 @@ pub async fn run_host(
     let client = tokio::select! {
         client = Client::new(cluster) => client?,
         () = stop.next() => return Ok(()),
+    };
+    // On a throwaway control plane, the host's Secret stays out of the user's way.
+    let namespace = election.map_or("kube-system".into(), |flags| flags.namespace(&client));
+    let webhooks = match webhooks.options(namespace, election.and_then(ElectionFlags::lease_duration))? {
+        Some(webhooks) if !options.dry_run => Some(Webhooks::start(webhooks, &client).await?),
+        _ => None,
     };
     let elector = election.map(|flags| flags.start(&client)).transpose()?.flatten();
     let cluster = Arc::new(Cluster::new(client));
@@ -95,7 +106,7 @@ pub async fn run_host(
     let HostFlags { crd_installer, dry_run, .. } = options;
     let client = cluster.client.clone();
     let remotes = Remotes::new(client.clone());
-    let services = Services { cluster, remotes, images, elector, crd_installer, dry_run, recording };
+    let services = Services { cluster, remotes, images, elector, webhooks, crd_installer, dry_run, recording };
     let supervisor = Supervisor::start(folder, loader, services, grace)?;
     if let Some(namespace) = plugin_namespace {
         objects::follow(&supervisor, namespace);
@@ -110,7 +121,7 @@ pub async fn run_host(
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         tracing::info!("ready");
-        ready()?;
+        ready().await?;
         budget.keep_trimming().await;
         Ok(())
     };

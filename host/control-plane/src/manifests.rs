@@ -22,6 +22,19 @@ pub struct Manifest {
     pub object: Value,
 }
 
+impl Manifest {
+    /// Whether it cannot be stored until the conversion webhook of one of these CRDs answers.
+    pub fn needs_converter(&self, crds: &[Value]) -> bool {
+        let Some((group, version)) = self.object["apiVersion"].as_str().and_then(|it| it.split_once('/')) else {
+            return false;
+        };
+        let mut specs = crds.iter().map(|crd| &crd["spec"]).filter(|spec| spec["conversion"]["strategy"] == "Webhook");
+        let spec = specs.find(|spec| spec["group"] == group && spec["names"]["kind"] == self.object["kind"]);
+        let mut versions = spec.and_then(|spec| spec["versions"].as_array()).into_iter().flatten();
+        versions.any(|it| it["name"] == version && it["storage"] != true)
+    }
+}
+
 /// Reads the objects in the given files and folders, with each `List` replaced by its items.
 ///
 /// A folder stands for the `.yaml`, `.yml` and `.json` files in and below it, ordered by name, without hidden ones.

@@ -22,6 +22,7 @@ macro_rules! files {
 
 const CONTRACT: EmbeddedFiles = include!(concat!(env!("OUT_DIR"), "/contract.rs"));
 const SDK: EmbeddedFiles = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+const DIFF: EmbeddedFiles = include!(concat!(env!("OUT_DIR"), "/diff.rs"));
 const WORKSPACE: &str = text!("Cargo.toml");
 /// As deep as `sdk/rust`, so that it finds the contract by the same path.
 const SDK_FOLDER: &str = "vendor/bulkhead-sdk";
@@ -81,6 +82,8 @@ fn add_rust(own: &mut Files, carried: &mut Files) -> Result<()> {
 
     carried.extend(within(&format!("{SDK_FOLDER}/src/"), SDK));
     carried.insert(format!("{SDK_FOLDER}/Cargo.toml"), standalone(text!("sdk/rust/Cargo.toml"))?.to_string());
+    carried.extend(within(&format!("{SDK_FOLDER}/diff/src/"), DIFF));
+    carried.insert(format!("{SDK_FOLDER}/diff/Cargo.toml"), standalone(text!("sdk/rust/diff/Cargo.toml"))?.to_string());
     carried.insert("rustfmt.toml".into(), text!("rustfmt.toml").into());
     // Cargo keeps the versions that the SDK was tested with, and drops the rest on the first build.
     carried.insert("Cargo.lock".into(), text!("Cargo.lock").into());

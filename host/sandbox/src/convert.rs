@@ -8,6 +8,7 @@ use bulkhead_capability::Rule;
 use bulkhead_capability::client::Propagation;
 use bulkhead_capability::log::cut;
 use bulkhead_capability::metrics::MetricType;
+use bulkhead_capability::webhook::{Operation, RuleScope, WebhookType};
 use bulkhead_runtime::cluster::{
     Error, ErrorKind, FieldRequirement, FieldSelector, Key, Kind, LabelSelector, LabelTest,
 };
@@ -15,7 +16,7 @@ use bulkhead_runtime::controller::{Outcome, ShapeSpec, Trigger};
 use bulkhead_telemetry::logging::Level;
 
 /// A failure's message is kept for as long as its key fails.
-const LONGEST_FAILURE: usize = 2048;
+pub const LONGEST_FAILURE: usize = 2048;
 
 /// Converts between two enums whose variants have the same names.
 macro_rules! same_variants {
@@ -34,6 +35,10 @@ macro_rules! same_variants {
 same_variants!(wit::log::Level => Level: Error Warn Info Debug Trace);
 same_variants!(Level => wit::log::Level: Error Warn Info Debug Trace);
 same_variants!(wit::client::Propagation => Propagation: Background Foreground Orphan);
+same_variants!(wit::webhooks::WebhookType => WebhookType: Validator Mutator);
+same_variants!(wit::webhooks::Scope => RuleScope: Any Namespaced Cluster);
+same_variants!(wit::webhooks::Operation => Operation: Create Update Delete Connect);
+same_variants!(Operation => wit::webhooks::Operation: Create Update Delete Connect);
 same_variants!(ErrorKind => wit::types::ErrorKind: NotFound KindNotServed AlreadyExists Conflict Invalid BadRequest Forbidden
     NotGranted Expired NotSynced NotLeader Unavailable OutcomeUnknown LimitExceeded Other);
 
@@ -47,6 +52,12 @@ impl From<Error> for wit::types::Error {
 impl From<wit::types::Kind> for Kind {
     fn from(kind: wit::types::Kind) -> Self {
         Self { api_version: kind.api_version, kind: kind.kind }
+    }
+}
+
+impl From<&Kind> for wit::types::Kind {
+    fn from(kind: &Kind) -> Self {
+        Self { api_version: kind.api_version.clone(), kind: kind.kind.clone() }
     }
 }
 

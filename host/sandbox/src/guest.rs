@@ -21,10 +21,12 @@ use crate::bindings::Plugin;
 use crate::lanes::{Interruption, Meter, Signals};
 use crate::memory::{MemoryLimiter, Refusal};
 use crate::resident::Resident;
+use crate::reviewer::Reviewer;
 use crate::state::State;
 use crate::turn;
 use bulkhead_capability::log::{RunLog, cut};
 use bulkhead_capability::manifest::Manifest;
+use bulkhead_capability::webhook::Reviewed;
 use bulkhead_capability::{Limits, Session};
 use bulkhead_runtime::controller::Outcome;
 use bulkhead_telemetry::metrics::METRICS;
@@ -48,12 +50,15 @@ pub struct Guest {
     resident: Option<Resident>,
     slots: Semaphore,
     idle: Arc<Idle>,
+    /// So many idle instances stay, unless their memory is needed.
+    kept_warm: usize,
     _dropping_revoked: AbortOnDropHandle<()>,
 }
 
 struct Instance {
     store: Store<State>,
     exports: Plugin,
+    reviewer: Option<Reviewer>,
     /// A store drops its data before its memories, and the budget must not give those to another until they are gone.
     reservation: Arc<Reservation>,
 }
@@ -88,8 +93,15 @@ impl Guest {
             limits,
             slots: Semaphore::new(limits.concurrency.get() as usize),
             idle,
+            kept_warm: 0,
             _dropping_revoked: AbortOnDropHandle::new(dropping_revoked),
         }
+    }
+
+    /// It has slots of its own, since a reconcile may be waiting for the review of its write. One instance stays warm.
+    pub fn for_reviews(account: Arc<Account>, program: Program, limits: Limits) -> Self {
+        let meter = Arc::new(Meter::unthrottled(account.usage.clone()));
+        Self { meter, kept_warm: 1, ..Self::new(account, program, limits) }
     }
 
     /// What the plugin declared, and its own verdict on its settings.
@@ -132,23 +144,49 @@ impl Guest {
                 store.data_mut().handles.release(context).map(|()| Outcome::from(outcome))
             })
         };
-        // Waiting for a slot counts against no limit.
-        let _slot = self.slots.acquire().await;
-        match self.call(self.instance_for_call(cancelled).await, session, &self.limits, cancelled, invoke).await {
-            Ok((outcome, instance)) => {
-                if let Some(instance) = instance {
-                    // Under the lock, so that `drop_revoked` cannot look for it too early.
-                    let mut idle = self.idle.lock();
-                    instance.reservation.idle();
-                    idle.push((Instant::now(), instance));
+        self.call_in_slot(session, cancelled, invoke).await.unwrap_or_else(|Abort { cause, message }| Outcome::Retry {
+            message,
+            max_delay: (cause == Abort::BUDGET).then_some(SHORTAGE_RETRY),
+        })
+    }
+
+    /// Answers the session's review, on the caller's thread unless that takes long.
+    pub async fn review(&self, session: Session, cancelled: &CancellationToken) -> Result<Reviewed, String> {
+        let invoke: Invoke<_> = |Instance { store, reviewer, .. }| {
+            Box::pin(async move {
+                match reviewer {
+                    Some(reviewer) => reviewer.call(store).await,
+                    None => Ok(Err("the plugin has no webhooks".into())),
                 }
-                outcome
-            }
-            Err(Abort { cause, message }) => {
-                METRICS.aborts.with_label_values(&[self.account.usage.plugin(), cause]).inc();
-                Outcome::Retry { message, max_delay: (cause == Abort::BUDGET).then_some(SHORTAGE_RETRY) }
-            }
+            })
+        };
+        self.call_in_slot(session, cancelled, invoke).await.unwrap_or_else(|abort| Err(abort.message))
+    }
+
+    /// Makes an instance ahead of the first call. If that fails, the call will tell why.
+    pub async fn warm_up(&self, session: Session) {
+        _ = self.call_in_slot(session, &CancellationToken::new(), |_| Box::pin(async { Ok(()) })).await;
+    }
+
+    /// Waiting for a slot counts against no limit.
+    async fn call_in_slot<T: Send + 'static>(
+        &self,
+        session: Session,
+        cancelled: &CancellationToken,
+        invoke: Invoke<T>,
+    ) -> Result<T, Abort> {
+        let _slot = self.slots.acquire().await;
+        let called = self.call(self.instance_for_call(cancelled).await, session, &self.limits, cancelled, invoke).await;
+        let (result, instance) = called.inspect_err(|Abort { cause, .. }| {
+            METRICS.aborts.with_label_values(&[self.account.usage.plugin(), cause]).inc();
+        })?;
+        if let Some(instance) = instance {
+            // Under the lock, so that `drop_revoked` cannot look for it too early.
+            let mut idle = self.idle.lock();
+            instance.reservation.idle();
+            idle.push((Instant::now(), instance));
         }
+        Ok(result)
     }
 
     /// From here on it has one instance, which stays. `start_over` is called before another takes its place.
@@ -181,6 +219,7 @@ impl Guest {
         }
         let mut idle = self.idle.lock();
         let unneeded = idle.partition_point(|(since, _)| since.elapsed() > IDLE_LIFETIME);
+        let unneeded = unneeded.min(idle.len().saturating_sub(self.kept_warm));
         let _dropped_after_the_lock: Vec<_> = idle.drain(..unneeded).collect();
         drop(idle);
     }
@@ -199,7 +238,7 @@ impl Guest {
         let urgent = session.is_live();
         let is_resident = self.resident.is_some();
         let (mut store, exports) = match reused {
-            Some(Instance { store, exports, .. }) => (store, Some(exports)),
+            Some(Instance { store, exports, reviewer, .. }) => (store, Some((exports, reviewer))),
             None => (self.new_store(cancelled).await?, None),
         };
         // This outlives a store that is dropped during the call.
@@ -209,16 +248,17 @@ impl Guest {
         let call = async move {
             store.set_epoch_deadline(1);
             store.set_hostcall_fuel(store.data().memory.hostcall_fuel());
-            let exports = match exports {
+            let (exports, reviewer) = match exports {
                 Some(exports) => exports,
                 None => {
                     let instance = linked.instance_pre().instantiate_async(&mut store).await;
                     let instance = instance.map_err(|error| trapped(&error, &mut store, &log))?;
-                    Plugin::new(&mut store, &instance).map_err(mismatched)?
+                    let reviewer = Reviewer::find(&mut store, &instance).map_err(mismatched)?;
+                    (Plugin::new(&mut store, &instance).map_err(mismatched)?, reviewer)
                 }
             };
             let reservation = store.data().memory.reservation.clone();
-            let mut instance = Instance { store, exports, reservation };
+            let mut instance = Instance { store, exports, reviewer, reservation };
             let result = invoke(&mut instance).await.map_err(|error| trapped(&error, &mut instance.store, &log))?;
             let state = instance.store.data_mut();
             state.set_session(None);

@@ -7,7 +7,7 @@ use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Result, bail};
 
 use crate::turn;
-use bulkhead_capability::{client, http, manifest, oci};
+use bulkhead_capability::{client, http, manifest, oci, webhook};
 use bulkhead_runtime::controller::{self, ControllerSpec, WatchSpec};
 
 const MOST_HANDLES: usize = 10_000;
@@ -20,6 +20,10 @@ pub type Context = Held<()>;
 pub type Watch = Held<WatchSpec>;
 pub type Controller = Held<ControllerSpec>;
 pub type Manifest = Held<manifest::Manifest>;
+pub type Webhook = Held<webhook::WebhookSpec>;
+pub type Converter = Held<webhook::ConverterSpec>;
+pub type Admission = Held<webhook::Admission>;
+pub type Conversion = Held<webhook::Conversion>;
 pub type Query = Held<controller::Query>;
 pub type Request = Held<client::Options>;
 pub type HttpRequest = Held<http::Request>;
@@ -109,6 +113,12 @@ impl Handles {
         self.count -= 1;
         self.bytes -= held.bytes;
         Ok(held.value)
+    }
+
+    /// Also returns what the guest had put into it, for a value that goes into another.
+    pub fn release_weighed<T: 'static>(&mut self, handle: Resource<Held<T>>) -> Result<(T, usize)> {
+        let weight = self.table.get(&handle)?.bytes;
+        Ok((self.release(handle)?, weight))
     }
 
     /// A guest with a garbage collector lets go of its handles late. Its instance is retired well before the cap.

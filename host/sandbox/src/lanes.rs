@@ -50,21 +50,27 @@ pub struct Signals {
 /// One plugin's use of the CPU.
 pub struct Meter {
     usage: Arc<Usage>,
-    throttle: Throttle,
+    throttle: Option<Throttle>,
     throttled: IntCounter,
 }
 
 impl Meter {
     pub fn new(usage: Arc<Usage>) -> Self {
         let throttled = METRICS.throttled.with_label_values(&[usage.plugin()]);
-        Self { usage, throttle: Throttle::new(Instant::now()), throttled }
+        Self { usage, throttle: Some(Throttle::new(Instant::now())), throttled }
+    }
+
+    /// For calls that start on threads where no reconcile runs. Only one that outruns its first slice is moved.
+    pub fn unthrottled(usage: Arc<Usage>) -> Self {
+        Self { throttle: None, ..Self::new(usage) }
     }
 
     /// Whether a call may start in the fast lane.
     fn admit(&self) -> bool {
+        let Some(throttle) = &self.throttle else { return true };
         let now = Instant::now();
-        let admitted = self.throttle.available(now) >= FIRST_SLICE;
-        self.throttle.spend(CALL_OVERHEAD, now);
+        let admitted = throttle.available(now) >= FIRST_SLICE;
+        throttle.spend(CALL_OVERHEAD, now);
         if !admitted {
             self.throttled.inc();
         }
@@ -73,7 +79,7 @@ impl Meter {
 
     fn charge(&self, used: Duration) {
         self.usage.add_cpu(used);
-        self.throttle.spend(used, Instant::now());
+        self.throttle.iter().for_each(|throttle| throttle.spend(used, Instant::now()));
     }
 }
 

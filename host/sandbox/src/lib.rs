@@ -16,6 +16,7 @@ mod lanes;
 mod memory;
 mod output;
 mod resident;
+mod reviewer;
 mod state;
 mod ticker;
 mod turn;
@@ -128,6 +129,12 @@ impl Sandbox {
         }
         let Backend { linker, cache } = &self.cranelift;
         Ok((linker, cache.get(digest, &mut input, &self.budget).await?))
+    }
+}
+
+impl Program {
+    pub fn can_review(&self) -> bool {
+        reviewer::Reviewer::is_exported_by(self.linked.instance_pre().component())
     }
 }
 

@@ -20,7 +20,7 @@ pub struct MemoryLimiter {
     used: u64,
     most_instances: usize,
     engine: Engine,
-    account: Arc<Account>,
+    pub account: Arc<Account>,
     pub reservation: Arc<Reservation>,
     pub refusal: Option<Refusal>,
 }

@@ -50,7 +50,7 @@ impl State {
 
     pub fn session(&mut self) -> Result<&mut Session> {
         turn::check()?;
-        self.session.as_mut().ok_or_else(|| format_err!("it called the host outside describe and reconcile"))
+        self.session.as_mut().ok_or_else(|| format_err!("it called the host outside a call from the host"))
     }
 
     pub async fn call<C: Call>(&mut self, call: C) -> Answer<C::Reply> {

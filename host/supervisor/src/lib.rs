@@ -15,6 +15,7 @@ mod recording;
 mod redact;
 mod refusal;
 mod reload;
+mod reviews;
 pub mod routes;
 mod running;
 mod settings;

@@ -24,6 +24,7 @@ use bulkhead_capability::{Confinement, Grant, Session};
 use bulkhead_oci::KeyId;
 use bulkhead_runtime::controller::ControllerSpec;
 use bulkhead_sandbox::{Guest, Program, Sandbox};
+use bulkhead_webhook::Endpoint;
 
 pub struct Loader {
     pub sandbox: Sandbox,
@@ -54,6 +55,15 @@ pub struct Loaded {
 impl Loaded {
     pub(crate) fn signer(&self) -> Option<KeyId> {
         self.artifact.as_ref()?.signer
+    }
+
+    /// Its CRDs as they are to be installed, for a host whose webhooks are at `endpoint`.
+    pub fn crds(&self, endpoint: &Endpoint) -> Result<Vec<Value>> {
+        let mut crds = self.manifest.crds()?;
+        for crd in crds.iter_mut().filter(|crd| self.manifest.webhooks.converts(crd)) {
+            endpoint.declare_conversion(&self.name, crd);
+        }
+        Ok(crds)
     }
 }
 
@@ -175,6 +185,10 @@ impl Loader {
         }
         verdict.map_err(|refusal| anyhow!("{settings_file}: config: {}", redact(&refusal, &settings.config)))?;
         manifest.check(&settings.limits).with_context(|| origin.to_owned())?;
+        ensure!(
+            manifest.webhooks.is_empty() || program.can_review(),
+            "{origin}: it declares webhooks, and does not export `reviewer`: build it for the world plugin-with-webhooks"
+        );
         let crds = manifest.crds()?;
         Ok(Loaded {
             name,
@@ -202,6 +216,9 @@ impl Loader {
         if let Some(confinement) = &confinement {
             request = confinement.narrow_request(request);
             controllers = confinement.narrow_controllers(manifest, &settings.limits)?;
+        }
+        if !self.describes_only {
+            request.webhooks = manifest.webhook_grants(settings.allow.as_ref())?;
         }
         let mut grant = self.grant(&request, settings)?;
         if let Some(request) = manifest.http_request()?.filter(|_| !self.describes_only) {

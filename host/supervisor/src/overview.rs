@@ -30,6 +30,7 @@ pub(crate) fn plugin(
     let capabilities =
         grant.oci.iter().map(|registry| format!("oci: {registry}")).chain(grant.verbosity.then(|| "verbosity".into()));
     let capabilities = capabilities.chain(grant.clusters.iter().flat_map(ClusterGrant::lines));
+    let capabilities = capabilities.chain(grant.webhooks.iter().map(|grant| format!("webhooks: {grant}")));
     PluginStatus {
         state: state.into(),
         version: version.clone(),

@@ -10,6 +10,7 @@ use crate::Loaded;
 use bulkhead_capability::http::HttpGrant;
 use bulkhead_capability::{Grant, Rule};
 use bulkhead_runtime::cluster::{Key, Resource};
+use bulkhead_webhook::Identity;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const ANY: &str = "*";
@@ -31,6 +32,10 @@ impl Needs {
         host.extend(plugin.settings.pull_secret()?.map(|secret| on_object("get", "secrets", &secret)));
         host.extend(for_credentials(&plugin.grant.http));
         host.extend(following_kubeconfigs(plugin));
+        host.extend(plugin.manifest.webhooks.converters.iter().map(|converter| Rule {
+            resource_names: vec![converter.crd.clone()],
+            ..rule("apiextensions.k8s.io", "customresourcedefinitions", &["patch"])
+        }));
         match &account {
             None => host.extend(granted.iter().cloned()),
             Some(account) => {
@@ -45,6 +50,17 @@ impl Needs {
 pub fn lease_rule(namespace: &str) -> Rule {
     let leases = rule("coordination.k8s.io", "leases", &["create", "delete", "get", "list", "update"]);
     Rule { namespaces: vec![namespace.into()], ..leases }
+}
+
+/// What the host needs to register its webhooks and, unless it is given files, to keep their certificate.
+pub fn webhook_rules(identity: &Identity, keeps_certificate: bool) -> Vec<Rule> {
+    let verbs = ["create", "delete", "get", "patch", "update"];
+    let configurations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"].map(|resource| Rule {
+        resource_names: vec![identity.configuration()],
+        ..rule("admissionregistration.k8s.io", resource, &verbs)
+    });
+    let secret = ["create", "get", "patch", "update"].map(|verb| on_object(verb, "secrets", &identity.0));
+    configurations.into_iter().chain(secret.into_iter().filter(|_| keeps_certificate)).collect()
 }
 
 /// What the host needs to tell whether a bearer token may read its status.

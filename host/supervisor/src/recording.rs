@@ -1,4 +1,4 @@
-//! Failed reconciles, saved as files that `bulkhead replay` can run again.
+//! Failed reconciles and reviews, saved as files that `bulkhead replay` can run again.
 
 use std::collections::HashSet;
 use std::fs::{self, DirBuilder};
@@ -7,6 +7,7 @@ use std::io::BufWriter;
 use std::num::NonZeroU32;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -16,7 +17,8 @@ use serde_json::{Map, Value};
 
 use crate::read::read_file;
 use bulkhead_capability::log::RunLog;
-use bulkhead_capability::recording::{CallLog, Entry, RecordedCalls};
+use bulkhead_capability::recording::{CallLog, Entry, RecordedCalls, may_hold_secret_data};
+use bulkhead_capability::webhook::{Admission, AdmissionRequest, Conversion, Review, WebhookType};
 use bulkhead_capability::{Limits, Rate, ReconcileRequest};
 use bulkhead_runtime::cluster::Key;
 use bulkhead_runtime::controller::{Outcome, Trigger};
@@ -50,6 +52,28 @@ pub struct Recording {
     pub calls: Vec<Entry>,
     pub error: String,
     pub terminal: bool,
+    /// If there is one, `controller` is the name of the webhook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<RecordedReview>,
+}
+
+/// What a webhook was asked.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum RecordedReview {
+    Admission { webhook_type: WebhookType, review: String },
+    Conversion { object: String, desired_api_version: String },
+}
+
+impl RecordedReview {
+    pub(crate) fn of(review: &Review) -> Self {
+        match review {
+            Review::Admission(it) => Self::Admission { webhook_type: it.type_, review: it.request.review.clone() },
+            Review::Conversion(it) => {
+                Self::Conversion { object: it.object.clone(), desired_api_version: it.desired_api_version.clone() }
+            }
+        }
+    }
 }
 
 /// The plugin that a recording is of.
@@ -73,6 +97,21 @@ impl Recording {
         };
         ensure!(format == FORMAT, "it has format {format}, and this bulkhead reads format {FORMAT}: use a newer one");
         serde_json::from_slice(&bytes).map_err(|error| anyhow::anyhow!("it is damaged at line {}", error.line()))
+    }
+
+    /// None for the recording of a reconcile.
+    pub fn review(&self) -> Result<Option<Review>> {
+        let name = self.controller.as_str().into();
+        Ok(match &self.review {
+            None => None,
+            Some(RecordedReview::Admission { webhook_type, review }) => {
+                let request = Arc::new(AdmissionRequest::parse(review.clone()).context("its review is damaged")?);
+                Some(Review::Admission(Admission::new(name, *webhook_type, request)))
+            }
+            Some(RecordedReview::Conversion { object, desired_api_version }) => {
+                Some(Review::Conversion(Conversion::of(name, object, desired_api_version)))
+            }
+        })
     }
 
     pub fn request(&self) -> ReconcileRequest {
@@ -119,6 +158,34 @@ impl FailureRecorder {
     }
 
     pub async fn save(&self, request: ReconcileRequest, recorded: RecordedCalls, outcome: &Outcome, log: &RunLog) {
+        self.save_any(request, None, recorded, outcome, log).await;
+    }
+
+    pub async fn save_review(
+        &self,
+        webhook: &str,
+        key: Key,
+        review: RecordedReview,
+        mut recorded: RecordedCalls,
+        message: String,
+        log: &RunLog,
+    ) {
+        let (RecordedReview::Admission { review: json, .. } | RecordedReview::Conversion { object: json, .. }) =
+            &review;
+        recorded.holds_secret_data |= may_hold_secret_data(json);
+        let trigger = Trigger::Change { kind: "review".into(), object: None };
+        let request = ReconcileRequest { controller: webhook.into(), key, trigger };
+        self.save_any(request, Some(review), recorded, &Outcome::Retry { message, max_delay: None }, log).await;
+    }
+
+    async fn save_any(
+        &self,
+        request: ReconcileRequest,
+        review: Option<RecordedReview>,
+        recorded: RecordedCalls,
+        outcome: &Outcome,
+        log: &RunLog,
+    ) {
         let ReconcileRequest { controller, key, trigger } = request;
         let Some(error) = outcome.error().filter(|error| self.is_news((&controller, &key, error))) else { return };
         let skipped = |reason: &str| _ = log.report(Level::Warn, "the failure was not recorded", Some(reason));
@@ -138,6 +205,7 @@ impl FailureRecorder {
             calls: recorded.entries,
             error: error.into(),
             terminal: matches!(outcome, Outcome::Terminal(_)),
+            review,
         };
         let folder = self.options.folder.clone();
         let keep = self.options.keep.get() as usize;

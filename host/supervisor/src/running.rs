@@ -10,6 +10,7 @@ use crate::manager::{Term, Version};
 use crate::preflight::Preflight;
 use crate::recording::{FailureRecorder, RecordOptions, Recorded};
 use crate::refusal::transient;
+use crate::reviews::{Common, Reviews};
 use crate::{Loaded, Settings};
 use bulkhead_budget::{Account, CacheLimit};
 use bulkhead_capability::clusters::Clusters;
@@ -26,6 +27,7 @@ use bulkhead_runtime::controller::{Controller, Outcome, Owner, Reconciler, Run};
 use bulkhead_sandbox::Guest;
 use bulkhead_telemetry::logging::Level;
 use bulkhead_telemetry::traces::Span;
+use bulkhead_webhook::{Endpoint, Webhooks};
 
 /// Applies a CRD, and completes once it is served.
 pub type CrdInstaller = Box<dyn Fn(serde_json::Value) -> BoxFuture<'static, anyhow::Result<()>> + Send + Sync>;
@@ -38,6 +40,8 @@ pub struct Services {
     pub images: Images,
     /// None if this is the only replica.
     pub elector: Option<Elector>,
+    /// None if this host serves no webhooks.
+    pub webhooks: Option<Webhooks>,
     /// Only on a throwaway control plane. Elsewhere, CRDs are the operator's to install.
     pub crd_installer: Option<CrdInstaller>,
     /// For every plugin, whatever its settings say.
@@ -49,7 +53,8 @@ impl Services {
     /// Comes before a version's first run, whose writes an older schema would prune.
     pub(crate) async fn install_crds(&self, loaded: &Loaded) -> anyhow::Result<()> {
         let Some(install) = &self.crd_installer else { return Ok(()) };
-        for crd in loaded.manifest.crds()? {
+        let endpoint = self.webhooks.as_ref().map_or_else(Endpoint::default, |it| it.endpoint().clone());
+        for crd in loaded.crds(&endpoint)? {
             install(crd).await.map_err(transient)?;
         }
         Ok(())
@@ -65,11 +70,12 @@ pub struct Running {
     pub loaded: Loaded,
     pub environment: Arc<Environment>,
     pub guest: Guest,
+    pub reviews: Reviews,
     pub account: Arc<Account>,
     config: Arc<str>,
     log: Arc<PluginLog>,
     _preflight: AbortOnDropHandle<()>,
-    recorder: Option<FailureRecorder>,
+    recorder: Option<Arc<FailureRecorder>>,
 }
 
 impl Running {
@@ -89,6 +95,11 @@ impl Running {
             settings.service_account.is_none() || !cluster.client.impersonates(),
             "serviceAccount cannot be used with a kubeconfig that impersonates: remove its `as` and `as-groups`"
         );
+        // Its controllers would act on objects that nothing has checked or converted.
+        anyhow::ensure!(
+            manifest.webhooks.is_empty() || services.webhooks.is_some() || services.dry_run,
+            "it has webhooks, and this host serves none: pass --webhook-listen, or set webhooks.enabled in the chart"
+        );
         let runtime = client.runtime().clone();
         let caller = Caller::new(&name, settings.user()?.as_deref())?;
         let authorizer =
@@ -100,12 +111,22 @@ impl Running {
         let digest = program.digest.clone();
         let config = settings.config.clone();
         let recorded = Recorded { plugin, digest, config, limits };
-        let recorder = services.recording.clone().map(|options| FailureRecorder::new(options, recorded));
+        let recorder = services.recording.clone().map(|options| Arc::new(FailureRecorder::new(options, recorded)));
         let owner = Owner::new(account.clone(), CacheLimit::new(limits.cache_bytes));
         let start = |spec| Controller::start(&owner, spec, cluster.clone(), authorizer.clone());
+        let common = Common {
+            account: account.clone(),
+            config: config_json(&settings),
+            log: PluginLog::new(name.clone(), settings.log_level, &limits),
+            metrics: Arc::new(PluginMetrics::new(&name, &manifest.metrics)?),
+            limits,
+            recorder,
+        };
+        let reviews = Reviews::start(&loaded, &common, authorizer.dry_run, start)?;
+        let Common { config, log, metrics, recorder, .. } = common;
         let controllers: Vec<_> = controllers.into_iter().map(start).collect();
         let environment = Environment {
-            metrics: PluginMetrics::new(&name, &manifest.metrics)?,
+            metrics,
             clusters: Clusters::new(&authorizer, &account, limits, &controllers, &services.remotes),
             controllers,
             events: EventRecorder::new(&limits),
@@ -128,8 +149,9 @@ impl Running {
             version: manifest.version.clone(),
             digest: program.digest.clone(),
             environment: Arc::new(environment),
-            config: config_json(&settings),
-            log: PluginLog::new(name.clone(), settings.log_level, &limits),
+            config,
+            log,
+            reviews,
             guest,
             account,
             settings,
@@ -137,6 +159,11 @@ impl Running {
             _preflight: AbortOnDropHandle::new(cluster.client.runtime().spawn(preflight)),
             recorder,
         }))
+    }
+
+    pub fn drop_idle(&self) {
+        self.guest.drop_idle();
+        self.reviews.drop_idle();
     }
 }
 

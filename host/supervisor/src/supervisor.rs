@@ -32,9 +32,10 @@ use bulkhead_budget::Account;
 use bulkhead_leader::WriteGate;
 use bulkhead_oci::PublicKeys;
 use bulkhead_runtime::cluster::{Client, Error, ErrorKind};
-use bulkhead_runtime::controller::Readiness;
+use bulkhead_runtime::controller::{Readiness, WatchSpec};
 use bulkhead_telemetry::metrics::METRICS;
-use bulkhead_telemetry::status::Status;
+use bulkhead_telemetry::status::{PluginStatus, Status};
+use bulkhead_webhook::{Routes, Webhooks};
 
 /// How long `Plugin` objects can keep a new host from being ready. Their authors must not be able to hold up a rollout.
 const OBJECTS_PATIENCE: Duration = Duration::from_secs(30);
@@ -53,6 +54,8 @@ pub struct Supervisor {
     was_ready: AtomicBool,
     /// The first list of the `Plugin` objects is under way.
     pub(crate) awaits_objects: AtomicBool,
+    /// No such list has succeeded yet.
+    pub(crate) lacks_objects: AtomicBool,
 }
 
 /// By name. If both have one, the folder wins.
@@ -98,6 +101,7 @@ impl Supervisor {
             started: Instant::now(),
             was_ready: AtomicBool::new(false),
             awaits_objects: AtomicBool::new(false),
+            lacks_objects: AtomicBool::new(false),
         });
         supervisor.declare(|declared| declared.files = found);
         Ok(supervisor)
@@ -126,7 +130,7 @@ impl Supervisor {
             tokio::time::sleep(Duration::from_millis(300)).await;
             // Unmapping large memories takes too long for the thread that serves watches.
             let running = self.running();
-            _ = tokio::task::spawn_blocking(move || running.iter().for_each(|it| it.guest.drop_idle())).await;
+            _ = tokio::task::spawn_blocking(move || running.iter().for_each(|it| it.drop_idle())).await;
         }
     }
 
@@ -135,7 +139,11 @@ impl Supervisor {
         self.stopping.cancel();
         self.tasks.close();
         let leave = OptionFuture::from(self.services.elector.as_ref().map(|elector| elector.leave()));
-        tokio::join!(leave, self.tasks.wait());
+        let reconciles = async { _ = tokio::join!(leave, self.tasks.wait()) };
+        match &self.services.webhooks {
+            Some(webhooks) => webhooks.stop(reconciles).await,
+            None => reconciles.await,
+        }
     }
 
     /// These are all the `Plugin` objects that there are.
@@ -183,6 +191,7 @@ impl Supervisor {
                 name.clone(),
                 Slot { declaration, attempted: None, running: None, refusal: None, findings: None },
             );
+            self.routes().iter().for_each(|routes| routes.expect(name));
             self.tasks.spawn(self.clone().supervise(name.clone(), changes));
         }
     }
@@ -209,6 +218,7 @@ impl Supervisor {
         METRICS.load_errors.with_label_values(&[&name]);
         tokio::join!(self.stopping.run_until_cancelled(Reloader::new(plugin).follow(changes)), manager.run(versions));
         if !self.stopping.is_cancelled() {
+            self.routes().iter().for_each(|routes| routes.remove(&name));
             self.slots.lock().remove(&name);
             METRICS.forget_plugin(&name);
             tracing::info!(plugin = name, "plugin removed");
@@ -227,6 +237,28 @@ impl Supervisor {
             others.filter_map(|(_, slot)| rival(slot)).collect()
         };
         Reviewer::new(self.services.cluster.client.clone(), spec.clone(), Box::new(rivals))
+    }
+
+    fn routes(&self) -> Option<&Routes> {
+        self.services.webhooks.as_ref().map(Webhooks::routes)
+    }
+
+    /// Readiness is for the start: nothing that is dropped in later takes the host out of service.
+    fn plugins_unready(&self) -> Vec<String> {
+        if self.was_ready.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
+        let objects_count = self.started.elapsed() < OBJECTS_PATIENCE;
+        let slots = self.slots.lock();
+        let counts = |slot: &Slot| objects_count || matches!(*slot.declaration.borrow(), Some(Declaration::Files(_)));
+        let counted = slots.iter().filter(|(_, slot)| counts(slot));
+        let mut reasons: Vec<_> =
+            counted.flat_map(|(name, slot)| slot.unready(name, self.services.webhooks.as_ref())).collect();
+        if objects_count && self.awaits_objects.load(Ordering::Relaxed) {
+            reasons.push("the Plugin objects are being listed".into());
+        }
+        self.was_ready.store(reasons.is_empty(), Ordering::Relaxed);
+        reasons
     }
 
     fn running(&self) -> Vec<Arc<Running>> {
@@ -254,6 +286,14 @@ struct Plugin<'a> {
 impl Plugin<'_> {
     fn set_running(&self, running: Option<Arc<Running>>) {
         METRICS.plugin_up.with_label_values(&[self.name]).set(running.is_some().into());
+        if let Some(routes) = self.supervisor.routes() {
+            let allowed = |it: &Arc<Running>| it.settings.allow.as_ref().map(|allow| allow.webhooks.clone());
+            let has_other_allow = self.versions.borrow().as_ref().map(allowed) != running.as_ref().map(allowed);
+            match &running {
+                Some(running) => routes.offer(self.name, running.reviews.routes.clone(), has_other_allow),
+                None => routes.stop(self.name),
+            }
+        }
         if let Some(slot) = self.supervisor.slots.lock().get_mut(self.name) {
             slot.running.clone_from(&running);
             slot.findings = None;
@@ -374,29 +414,22 @@ impl Runner for Plugin<'_> {
 }
 
 impl StatusProvider for Supervisor {
-    /// Readiness is for the start: nothing that is dropped in later takes the host out of service.
     fn unready(&self) -> Vec<String> {
-        if self.was_ready.load(Ordering::Relaxed) {
-            return Vec::new();
-        }
-        let objects_count = self.started.elapsed() < OBJECTS_PATIENCE;
-        let slots = self.slots.lock();
-        let counts = |slot: &Slot| objects_count || matches!(*slot.declaration.borrow(), Some(Declaration::Files(_)));
-        let counted = slots.iter().filter(|(_, slot)| counts(slot));
-        let mut reasons: Vec<_> = counted.flat_map(|(name, slot)| slot.unready(name)).collect();
-        if objects_count && self.awaits_objects.load(Ordering::Relaxed) {
-            reasons.push("the Plugin objects are being listed".into());
-        }
-        self.was_ready.store(reasons.is_empty(), Ordering::Relaxed);
-        reasons
+        let reasons = self.plugins_unready();
+        let Some(webhooks) = self.services.webhooks.as_ref().filter(|_| reasons.is_empty()) else { return reasons };
+        webhooks.set_started(self.lacks_objects.load(Ordering::Relaxed));
+        webhooks.unready()
     }
 
     fn status(&self) -> Status {
         let unready = self.unready();
         let elector = self.services.elector.as_ref();
         let slots = self.slots.lock();
-        let plugins =
-            slots.iter().map(|(name, it)| overview::plugin(name, it.running.as_deref(), it.refusal.as_ref(), elector));
+        let webhooks = self.services.webhooks.as_ref();
+        let plugins = slots.iter().map(|(name, it)| PluginStatus {
+            webhooks: webhooks.map(|webhooks| webhooks.status_of(name)).unwrap_or_default(),
+            ..overview::plugin(name, it.running.as_deref(), it.refusal.as_ref(), elector)
+        });
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             time: jiff::Timestamp::now(),
@@ -405,6 +438,7 @@ impl StatusProvider for Supervisor {
             memory: self.loader.sandbox.budget().status(),
             plugins: plugins.collect(),
             caches: overview::caches(&self.services.cluster.caches),
+            webhook_problems: webhooks.map(Webhooks::problems).unwrap_or_default(),
         }
     }
 
@@ -428,7 +462,7 @@ impl StatusProvider for Supervisor {
 }
 
 impl Slot {
-    fn unready(&self, name: &str) -> Vec<String> {
+    fn unready(&self, name: &str, webhooks: Option<&Webhooks>) -> Vec<String> {
         let Some(running) = &self.running else {
             return match &self.refusal {
                 None => vec![format!("plugin {name} is loading")],
@@ -438,7 +472,11 @@ impl Slot {
                 Some(_) => Vec::new(),
             };
         };
-        let reasons = running.environment.controllers.iter().filter_map(|controller| match controller.readiness() {
+        // A Service sends the conversions for such a list only to a replica that is ready.
+        let needs_this_replica = |watch: &WatchSpec| webhooks.is_some_and(|it| it.is_sole_converter_of(&watch.kind));
+        let controllers = running.environment.controllers.iter().chain(&running.reviews.watchers);
+        let controllers = controllers.filter(|controller| !controller.spec.watches.iter().any(needs_this_replica));
+        let reasons = controllers.filter_map(|controller| match controller.readiness() {
             Readiness::Starting => Some(format!("controller {name}/{} is filling its caches", controller.spec.name)),
             Readiness::Waiting(error) if delays_readiness(&error, running.settings.required) => {
                 Some(format!("controller {name}/{}: {error}", controller.spec.name))

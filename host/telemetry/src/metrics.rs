@@ -67,10 +67,16 @@ metrics! {
     worked: HistogramVec = "workqueue_work_duration_seconds" ["name", "controller"] "How long keys are worked on.";
     unfinished: GaugeVec = "workqueue_unfinished_work_seconds" ["name", "controller"] "The summed age of the reconciles under way.";
     longest_running: GaugeVec = "workqueue_longest_running_processor_seconds" ["name", "controller"] "The age of the oldest reconcile under way.";
+    pub webhook_requests: IntCounterVec = "controller_runtime_webhook_requests_total" ["webhook", "code"] "Reviews that were answered (200) or failed (500).";
+    pub webhook_latency: HistogramVec = "controller_runtime_webhook_latency_seconds" ["webhook"] "How long reviews take.";
+    pub webhook_in_flight: IntGaugeVec = "controller_runtime_webhook_requests_in_flight" ["webhook"] "Reviews under way.";
     pub leading: IntGaugeVec = "leader_election_master_status" ["name"] "1 if this replica holds the Lease, 0 if it stands by.";
     pub requests: IntCounterVec = "rest_client_requests_total" ["code", "method", "host"] "Requests to the API server.";
 
     pub controller_ready: IntGaugeVec = "bulkhead_controller_ready" ["controller"] "1 if the controller's watches are filled, 0 while it waits.";
+    pub webhook_denials: IntCounterVec = "bulkhead_webhook_denials_total" ["webhook"] "Requests that the webhook denied.";
+    pub webhook_registered: IntGaugeVec = "bulkhead_webhook_registered" ["webhook"] "1 if the API server calls the webhook.";
+    pub webhook_certificate_expiry: IntGaugeVec = "bulkhead_webhook_certificate_expiry_timestamp_seconds" [] "When the certificate that is served expires.";
     pub log_level: IntGaugeVec = "bulkhead_log_level" ["level"] "1 for the host's log level.";
     pub lists: IntCounterVec = "bulkhead_watch_lists_total" ["resource"] "Full lists begun to fill a cache.";
     pub watch_errors: IntCounterVec = "bulkhead_watch_errors_total" ["resource"] "Failed attempts to list or watch.";
@@ -118,6 +124,15 @@ impl Metrics {
         self.plugin_cache.with_label_values(&[plugin]).set(memory.cache_bytes as i64);
         self.plugin_work.with_label_values(&[plugin]).set(memory.work_bytes as i64);
         self.plugin_waiting.with_label_values(&[plugin]).set(memory.waiting_for_memory as i64);
+    }
+
+    /// Removes the series of a webhook that is no longer answered, which may be later than its plugin is gone.
+    pub fn forget_webhook(&self, path: &str) {
+        ["200", "500"].iter().for_each(|code| _ = self.webhook_requests.remove_label_values(&[path, code]));
+        _ = self.webhook_latency.remove_label_values(&[path]);
+        _ = self.webhook_in_flight.remove_label_values(&[path]);
+        _ = self.webhook_denials.remove_label_values(&[path]);
+        _ = self.webhook_registered.remove_label_values(&[path]);
     }
 
     pub fn gather(&self) -> Vec<MetricFamily> {

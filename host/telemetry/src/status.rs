@@ -16,6 +16,9 @@ pub struct Status {
     pub memory: MemoryStatus,
     pub plugins: Vec<PluginStatus>,
     pub caches: Vec<CacheStatus>,
+    /// What keeps the webhooks from being served or registered as they should be.
+    #[serde(default)]
+    pub webhook_problems: Vec<String>,
 }
 
 /// The memory budget, and what it is used for.
@@ -75,6 +78,8 @@ pub struct PluginStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub http: Vec<OriginStatus>,
     pub controllers: Vec<ControllerStatus>,
+    #[serde(default)]
+    pub webhooks: Vec<WebhookStatus>,
     /// The other clusters that it has opened.
     #[serde(default)]
     pub clusters: Vec<ClusterStatus>,
@@ -117,6 +122,24 @@ pub struct CredentialStatus {
     pub source: String,
     /// Why it cannot be used.
     pub problem: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WebhookStatus {
+    /// That of a converter is its CRD's.
+    pub name: String,
+    /// `validator`, `mutator` or `converter`.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// One line for each rule, with its failure policy.
+    pub matches: Vec<String>,
+    /// Why it cannot answer, or is not called.
+    pub waiting: Option<String>,
+    pub reviews: u64,
+    pub denials: u64,
+    pub failures: u64,
+    pub last_failure: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

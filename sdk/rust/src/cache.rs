@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 
 use crate::json::{decode, reads_only_metadata};
-use crate::wit::cache;
+use crate::wit::{cache, types};
 use crate::{ApiError, Context, Key, Selector};
 
 /// One watch, read as objects of `T`.
@@ -14,14 +14,20 @@ use crate::{ApiError, Context, Key, Selector};
 /// A read costs no API request, sees the plugin's own earlier writes, and runs the key again when its result changes.
 /// Absent means absent from the watch: an object that has left its selector still exists.
 pub struct Cache<'a, T> {
-    cx: &'a Context,
+    cluster: &'a types::Cluster,
+    /// None during a review, which edits nothing that it has read.
+    cx: Option<&'a Context>,
     watch: Cow<'a, str>,
     objects: PhantomData<T>,
 }
 
 impl<'a, T> Cache<'a, T> {
     pub(crate) fn new(cx: &'a Context, watch: Cow<'a, str>) -> Self {
-        Self { cx, watch, objects: PhantomData }
+        Self { cluster: &cx.cluster, cx: Some(cx), watch, objects: PhantomData }
+    }
+
+    pub(crate) fn for_review(cluster: &'a types::Cluster, watch: Cow<'a, str>) -> Self {
+        Self { cluster, cx: None, watch, objects: PhantomData }
     }
 }
 
@@ -32,9 +38,11 @@ impl<T: DeserializeOwned> Cache<'_, T> {
     }
 
     pub(crate) fn get_json(&self, key: &Key) -> Result<Option<Vec<u8>>, ApiError> {
-        let Some(json) = cache::get(&self.cx.cluster, &self.watch, &key.to_wit())? else { return Ok(None) };
-        if let Some(watch) = self.cx.watch_named(&self.watch) {
-            self.cx.reads.borrow_mut().add(key, &watch.shape, json.clone());
+        let Some(json) = cache::get(self.cluster, &self.watch, &key.to_wit())? else { return Ok(None) };
+        if let Some(cx) = self.cx
+            && let Some(watch) = cx.watch_named(&self.watch)
+        {
+            cx.reads.borrow_mut().add(key, &watch.shape, json.clone());
         }
         Ok(Some(json))
     }
@@ -48,7 +56,7 @@ impl<T: DeserializeOwned> Cache<'_, T> {
     ///
     /// If `T` has no field but `metadata`, only that is passed to the plugin and counts against `limits.replyBytes`.
     pub fn query(&self) -> Query<T> {
-        let query = cache::Query::new(&self.cx.cluster, &self.watch);
+        let query = cache::Query::new(self.cluster, &self.watch);
         if reads_only_metadata::<T>() {
             query.set_metadata_only();
         }

@@ -1,10 +1,10 @@
 //! Changing an object that was read, and nothing in it but what the plugin changed.
 
+use bulkhead_diff::{Obstacle, Patch, carry_over};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::diff::{Obstacle, Patch, carry_over};
 use crate::json::to_value;
 use crate::reads::View;
 use crate::wit::watches::Shape;

@@ -1,4 +1,4 @@
-//! The component's two exports, built from the plugin's one function.
+//! The component's exports, built from the plugin's one function.
 
 use std::cell::OnceCell;
 
@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::json::without_position;
 use crate::wit::manifest::Manifest;
+use crate::wit::reviews;
 use crate::wit::run::{self, Failure, Outcome};
 use crate::{Action, Error, Plugin, Result, log, wit};
 
@@ -20,7 +21,7 @@ macro_rules! plugin {
     ($describe:path) => {
         #[allow(unsafe_code, dead_code, reason = "generated exports, which exist only in WebAssembly")]
         const _: () = {
-            use $crate::bindings::bulkhead::controller::{manifest::Manifest, run};
+            use $crate::bindings::bulkhead::controller::{manifest::Manifest, reviews, run};
 
             struct BulkheadExports;
 
@@ -39,6 +40,20 @@ macro_rules! plugin {
                 }
             }
 
+            impl $crate::__private::reviewer::exports::bulkhead::controller::reviewer::Guest for BulkheadExports {
+                fn admit(admission: &reviews::Admission) -> reviews::Verdict {
+                    $crate::__private::admit($describe, admission)
+                }
+
+                fn convert(
+                    conversion: &reviews::Conversion,
+                ) -> ::std::result::Result<::std::vec::Vec<u8>, ::std::string::String> {
+                    $crate::__private::convert($describe, conversion)
+                }
+            }
+
+            #[cfg(target_family = "wasm")]
+    $crate::__private::reviewer::export_reviewer!(BulkheadExports with_types_in $crate::__private::reviewer);
             #[cfg(target_family = "wasm")]
     $crate::bindings::export!(BulkheadExports with_types_in $crate::bindings);
         };
@@ -61,20 +76,33 @@ pub fn describe<S: DeserializeOwned + JsonSchema>(
 
 /// Implements the `reconcile` export.
 pub fn reconcile<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>, context: &run::Context) -> Outcome {
+    outcome(loaded(build).and_then(|plugin| plugin.reconcile(context)))
+}
+
+/// Implements the `admit` export.
+pub fn admit<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>, admission: &reviews::Admission) -> reviews::Verdict {
+    let verdict = loaded(build).and_then(|plugin| plugin.admit(admission));
+    verdict.unwrap_or_else(|error| reviews::Verdict::Fail(error.message))
+}
+
+/// Implements the `convert` export.
+pub fn convert<S: DeserializeOwned>(
+    build: fn(S) -> Result<Plugin>,
+    conversion: &reviews::Conversion,
+) -> Result<Vec<u8>, String> {
+    loaded(build).and_then(|plugin| plugin.convert(conversion)).map_err(|error| error.message)
+}
+
+/// The plugin, which is built at the instance's first call and lasts as long as the instance.
+fn loaded<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>) -> Result<&'static Plugin> {
     thread_local! {
         static PLUGIN: OnceCell<Result<&'static Plugin>> = const { OnceCell::new() };
     }
-    PLUGIN.with(|plugin| {
-        let plugin = plugin.get_or_init(|| {
-            log_panics();
-            // It lasts as long as the instance.
-            load(build).map(|plugin| &*Box::leak(Box::new(plugin)))
-        });
-        outcome(match plugin {
-            Ok(plugin) => plugin.reconcile(context),
-            Err(error) => Err(error.clone()),
-        })
-    })
+    let first = || {
+        log_panics();
+        load(build).map(|plugin| &*Box::leak(Box::new(plugin)))
+    };
+    PLUGIN.with(|plugin| plugin.get_or_init(first).clone())
 }
 
 fn load<S: DeserializeOwned>(build: fn(S) -> Result<Plugin>) -> Result<Plugin> {

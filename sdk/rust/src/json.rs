@@ -86,13 +86,16 @@ fn explain(json: &[u8], error: &serde_path_to_error::Error<serde_json::Error>) -
 }
 
 fn unreadable(what: &str, error: &serde_path_to_error::Error<serde_json::Error>) -> String {
-    let cause = &*without_position(error.inner());
-    let cause = match cause.rfind("expected ") {
-        Some(start) => &cause[start..],
+    format!("cannot read {what}: {}: {}", error.path(), without_value(error.inner()))
+}
+
+pub(crate) fn without_value(error: &serde_json::Error) -> String {
+    let cause = without_position(error);
+    match cause.rfind("expected ") {
+        Some(start) => cause[start..].into(),
         None if cause.starts_with("missing field") || cause.starts_with("recursion limit") => cause,
-        None => "the value is not valid",
-    };
-    format!("cannot read {what}: {}: {cause}", error.path())
+        None => "the value is not valid".into(),
+    }
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@
 //! | read | [`Context::cache`], or [`Context::api`] for a live read |
 //! | write only what differs | [`Api::ensure`], [`Api::edit`], [`Api::edit_status`] |
 //! | clean up | [`Resource::child_meta`], [`Controller::with_finalizer`] |
+//! | check, default or convert objects before they are stored | [`Webhook`], [`Converter`] |
 //! | fail, retry or give up | [`Error`], [`ApiError`] |
 //! | tell people | [`conditions`], [`Context::event`], [`mod@log`], [`Metric`] |
 //! | call another server, and keep a login | [`http`], [`store`] |
@@ -101,7 +102,6 @@ mod context;
 mod controller;
 mod crd;
 mod departure;
-mod diff;
 mod discovery;
 mod edit;
 mod ensure;
@@ -125,6 +125,7 @@ mod selector;
 pub mod store;
 pub mod types;
 mod watch;
+mod webhook;
 
 pub use api::{Api, Pages};
 pub use cache::{Cache, Query};
@@ -141,14 +142,16 @@ pub use resource::{Key, Kind, ObjectMeta, OwnerReference, Resource, ResourceType
 pub use rule::{Rule, Verb};
 pub use selector::Selector;
 pub use watch::Watch;
+pub use webhook::{Admission, Converter, Operation, Resources, User, Verdict, Webhook};
 
 /// What most plugins need, in one import.
 pub mod prelude {
     pub use crate::conditions::{self, Condition};
     pub use crate::types::{ConfigMap, Dynamic, Metadata};
     pub use crate::{
-        Action, ApiError, Context, Controller, Crd, Error, ErrorKind, Key, Kind, Metric, NoSettings, ObjectMeta,
-        Plugin, Resource, Result, ResultExt, Rule, Selector, Timestamp, Verb, Watch, log, resource,
+        Action, Admission, ApiError, Context, Controller, Converter, Crd, Error, ErrorKind, Key, Kind, Metric,
+        NoSettings, ObjectMeta, Plugin, Resource, Result, ResultExt, Rule, Selector, Timestamp, Verb, Verdict, Watch,
+        Webhook, log, resource,
     };
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
@@ -170,5 +173,23 @@ use bindings::bulkhead::controller as wit;
 
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::export::{describe, reconcile};
+    pub use crate::export::{admit, convert, describe, reconcile};
+
+    /// Apart from `bindings`, whose `export!` is for the world `plugin`.
+    #[allow(missing_docs, unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
+    pub mod reviewer {
+        wit_bindgen::generate!({
+            path: "../../wit",
+            inline: "package bulkhead:sdk; world reviewer { export bulkhead:controller/reviewer@0.1.1; }",
+            world: "bulkhead:sdk/reviewer",
+            pub_export_macro: true,
+            export_macro_name: "export_reviewer",
+            with: {
+                "bulkhead:controller/types@0.1.1": crate::wit::types,
+                "bulkhead:controller/watches@0.1.1": crate::wit::watches,
+                "bulkhead:controller/webhooks@0.1.1": crate::wit::webhooks,
+                "bulkhead:controller/reviews@0.1.1": crate::wit::reviews,
+            },
+        });
+    }
 }

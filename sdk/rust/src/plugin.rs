@@ -7,13 +7,17 @@ use serde::Deserialize;
 
 use crate::departure::Holder;
 use crate::selector::strings;
-use crate::wit::{manifest, run};
+use crate::wit::{manifest, reviews, run};
 use crate::{Action, Context, Controller, Crd, Error, Key, Metric, ResourceType, Result, ResultExt, Rule, Verb};
+use crate::{Converter, Webhook};
 
 /// The settings of a plugin that has none.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NoSettings {}
+
+/// It gets the names of the CRDs that have a converter.
+type CrdText = dyn Fn(&[&str]) -> Result<String>;
 
 /// Everything that a plugin declares. Its version and description are those of its crate.
 #[derive(Default)]
@@ -21,7 +25,9 @@ pub struct NoSettings {}
 pub struct Plugin {
     controllers: Vec<Controller>,
     /// Each gives JSON or YAML. A plugin that has none is built without the code that generates them.
-    crds: Vec<Box<dyn Fn() -> Result<String>>>,
+    crds: Vec<Box<CrdText>>,
+    webhooks: Vec<Webhook>,
+    converters: Vec<Converter>,
     metrics: Vec<Metric>,
     /// With their scopes, where None stands for any.
     capabilities: Vec<(&'static str, Option<Vec<String>>)>,
@@ -44,16 +50,29 @@ impl Plugin {
         self
     }
 
+    /// Adds a validator or a mutator. Mutators run in the order in which they are added.
+    pub fn webhook(mut self, webhook: Webhook) -> Self {
+        self.rules.extend(webhook.rules());
+        self.webhooks.push(webhook);
+        self
+    }
+
+    /// Converts among the versions of one of the plugin's CRDs.
+    pub fn converter<Hub: 'static>(mut self, converter: Converter<Hub>) -> Self {
+        self.converters.push(converter.erased());
+        self
+    }
+
     /// Carries a CRD, which `bulkhead crds` prints and `bulkhead dev` installs.
     pub fn crd(mut self, crd: Crd) -> Self {
-        self.crds.push(Box::new(move || crd.try_to_json().map(|json| json.to_string())));
+        self.crds.push(Box::new(move |converted| crd.generate(converted).map(|json| json.to_string())));
         self
     }
 
     /// Carries CRDs that are written as YAML or JSON: `crd_manifest(include_str!("crds.yaml"))`.
     pub fn crd_manifest(mut self, text: impl Into<Cow<'static, str>>) -> Self {
         let text = text.into();
-        self.crds.push(Box::new(move || Ok(text.to_string())));
+        self.crds.push(Box::new(move |_| Ok(text.to_string())));
         self
     }
 
@@ -128,8 +147,15 @@ impl Plugin {
             controller.declare(manifest).context(format_args!("controller {:?}", controller.name))?;
         }
         self.metrics.iter().for_each(|metric| metric.declare(manifest));
+        for webhook in &self.webhooks {
+            webhook.declare(manifest).context(format_args!("webhook {:?}", webhook.name))?;
+        }
+        for converter in &self.converters {
+            converter.declare(manifest).context(format_args!("the converter of {}", converter.crd))?;
+        }
+        let converted: Vec<_> = self.converters.iter().map(|converter| converter.crd.as_str()).collect();
         for crd in &self.crds {
-            manifest.add_crd(crd()?.as_bytes());
+            manifest.add_crd(crd(&converted)?.as_bytes());
         }
         for (name, scopes) in &self.capabilities {
             if scopes.as_ref().is_some_and(Vec::is_empty) {
@@ -146,6 +172,19 @@ impl Plugin {
             Some(controller) => controller.run(&Context::new(context, self, controller)),
             None => Err(Error::msg(format!("the plugin no longer declares the controller {name}")).terminal()),
         }
+    }
+
+    pub(crate) fn admit(&self, admission: &reviews::Admission) -> Result<reviews::Verdict> {
+        let name = admission.webhook();
+        let webhook = self.webhooks.iter().find(|webhook| webhook.name == name);
+        webhook.ok_or_else(|| Error::msg(format!("the plugin no longer declares the webhook {name}")))?.admit(admission)
+    }
+
+    pub(crate) fn convert(&self, conversion: &reviews::Conversion) -> Result<Vec<u8>> {
+        let crd = conversion.crd();
+        let converter = self.converters.iter().find(|converter| converter.crd == crd);
+        let converter = converter.ok_or_else(|| Error::msg(format!("the plugin no longer converts {crd}")))?;
+        converter.convert(&conversion.object(), &conversion.kind().api_version, &conversion.desired_api_version())
     }
 }
 

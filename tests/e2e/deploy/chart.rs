@@ -70,7 +70,11 @@ fn rights(objects: &[Value]) -> Result<BTreeMap<String, Vec<Right>>> {
 
 async fn assert_rights_are_the_printed_ones(plugins: Value) -> Result<()> {
     let rendered = render(&json!({"plugins": plugins})).await?;
-    let printed = print(&["rbac", "--service-account", "ops/bulkhead", "--leader-elect"], &rendered).await?;
+    let mut flags = vec!["rbac", "--service-account", "ops/bulkhead", "--leader-elect"];
+    if only(&rendered, "ValidatingWebhookConfiguration").is_ok() {
+        flags.extend(["--webhook-service", "ops/bulkhead-webhooks"]);
+    }
+    let printed = print(&flags, &rendered).await?;
     let given = rights(&rendered)?;
     let needed = rights(&printed)?;
     assert_eq!(Vec::from_iter(given.keys()), Vec::from_iter(needed.keys()));
@@ -180,6 +184,34 @@ async fn the_host_alone_gets_the_rights_to_credentials() -> Result<()> {
         let holders = given.iter().filter(|(_, rights)| rights.contains(&right.map(Into::into)));
         assert_eq!(Vec::from_iter(holders.map(|(account, _)| account)), [r#""ops"/"bulkhead""#]);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plugin_with_webhooks_brings_their_service_and_their_rights() -> Result<()> {
+    let shown = output_of(bulkhead().args(["inspect", "-o", "json"]).arg(component("webapp"))).await?;
+    let source = format!("file://{}", component("webapp").display());
+    let plugins = json!({"webapp": {"enabled": true, "source": source, "allow": serde_json::from_str::<Value>(&shown)?["requests"]}});
+    assert_rights_are_the_printed_ones(plugins.clone()).await?;
+
+    let peer = json!({"ipBlock": {"cidr": "192.0.2.0/28"}});
+    let rendered =
+        render(&json!({"plugins": plugins, "webhooks": {"certificateSecret": "issued", "allowFrom": [peer]}})).await?;
+    let service = of_kind(&rendered, "Service").find(|it| it["metadata"]["name"] == "bulkhead-webhooks");
+    assert_eq!(
+        service.context("no Service")?["spec"]["ports"],
+        json!([{"name": "webhooks", "port": 443, "targetPort": "webhooks"}])
+    );
+    assert_eq!(
+        only(&rendered, "MutatingWebhookConfiguration")?["metadata"]["name"],
+        "bulkhead-webhooks.ops.bulkhead.dev"
+    );
+    assert_eq!(only(&rendered, "NetworkPolicy")?["spec"]["ingress"][1]["from"], json!([peer]));
+    let pod = only(&rendered, "Deployment")?.to_string();
+    for part in ["0.0.0.0:9443", "ops/bulkhead-webhooks", "BULKHEAD_WEBHOOK_CERT_DIR", r#""secretName":"issued""#] {
+        assert!(pod.contains(part), "{part} is not in {pod}");
+    }
+    assert!(rights(&rendered)?.values().flatten().all(|[_, _, resource, ..]| resource != "secrets"));
     Ok(())
 }
 

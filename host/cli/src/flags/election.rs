@@ -26,9 +26,7 @@ pub struct ElectionFlags {
 impl ElectionFlags {
     /// None unless the flags ask for elections.
     pub fn start(&self, client: &Client) -> Result<Option<Elector>> {
-        if !self.leader_elect {
-            return Ok(None);
-        }
+        let Some(lease_duration) = self.lease_duration() else { return Ok(None) };
         // A thread and connections of their own, so that neither guests nor a long list can delay a renewal.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
@@ -37,8 +35,16 @@ impl ElectionFlags {
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         let client = client.near(&handle);
 
-        let namespace = self.leader_elect_namespace.clone().unwrap_or_else(|| client.default_namespace().into());
-        let lease_duration = Duration::from_secs(self.leader_elect_lease_duration.into());
+        let namespace = self.namespace(&client);
         Ok(Some(Elector::start(Leases::new(client, namespace), lease_duration, handle)))
+    }
+
+    pub fn namespace(&self, client: &Client) -> String {
+        self.leader_elect_namespace.clone().unwrap_or_else(|| client.default_namespace().into())
+    }
+
+    /// None unless the flags ask for elections.
+    pub fn lease_duration(&self) -> Option<Duration> {
+        self.leader_elect.then(|| Duration::from_secs(self.leader_elect_lease_duration.into()))
     }
 }

@@ -6,9 +6,11 @@ mod load;
 mod log;
 mod record;
 mod registry;
+mod webhook;
 
 pub use cluster::ClusterFlags;
 pub use election::ElectionFlags;
 pub use load::{FolderFlags, LoadFlags, OriginFlags};
 pub use log::LogFlags;
 pub use record::RecordFlags;
+pub use webhook::{EndpointFlags, WebhookFlags};

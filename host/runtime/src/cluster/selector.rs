@@ -38,6 +38,10 @@ impl LabelSelector {
         self.0.is_empty()
     }
 
+    pub fn requirements(&self) -> &[(String, LabelTest)] {
+        &self.0
+    }
+
     pub fn labels(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(label, _)| label.as_str())
     }

@@ -64,6 +64,11 @@ impl Run {
         }
     }
 
+    /// For reading the watches of a controller that is never at `work`, so that nothing depends on what is read.
+    pub fn reading(controller: Arc<Controller>, key: Key) -> Self {
+        Self::new(controller, key, Trigger::Start, CancellationToken::new())
+    }
+
     pub async fn get(&self, name: &str, key: &Key) -> Result<Option<String>, Error> {
         let watch = self.controller.watch(self.remote.as_ref(), name)?;
         let stores = self.stores_of(&watch)?;

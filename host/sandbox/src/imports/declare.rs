@@ -5,7 +5,7 @@ use wasmtime::component::Resource;
 
 use crate::bindings::wit::{manifest, types, watches};
 use crate::convert::{field_selector, label_selector};
-use crate::handles::{Controller, Manifest, Watch, weigh};
+use crate::handles::{Controller, Converter, Manifest, Watch, Webhook, weigh};
 use crate::state::State;
 use bulkhead_capability::metrics::MetricSpec;
 use bulkhead_runtime::controller::{ControllerSpec, KeySource, WatchSpec};
@@ -138,6 +138,17 @@ impl manifest::HostManifest for State {
     fn add_controller(&mut self, manifest: Resource<Manifest>, controller: Resource<Controller>) -> Result<()> {
         let controller = self.handles.release(controller)?;
         self.handles.set(&manifest, controller, |manifest, controller| manifest.controllers.push(controller))
+    }
+
+    fn add_webhook(&mut self, manifest: Resource<Manifest>, webhook: Resource<Webhook>) -> Result<()> {
+        let webhook = self.handles.release(webhook)?;
+        self.handles.set(&manifest, webhook, |manifest, webhook| manifest.webhooks.admission.push(webhook))
+    }
+
+    fn add_converter(&mut self, manifest: Resource<Manifest>, converter: Resource<Converter>) -> Result<()> {
+        let (converter, weight) = self.handles.release_weighed(converter)?;
+        let weight = weight + size_of_val(&converter);
+        self.handles.grow(&manifest, weight).map(|manifest| manifest.webhooks.converters.push(converter))
     }
 
     fn add_metric(

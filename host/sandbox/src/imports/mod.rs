@@ -5,3 +5,4 @@ mod clusters;
 mod declare;
 mod host;
 mod http;
+mod webhooks;

@@ -28,6 +28,7 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 /// Runs the plugins of this namespace's objects too, until the supervisor stops.
 pub fn follow(supervisor: &Arc<Supervisor>, namespace: String) {
     supervisor.awaits_objects.store(true, Relaxed);
+    supervisor.lacks_objects.store(true, Relaxed);
     supervisor.tasks.spawn(Follower { supervisor: supervisor.clone(), entries: Mutex::default() }.run(namespace));
 }
 
@@ -62,6 +63,7 @@ impl Follower {
             if let Some(entries) = entries {
                 supervisor.declare_objects(entries.iter().filter(|it| !it.is_surplus).map(|it| it.spec.clone()));
                 *self.entries.lock() = entries;
+                supervisor.lacks_objects.store(false, Relaxed);
             }
             supervisor.awaits_objects.store(false, Relaxed);
         };

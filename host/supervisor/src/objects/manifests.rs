@@ -15,6 +15,7 @@ use crate::source::SourcePoller;
 use crate::{Loaded, Loader, Source};
 use bulkhead_budget::Account;
 use bulkhead_runtime::cluster::Key;
+use bulkhead_webhook::Endpoint;
 
 /// Has the plugin's name, on all objects but its CRDs. Those hold data, and must not go when the others are deleted.
 const LABEL: &str = "bulkhead.dev/plugin";
@@ -27,6 +28,8 @@ pub struct Installation<'a> {
     pub settings_file: Option<&'a Path>,
     /// The account that the host runs as.
     pub host: &'a Key,
+    /// Where the host's webhooks are, for a CRD that the plugin converts.
+    pub webhooks: &'a Endpoint,
 }
 
 /// In the order in which to apply them: CRDs, the account, its roles, the host's roles, and the `Plugin`.
@@ -48,7 +51,7 @@ pub async fn manifests(loader: &Loader, installation: &Installation<'_>) -> Resu
     all.push(json!({"apiVersion": API_VERSION, "kind": "Plugin", "metadata": metadata, "spec": spec}));
     all.iter_mut().for_each(|object| object["metadata"]["labels"] = json!({LABEL: name}));
 
-    let mut crds = loaded.manifest.crds()?;
+    let mut crds = loaded.crds(installation.webhooks)?;
     for crd in &mut crds {
         let mut annotations = crd["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
         annotations.insert(OWNER.into(), format!("{namespace}/{name}").into());
@@ -59,7 +62,7 @@ pub async fn manifests(loader: &Loader, installation: &Installation<'_>) -> Resu
 
 /// The spec, and the plugin as the host would load it from that.
 async fn load(loader: &Loader, installation: &Installation<'_>) -> Result<(Value, Loaded)> {
-    let Installation { source, namespace, name, settings_file, host } = *installation;
+    let Installation { source, namespace, name, settings_file, host, .. } = *installation;
     let policy = Policy { namespace: namespace.into(), host_user: user_of(host) };
     let file = SettingsFile::read(settings_file).await?;
     let place = settings_file.map_or_else(|| "spec".into(), |_| file.to_string());
@@ -84,6 +87,13 @@ async fn load(loader: &Loader, installation: &Installation<'_>) -> Result<(Value
         if spec["allow"].get(key).is_none() {
             spec["allow"][key] = request[key].clone();
         }
+    }
+    if let Ok(on_own_kinds) = described.manifest.webhook_grants(None)
+        && is_open
+        && !on_own_kinds.is_empty()
+        && spec["allow"].get("webhooks").is_none()
+    {
+        spec["allow"]["webhooks"] = json!(on_own_kinds);
     }
     let loaded = policy.settings(&spec).and_then(|settings| loader.within_bounds(&described, &settings));
     Ok((spec, loaded.context(place)?))

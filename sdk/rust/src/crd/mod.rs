@@ -151,15 +151,17 @@ impl Crd {
 
     /// Serves another version of the kind too, with its own schema, columns and rules. Objects are stored in this one.
     ///
-    /// Nothing converts between the two, so each field of the other version must be in this one, with the same type.
+    /// Unless the plugin has a [`Converter`](crate::Converter) for the kind, each field of the other version must be in
+    /// this one, with the same type.
     pub fn also_serve(self, other: Self) -> Self {
         self.try_with(move |crd| {
             let mut other = other.try_to_json()?;
             if other["metadata"]["name"] != crd["metadata"]["name"] {
                 return Err(Error::msg(format!("{} is not a version of the same kind", other["metadata"]["name"])));
             }
+            let is_converted = crd["spec"]["conversion"]["strategy"] == "Webhook";
             for served in other["spec"]["versions"].as_array_mut().into_iter().flatten() {
-                if let Some(path) = lost_field(schema(served), schema(version(crd)), "") {
+                if let Some(path) = lost_field(schema(served), schema(version(crd)), "").filter(|_| !is_converted) {
                     let name = &served["name"];
                     let lack = "is not in the stored version with the same type, so its values would be lost";
                     return Err(Error::msg(format!("the field {path} of the version {name} {lack}")));
@@ -173,7 +175,16 @@ impl Crd {
 
     /// The CustomResourceDefinition object, or why there can be none.
     pub fn try_to_json(&self) -> Result<Value> {
+        self.generate(&[])
+    }
+
+    /// `converted` are the names of the CRDs that have a converter.
+    pub(crate) fn generate(&self, converted: &[&str]) -> Result<Value> {
         let mut crd = (self.generate)()?;
+        if converted.iter().any(|name| crd["metadata"]["name"] == *name) {
+            // The host fills in the rest.
+            crd["spec"]["conversion"] = json!({"strategy": "Webhook"});
+        }
         self.changes.iter().try_for_each(|change| change(&mut crd)).context(title(&crd))?;
         shorten(&mut crd);
         Ok(crd)
@@ -223,14 +234,19 @@ fn schema(version: &mut Value) -> &mut Value {
 }
 
 fn assemble(mut crd: Value, generate: fn(SchemaGenerator) -> Schema) -> Result<Value> {
-    let mut settings = SchemaSettings::draft2020_12();
-    settings.inline_subschemas = true;
-    let root = structural::of_object(generate(settings.into_generator()).to_value()).context(title(&crd))?;
+    let root = structural_schema(generate).context(title(&crd))?;
     if root["properties"].get("status").is_some() {
         version(&mut crd)["subresources"]["status"] = json!({});
     }
     *schema(version(&mut crd)) = root;
     Ok(crd)
+}
+
+/// A type's schema, as a CRD has it.
+pub(crate) fn structural_schema(generate: fn(SchemaGenerator) -> Schema) -> Result<Value> {
+    let mut settings = SchemaSettings::draft2020_12();
+    settings.inline_subschemas = true;
+    structural::of_object(generate(settings.into_generator()).to_value())
 }
 
 /// The API server would take a path that leads nowhere, and fail only on its use.

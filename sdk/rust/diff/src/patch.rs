@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Patch {
+pub enum Patch {
     /// RFC 7386. It needs no knowledge of the fields that it leaves alone.
     Merge(Value),
     /// RFC 6902, for a list with a null in it, which the API server would drop from a merge patch. It is right only

@@ -1,7 +1,7 @@
 //! Carrying a plugin's change over to the stored object, of which the plugin's type shows only a part.
 //!
 //! There are three documents: the type's JSON `before` and `after` the change, and the `stored` object. What the first
-//! two do not differ in stays as it is stored. Nothing here calls the host.
+//! two do not differ in stays as it is stored. The SDK's `edit` and the host's mutating webhooks both build on this.
 
 mod items;
 mod patch;
@@ -10,11 +10,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use self::items::{Pairing, is_same_item};
-pub(crate) use self::patch::Patch;
+pub use self::patch::Patch;
 
 /// Why a change cannot be carried over.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Obstacle {
+pub enum Obstacle {
     /// It touches a part of the object that is not known in full.
     Incomplete,
     /// Items of the list at this path differ in what the type does not show, and it is open which of them went where.
@@ -28,7 +28,7 @@ pub(crate) enum Obstacle {
 /// `stored` with the change from `before` to `after`, where null counts as absent.
 ///
 /// `is_complete` says whether `stored` has all that the API server has at a path of keys.
-pub(crate) fn carry_over<T: DeserializeOwned>(
+pub fn carry_over<T: DeserializeOwned>(
     before: &Value,
     after: &Value,
     stored: &Value,
@@ -38,6 +38,15 @@ pub(crate) fn carry_over<T: DeserializeOwned>(
     let mut merged = merger.value(before, after, stored)?;
     make_readable::<T>(&mut merged, merger.doubts)?;
     Ok(merged)
+}
+
+/// Like [`carry_over`], for a whole stored object and a type that is not known here.
+///
+/// Also returns whether a map that was removed stays, for the fields in it that the type does not show.
+pub fn carry_over_untyped(before: &Value, after: &Value, stored: &Value) -> Result<(Value, bool), Obstacle> {
+    let mut merger = Merger { is_complete: &|_| true, path: Vec::new(), doubts: Vec::new() };
+    let merged = merger.value(before, after, stored)?;
+    Ok((merged, merger.doubts.iter().any(|doubt| doubt.instead.is_null())))
 }
 
 struct Merger<'a> {

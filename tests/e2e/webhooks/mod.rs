@@ -1,0 +1,10 @@
+//! Admission and conversion webhooks.
+
+mod admission;
+mod balancer;
+mod certificates;
+mod conversion;
+mod failures;
+mod grants;
+mod replicas;
+pub mod stage;
