@@ -116,6 +116,43 @@ async fn a_recording_of_the_first_format_replays() {
     assert!(same && report.contains("The same calls and the same result"), "{report}");
 }
 
+#[test]
+fn a_replay_confirms_a_fix_and_shows_how_the_writes_differ() -> Result<()> {
+    let folder = Scratch::new("recordings")?;
+    let original = std::fs::read(in_repository("tests/e2e/recordings/format-1.json"))?;
+    // This plugin's settings are its program.
+    let is_fixed = |change: &dyn Fn(&mut Vec<Value>)| -> Result<(bool, String)> {
+        let mut recording: Value = serde_json::from_slice(&original)?;
+        change(recording["config"]["controllers"][0]["steps"].as_array_mut().context("no steps")?);
+        let file = folder.write("changed.json", recording.to_string())?;
+        let output = bulkhead().args(["replay", "--fixed"]).arg(file).arg(component("puppet")).output()?;
+        Ok((output.status.success(), String::from_utf8([output.stdout, output.stderr].concat())?))
+    };
+    let apply = |object| json!({"write": {"method": "apply", "object": object}});
+    let valid = apply(json!({"metadata": {"name": "b"}, "data": {"a-b": ""}}));
+
+    let (fixed, report) = is_fixed(&|steps| drop(steps.splice(4.., [valid.clone()])))?;
+    assert!(fixed, "{report}");
+    for part in [
+        "changed: client.write apply ConfigMap default/b",
+        "-    a b: \"\"\n    +    a-b: \"\"",
+        "dropped: client.write delete ConfigMap default/a",
+        "now:      it succeeded",
+    ] {
+        assert!(report.contains(part), "{part} is not in {report}");
+    }
+
+    let (fixed, report) = is_fixed(&|steps| steps[5] = valid.clone())?;
+    assert!(!fixed && report.contains("the reconcile still fails"), "{report}");
+    let (fixed, report) = is_fixed(&|steps| steps[6] = json!({"get": {"metadata": {"name": "unrecorded"}}}))?;
+    assert!(!fixed && report.contains("unrecorded -> not recorded") && report.contains("cannot tell"), "{report}");
+
+    let secret = apply(json!({"kind": "Secret", "metadata": {"name": "c"}, "stringData": {"key": "canary"}}));
+    let (fixed, report) = is_fixed(&|steps| steps[6] = secret.clone())?;
+    assert!(fixed && report.contains("added: client.write apply Secret") && !report.contains("canary"), "{report}");
+    Ok(())
+}
+
 #[tokio::test]
 async fn secret_data_is_recorded_only_on_request_and_only_for_its_owner() {
     let cluster = Cluster::shared().await;

@@ -27,6 +27,7 @@ mod registry_plugins;
 mod reload;
 mod replicas;
 mod resident;
+mod scenarios;
 mod sdk;
 mod soak;
 mod status;

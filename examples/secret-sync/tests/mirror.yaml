@@ -22,7 +22,7 @@ steps:
   - expect:
       <<: *remote
       status: {conditions: [{type: Ready, status: "False", reason: NoCredential}]}
-  - expectRequests: {}
+  - expect-requests: {}
     count: 0
 
   - apply:
@@ -33,7 +33,7 @@ steps:
         stringData: {password: first, port: "5432"}
       - <<: *remote
         status: {conditions: [{type: Ready, status: "True"}]}
-  - expectRequests: {method: GET, path: /v1/secret/data/shop, headers: {X-Vault-Token: one}}
+  - expect-requests: {method: GET, path: /v1/secret/data/shop, headers: {X-Vault-Token: one}}
 
   # A new token is used at once, and an outage is sat out. A key that the entry has lost leaves the Secret.
   - respond:
@@ -41,7 +41,7 @@ steps:
       - json: {data: {data: {password: second}}}
   - patch: {<<: *token, stringData: {token: two}}
   - expect: {<<: *mirror, stringData: {password: second, port: null}}
-  - expectRequests: {headers: {X-Vault-Token: two}}
+  - expect-requests: {headers: {X-Vault-Token: two}}
     as: refresh
 
   # Someone else's edit is undone.

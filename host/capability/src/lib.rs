@@ -26,6 +26,7 @@ mod preview;
 pub mod queue;
 mod rate;
 pub mod recording;
+pub mod replay;
 mod review_scope;
 mod session;
 pub mod store;

@@ -1,4 +1,4 @@
-//! The host calls of one reconcile: noted as they happen, and answered from the notes in a replay.
+//! The host calls of one reconcile: noted as they happen, so that a replay can answer them.
 
 use std::sync::Arc;
 
@@ -6,12 +6,11 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use bulkhead_budget::Buffer;
 use parking_lot::Mutex;
-use serde::de::{self, DeserializeOwned};
+use serde::de;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
-use bulkhead_runtime::cluster::{Error, ErrorKind};
+use bulkhead_runtime::cluster::Error;
 
 /// One host call. It is part of the format of recordings, as are the names of each call's arguments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,13 +29,8 @@ pub enum Answer {
 }
 
 impl Entry {
-    fn asking(call: &str, arguments: &impl Serialize) -> Self {
+    pub(crate) fn asking(call: &str, arguments: &impl Serialize) -> Self {
         Self { call: call.into(), arguments: serde_json::to_value(arguments).unwrap_or_default(), answer: None }
-    }
-
-    /// Bodies are compared as JSON, since the order of their members may differ from run to run.
-    fn asks_the_same(&self, other: &Self) -> bool {
-        self.call == other.call && unfold(&self.arguments) == unfold(&other.arguments)
     }
 }
 
@@ -167,62 +161,6 @@ pub fn may_hold_secret_data(json: &str) -> bool {
             || ["\"/data", "\"/stringData", "last-applied-configuration"].iter().any(|it| json.contains(it))
     };
     (has("Secret") && has_data()) || has("TokenRequest") || has("TokenReview")
-}
-
-/// Answers a plugin's calls from a recording, for as long as they are the recorded ones.
-#[derive(Clone)]
-pub struct Replay {
-    progress: Arc<Mutex<Progress>>,
-    /// The replay has nothing more to give.
-    pub ended: CancellationToken,
-}
-
-pub struct Progress {
-    pub entries: Vec<Entry>,
-    /// How many of them the plugin has made again.
-    pub repeated: usize,
-    /// What it did instead of the next one.
-    pub departure: Option<Entry>,
-}
-
-impl Replay {
-    pub fn new(entries: Vec<Entry>) -> Self {
-        Self {
-            progress: Arc::new(Mutex::new(Progress { entries, repeated: 0, departure: None })),
-            ended: CancellationToken::new(),
-        }
-    }
-
-    pub(crate) fn answer<T: DeserializeOwned>(&self, call: &str, arguments: &impl Serialize) -> Result<T, Error> {
-        let mut progress = self.progress.lock();
-        let asked = Entry::asking(call, arguments);
-        let answer =
-            match progress.entries.get(progress.repeated).filter(|recorded| recorded.asks_the_same(&asked)).cloned() {
-                _ if self.ended.is_cancelled() => None,
-                Some(recorded) => {
-                    progress.repeated += 1;
-                    recorded.answer
-                }
-                None => {
-                    progress.departure = Some(asked);
-                    None
-                }
-            };
-        match answer {
-            Some(Answer::Reply(reply)) => {
-                serde_json::from_value(reply).map_err(|_| Error::new(ErrorKind::Other, "the recorded reply is damaged"))
-            }
-            Some(Answer::Error(error)) => Err(error),
-            None => {
-                self.ended.cancel();
-                Err(Error::new(ErrorKind::Other, "the recording has no answer to this call"))
-            }
-        }
-    }
-
-    pub fn progress(&self) -> parking_lot::MutexGuard<'_, Progress> {
-        self.progress.lock()
-    }
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::log::RunLog;
-use crate::recording::{CallLog, Replay, Secrecy};
+use crate::recording::{CallLog, Secrecy};
+use crate::replay::Replay;
 use crate::webhook::Review;
 use crate::{Environment, ReviewScope, Scope};
 use bulkhead_runtime::cluster::{Error, Key};

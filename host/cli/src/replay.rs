@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, ensure};
 use serde_json::Value;
 use similar::TextDiff;
 
@@ -11,8 +11,9 @@ use crate::flags::LoadFlags;
 use crate::print;
 use bulkhead_budget::Account;
 use bulkhead_capability::Session;
-use bulkhead_capability::log::{PluginLog, cut};
-use bulkhead_capability::recording::{Answer, Entry, Progress, Replay, unfold};
+use bulkhead_capability::log::PluginLog;
+use bulkhead_capability::recording::{Answer, Entry, may_hold_secret_data, unfold};
+use bulkhead_capability::replay::{ChangedWrite, Origin, Progress, Replay, ReplayedCall, changed_writes};
 use bulkhead_runtime::controller::Outcome;
 use bulkhead_sandbox::Guest;
 use bulkhead_supervisor::{Recording, read_component};
@@ -32,6 +33,10 @@ pub struct Args {
     #[arg(long, env = "BULKHEAD_BODIES")]
     bodies: bool,
 
+    /// End with status 0 if the reconcile now succeeds, and not if it fails as recorded
+    #[arg(long, env = "BULKHEAD_FIXED")]
+    fixed: bool,
+
     #[command(flatten)]
     load: LoadFlags,
 }
@@ -50,7 +55,7 @@ pub async fn execute(args: Args) -> Result<()> {
     )];
 
     let name = Arc::<str>::from(plugin.plugin.as_str());
-    let replay = Replay::new(recording.calls.clone());
+    let replay = Replay::new(recording.calls.clone(), recording.time);
     let config = Value::Object(plugin.config.clone()).to_string();
     let log = PluginLog::new(name.clone(), None, &plugin.limits);
     let session = Session::replaying(config.into(), log.of(None), request, replay.clone());
@@ -58,80 +63,90 @@ pub async fn execute(args: Args) -> Result<()> {
     let outcome = Guest::new(account, program, plugin.limits).reconcile(session, &replay.ended).await;
 
     let progress = replay.progress();
-    for (number, entry) in (1..).zip(&progress.entries[..progress.repeated]) {
-        lines.push(format!("{number:>4}  {} -> {}", summary(entry), answer(entry)));
-        if args.bodies {
-            lines.extend(yaml(&serde_json::to_value(entry)?).lines().map(|line| format!("        {line}")));
-        }
-    }
-    let difference = first_difference(&recording, &progress, &outcome, args.bodies);
-    let same = difference.is_none();
-    lines
-        .extend(difference.unwrap_or_else(|| vec![format!("The same calls and the same result: {}", recording.error)]));
-    print(&lines.iter().map(|line| format!("{}\n", one_line(line))).collect::<String>())?;
-    if !same {
-        bail!("the plugin does not behave as recorded");
-    }
-    Ok(())
-}
-
-fn first_difference(
-    recording: &Recording,
-    progress: &Progress,
-    outcome: &Outcome,
-    bodies: bool,
-) -> Option<Vec<String>> {
+    lines.extend(calls(&progress, args.bodies)?);
     let recorded_end = ending(&recording.error, recording.terminal);
-    let next = progress.entries.get(progress.repeated);
-    let end = match outcome {
+    let end = match &outcome {
+        _ if progress.was_stopped() => "it is not known, since the recording has no answer to the last call".into(),
         Outcome::Done => "it succeeded".into(),
         Outcome::RequeueAfter(delay) => format!("it succeeded, to run again after {delay:?}"),
         Outcome::Retry { message, .. } => ending(message, false),
         Outcome::Terminal(message) => ending(message, true),
     };
-    // The host ended the recorded run during its last call, so there is no result to compare.
-    let was_cut_short = progress.entries.last().is_some_and(|last| last.answer.is_none());
-    if progress.departure.is_none() && next.is_none() && (was_cut_short || end == recorded_end) {
-        return None;
+    let has_same_calls = progress.repeated == progress.recorded.len() && progress.repeated == progress.made.len();
+    // If the host ended the recorded run during its last call, there is no result to compare.
+    let is_same = has_same_calls && (progress.was_stopped() || end == recorded_end);
+    if is_same {
+        lines.push(format!("The same calls and the same result: {}", recording.error));
+    } else {
+        let step = progress.repeated;
+        lines.extend([
+            format!("The first difference is at step {}:", step + 1),
+            format!("  recorded: {}", progress.recorded.get(step).map_or(recorded_end.clone(), ReplayedCall::summary)),
+            format!("  now:      {}", progress.made.get(step).map_or(end.clone(), |(call, _)| call.summary())),
+        ]);
+        lines.extend(writes(&progress, args.bodies || !holds_secret_data(&progress)));
+        lines.extend(["The result:".into(), format!("  recorded: {recorded_end}"), format!("  now:      {end}")]);
     }
-    let mut lines = vec![
-        format!("The first difference is at step {}:", progress.repeated + 1),
-        format!("  recorded: {}", next.map_or(recorded_end, summary)),
-        format!("  now:      {}", progress.departure.as_ref().map_or(end, summary)),
-    ];
-    if let (Some(recorded), Some(now)) = (next, &progress.departure) {
-        let recorded = yaml(&recorded.arguments);
-        let now = yaml(&now.arguments);
-        let diff = TextDiff::from_lines(&recorded, &now).unified_diff().header("recorded", "now").to_string();
-        let shown = if bodies { diff.as_str() } else { "(--bodies shows how their arguments differ)" };
-        lines.extend(shown.lines().map(|line| format!("  {line}")));
+    print(&lines.iter().map(|line| format!("{}\n", one_line(line))).collect::<String>())?;
+    if args.fixed {
+        ensure!(!progress.was_stopped(), "the recording cannot tell whether the reconcile now succeeds");
+        ensure!(outcome.error().is_none(), "the reconcile still fails");
+    } else {
+        ensure!(is_same, "the plugin does not behave as recorded");
     }
-    Some(lines)
+    Ok(())
+}
+
+fn calls(progress: &Progress, bodies: bool) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for (number, (call, origin)) in (1..).zip(&progress.made) {
+        let answer = match origin {
+            Origin::Recorded(_) => answer(&call.entry),
+            Origin::Assumed => "ok (assumed)".into(),
+            Origin::Unknown => "not recorded, so the replay ends here".into(),
+        };
+        lines.push(format!("{number:>4}  {} -> {answer}", call.summary()));
+        if bodies {
+            lines.extend(yaml(&serde_json::to_value(&call.entry)?).lines().map(|line| format!("        {line}")));
+        }
+    }
+    Ok(lines)
+}
+
+fn writes(progress: &Progress, shows_bodies: bool) -> Vec<String> {
+    let changes = changed_writes(progress);
+    let mut lines = vec![if changes.is_empty() { "The writes are the same." } else { "The writes differ:" }.into()];
+    for change in &changes {
+        let (label, call, diff) = match *change {
+            ChangedWrite::Changed { recorded, now } => ("changed", now, diff(&recorded.arguments, &now.arguments)),
+            ChangedWrite::Added(now) => ("added", now, diff(&Value::Null, &now.arguments["body"])),
+            ChangedWrite::Dropped(recorded) if progress.was_stopped() => ("not reached", recorded, Vec::new()),
+            ChangedWrite::Dropped(recorded) => ("dropped", recorded, Vec::new()),
+        };
+        lines.push(format!("  {label}: {}", call.summary()));
+        lines.extend(diff.iter().filter(|_| shows_bodies).map(|line| format!("    {line}")));
+    }
+    if !shows_bodies && !changes.is_empty() {
+        lines.push("  (Secret data is involved, so only --bodies shows their arguments)".into());
+    }
+    lines
+}
+
+/// What a plugin has read from a Secret may be in any of its writes.
+fn holds_secret_data(progress: &Progress) -> bool {
+    let mut calls = progress.recorded.iter().chain(progress.made.iter().map(|(call, _)| call));
+    calls.any(|call| may_hold_secret_data(&serde_json::to_string(&call.entry).unwrap_or_default()))
+}
+
+/// The lines that differ, and a few around them.
+fn diff(recorded: &Value, now: &Value) -> Vec<String> {
+    let [recorded, now] = [recorded, now].map(|value| if value.is_null() { String::new() } else { yaml(value) });
+    let diff = TextDiff::from_lines(&recorded, &now).unified_diff().context_radius(2).to_string();
+    diff.lines().skip(1).map(|line| if line.starts_with("@@") { " …" } else { line }.into()).collect()
 }
 
 fn ending(message: &str, terminal: bool) -> String {
     format!("it {}: {message}", if terminal { "gave up" } else { "failed" })
-}
-
-/// The call, and those of its arguments that name what it is about.
-fn summary(entry: &Entry) -> String {
-    let naming = [
-        "/method",
-        "/origin",
-        "/options/kind",
-        "/options/subresource",
-        "/kind",
-        "/watch",
-        "/controller",
-        "/name",
-        "/namespace",
-        "/key",
-        "/reason",
-        "/reference",
-        "/path",
-    ];
-    let words = naming.iter().filter_map(|pointer| entry.arguments.pointer(pointer)?.as_str());
-    words.fold(entry.call.clone(), |summary, word| format!("{summary} {}", cut(word, 200)))
 }
 
 fn answer(entry: &Entry) -> String {

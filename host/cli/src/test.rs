@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use crate::flags::LoadFlags;
 use crate::print;
 use crate::run::StopSignals;
-use bulkhead_devkit::scenario::{Runner, Scenario, scenario_files};
+use bulkhead_devkit::scenario::{Plugins, Runner, Scenario, scenario_files};
 use bulkhead_sandbox::Compiler;
 use bulkhead_supervisor::scan;
 
@@ -24,6 +24,10 @@ pub struct Args {
     /// The plugin [default: the only one in ./plugins]
     #[arg(long, env = "BULKHEAD_PLUGIN", value_name = "FILE.wasm")]
     plugin: Option<PathBuf>,
+
+    /// Run each scenario again for each of the plugin's writes: with the host killed after it, and with its reply lost
+    #[arg(long, env = "BULKHEAD_FAULTS")]
+    faults: bool,
 
     /// How long a step waits for what it expects
     #[arg(long, env = "BULKHEAD_STEP_TIMEOUT", value_name = "SECONDS", default_value_t = 30)]
@@ -46,29 +50,25 @@ pub async fn execute(args: Args) -> Result<()> {
         }
     }
     let load = LoadFlags::new(args.cache_dir, args.compiler);
-    let runner = Runner {
-        component: args.plugin.map_or_else(only_plugin, Ok)?,
-        loader: load.loader()?,
-        host_environment: vec![
-            ("BULKHEAD_CACHE_DIR", load.cache_dir()?.into()),
-            ("BULKHEAD_COMPILER", args.compiler.to_string().into()),
-        ],
-        patience: Duration::from_secs(args.step_timeout.into()),
-    };
+    let component = args.plugin.map_or_else(only_plugin, Ok)?;
+    let host_environment =
+        vec![("BULKHEAD_CACHE_DIR", load.cache_dir()?.into()), ("BULKHEAD_COMPILER", args.compiler.to_string().into())];
+    let plugins = Plugins::new(&component, load.loader()?, host_environment)?;
+    let mut runner = Runner::new(plugins, Duration::from_secs(args.step_timeout.into()), args.faults);
     let mut stop = StopSignals::new()?;
     tokio::select! {
-        result = run_all(&runner, &scenarios) => result,
+        result = run_all(&mut runner, &scenarios) => result,
         () = stop.next() => bail!("interrupted"),
     }
 }
 
-async fn run_all(runner: &Runner, scenarios: &[Scenario]) -> Result<()> {
+async fn run_all(runner: &mut Runner, scenarios: &[Scenario]) -> Result<()> {
     let mut failed = 0;
     for scenario in scenarios {
         let began = Instant::now();
         let file = scenario.path.display();
         match runner.run(scenario).await.with_context(|| format!("cannot run {file}"))? {
-            Ok(()) => print(&format!("ok   {file} ({:.1?})\n", began.elapsed()))?,
+            Ok(passed) => print(&format!("ok   {file} ({:.1?})\n{passed}", began.elapsed()))?,
             Err(failure) => {
                 failed += 1;
                 print(&format!("FAIL {file}: {failure}\n"))?;

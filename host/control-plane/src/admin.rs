@@ -1,11 +1,16 @@
 //! Sets a cluster up and looks at it as `kubectl` would, with objects as plain JSON.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use futures::TryStreamExt as _;
+use kube::api::{
+    Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, PropagationPolicy, WatchEvent,
+    WatchParams,
+};
 use kube::core::{GroupVersion, GroupVersionKind};
 use kube::discovery::{ApiCapabilities, ApiResource, Scope, pinned_kind};
 use parking_lot::Mutex;
@@ -35,12 +40,19 @@ pub struct Refusal {
 pub struct Admin {
     client: kube::Client,
     served: Arc<Mutex<HashMap<GroupVersionKind, Served>>>,
+    field_manager: Option<String>,
 }
 
 impl Admin {
     /// Acts as the client's user.
     pub fn new(client: kube::Client) -> Self {
-        Self { client, served: Arc::default() }
+        Self { client, served: Arc::default(), field_manager: None }
+    }
+
+    /// The same user, whose applies and patches are those of this field manager.
+    #[must_use]
+    pub fn managing_as(&self, field_manager: Option<&str>) -> Self {
+        Self { field_manager: field_manager.map(Into::into), ..self.clone() }
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -76,24 +88,54 @@ impl Admin {
         let selector: Vec<_> = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();
         let api = self.api_in(&self.resolve(like).await?, namespace(like));
         let list = api.list(&ListParams::default().labels(&selector.join(","))).await.map_err(refusal)?;
-        let mut items: Vec<_> = list.items.iter().map(|item| json!(item)).collect();
-        // The server leaves these out of the items of built-in kinds.
-        for item in &mut items {
-            item["apiVersion"] = like["apiVersion"].clone();
-            item["kind"] = like["kind"].clone();
+        Ok(list.items.iter().map(|item| of_kind(item, like)).collect())
+    }
+
+    /// What the server has at a path, if anything.
+    pub async fn get_path(&self, path: &str) -> Result<Option<Value>> {
+        match self.client.request(http::Request::get(path).body(Vec::new())?).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            answer => answer.map(Some).map_err(refusal),
         }
-        Ok(items)
+    }
+
+    /// Shows `check` the object of this name, or else those of its kind and namespace: now, and after every change.
+    /// Returns its first error.
+    pub async fn follow(&self, like: &Value, mut check: impl FnMut(&[Value]) -> Result<()>) -> Result<Infallible> {
+        let (api, fields) = match name(like) {
+            Ok(name) => (self.api(like).await?, format!("metadata.name={name}")),
+            Err(_) => (self.api_in(&self.resolve(like).await?, namespace(like)), String::new()),
+        };
+        loop {
+            let list = api.list(&ListParams::default().fields(&fields)).await.map_err(refusal)?;
+            let mut objects: Vec<_> = list.items.iter().map(|item| of_kind(item, like)).collect();
+            check(&objects)?;
+            let version = list.metadata.resource_version.unwrap_or_default();
+            // Less than the client waits for a silent server.
+            let options = WatchParams::default().fields(&fields).timeout(60);
+            let mut events = std::pin::pin!(api.watch(&options, &version).await.map_err(refusal)?);
+            while let Some(event) = events.try_next().await.map_err(refusal)? {
+                let (object, exists) = match &event {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => (of_kind(object, like), true),
+                    WatchEvent::Deleted(object) => (of_kind(object, like), false),
+                    WatchEvent::Bookmark(_) | WatchEvent::Error(_) => continue,
+                };
+                objects.retain(|other| other["metadata"]["uid"] != object["metadata"]["uid"]);
+                objects.extend(exists.then_some(object));
+                check(&objects)?;
+            }
+        }
     }
 
     /// Sends the object as a JSON merge patch to itself.
     pub async fn patch(&self, patch: &Value) -> Result<Value> {
-        let sent = self.api(patch).await?.patch(name(patch)?, &strict(), &Patch::Merge(patch)).await;
+        let sent = self.api(patch).await?.patch(name(patch)?, &self.strict(), &Patch::Merge(patch)).await;
         stored(sent).with_context(|| format!("cannot patch {}", describe(patch)))
     }
 
     /// Sends the object as a JSON merge patch to its `status` subresource.
     pub async fn patch_status(&self, patch: &Value) -> Result<Value> {
-        let sent = self.api(patch).await?.patch_status(name(patch)?, &strict(), &Patch::Merge(patch)).await;
+        let sent = self.api(patch).await?.patch_status(name(patch)?, &self.strict(), &Patch::Merge(patch)).await;
         stored(sent).with_context(|| format!("cannot patch the status of {}", describe(patch)))
     }
 
@@ -106,9 +148,15 @@ impl Admin {
 
     /// Asks for an object's deletion, without waiting for its finalizers. An absent object is an error.
     pub async fn delete(&self, object: &Value) -> Result<()> {
-        let sent = self.api(object).await?.delete(name(object)?, &DeleteParams::default()).await;
+        self.delete_with(object, None).await
+    }
+
+    /// Like [`Self::delete`], and says what becomes of the object's dependents.
+    pub async fn delete_with(&self, object: &Value, propagation_policy: Option<PropagationPolicy>) -> Result<()> {
+        let options = DeleteParams { propagation_policy, ..DeleteParams::default() };
+        let sent = self.api(object).await?.delete(name(object)?, &options).await;
         if object["kind"] == CRD {
-            self.served.lock().clear();
+            self.forget_kinds();
         }
         sent.map(drop).map_err(refusal).with_context(|| format!("cannot delete {}", describe(object)))
     }
@@ -116,6 +164,14 @@ impl Admin {
     /// The collection that an object belongs to. As with `kubectl`, no namespace means `default`.
     pub async fn api(&self, object: &Value) -> Result<Api<DynamicObject>> {
         Ok(self.api_in(&self.resolve(object).await?, Some(namespace(object).unwrap_or("default"))))
+    }
+
+    pub(crate) fn forget_kinds(&self) {
+        self.served.lock().clear();
+    }
+
+    fn strict(&self) -> PatchParams {
+        PatchParams { field_manager: self.field_manager.clone(), ..PatchParams::default() }.validation_strict()
     }
 
     fn api_in(&self, (resource, capabilities): &Served, namespace: Option<&str>) -> Api<DynamicObject> {
@@ -128,7 +184,8 @@ impl Admin {
     async fn apply_object(&self, object: &Value) -> Result<Value> {
         let api = self.api(object).await?;
         let name = name(object)?;
-        let forced = PatchParams::apply("bulkhead-dev").force().validation_strict();
+        let forced =
+            PatchParams::apply(self.field_manager.as_deref().unwrap_or("bulkhead-dev")).force().validation_strict();
         let body = apply_body(object)?;
         let mut sent = api.patch(name, &forced, &body).await;
         if let Err(kube::Error::Api(status)) = &sent
@@ -163,7 +220,7 @@ impl Admin {
             ensure!(Instant::now() < deadline, "it is not served after {CRD_DEADLINE:?}");
             sleep(Duration::from_millis(50)).await;
         }
-        self.served.lock().clear();
+        self.forget_kinds();
         Ok(())
     }
 
@@ -214,8 +271,12 @@ impl Admin {
     }
 }
 
-fn strict() -> PatchParams {
-    PatchParams::default().validation_strict()
+/// The server leaves the kind out of the items of built-in kinds.
+fn of_kind(item: &DynamicObject, like: &Value) -> Value {
+    let mut item = json!(item);
+    item["apiVersion"] = like["apiVersion"].clone();
+    item["kind"] = like["kind"].clone();
+    item
 }
 
 /// The server reads it as YAML.

@@ -10,14 +10,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::credentials::{CERTIFICATE_FILE, Credentials, KEY_FILE, SIGNING_KEY_FILE, TOKEN_FILE, VERIFYING_KEY_FILE};
+use crate::etcd::SOCKET as ETCD_SOCKET;
 use crate::{Admin, Port, Process, Scratch, find_program, kubeconfig};
 
 const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
 const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 
-/// etcd asks nobody for credentials, so it listens in the private folder. It wants socket names to look like addresses.
-const ETCD_SOCKET: &str = "etcd:2379";
 const ETCD_PEER_SOCKET: &str = "etcd:2380";
 const ETCD_DATA: &str = "etcd-data";
 const ETCD_BACKUP: &str = "etcd-backup";
@@ -98,6 +97,11 @@ impl ControlPlane {
         self.folder().join(HOST_KUBECONFIG)
     }
 
+    /// The text of [`Self::host_kubeconfig`], with the URL of a proxy in the place of the API server's.
+    pub fn host_kubeconfig_through(&self, url: &str) -> String {
+        kubeconfig(url, &self.certificate_pem(), &json!({"token": self.credentials.host_token}))
+    }
+
     /// If it was asked for, the file with an audit event per line for all users but `admin` and the server itself.
     pub fn audit_log(&self) -> Option<PathBuf> {
         self.options.audit_log.then(|| self.folder().join(AUDIT_LOG))
@@ -122,7 +126,9 @@ impl ControlPlane {
     /// Starts the garbage collector and the namespace controller, and waits until garbage is collected.
     ///
     /// The collector looks for new kinds only every 30 seconds, so it pays to start it after the CRDs are installed.
+    /// One that is running is replaced.
     pub async fn start_garbage_collector(&mut self) -> Result<()> {
+        self.stop_garbage_collector();
         let mut process = self.spawn(
             CONTROLLER_MANAGER,
             &[
@@ -149,6 +155,11 @@ impl ControlPlane {
         process.wait_until(collected).await?;
         self.controller_manager = Some(process);
         Ok(())
+    }
+
+    /// Kills the garbage collector and the namespace controller.
+    pub fn stop_garbage_collector(&mut self) {
+        self.controller_manager = None;
     }
 
     /// Kills the API server.

@@ -31,6 +31,14 @@ impl Port {
     }
 }
 
+/// The configuration of a client of a server with no TLS. It never retries, and spares itself loading the system's CAs.
+pub fn plain_http(server: SocketAddr) -> Result<kube::Config> {
+    let mut config = kube::Config::new(format!("http://{server}").parse()?);
+    config.root_cert = Some(Vec::new());
+    config.default_retry = false;
+    Ok(config)
+}
+
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;

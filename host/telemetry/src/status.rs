@@ -193,6 +193,9 @@ pub struct PastReconcile {
     pub result: String,
     pub ended: Timestamp,
     pub seconds: f64,
+    /// When its key was due to run again, if it was.
+    #[serde(default)]
+    pub next: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,9 +8,10 @@ use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::ignore::Ignored;
 use super::registry::Image;
 use super::server::{Route, Servers};
-use super::step::{Step, check_object, deserialize, one_or_many};
+use super::step::{Step, check_object, component, deserialize, one_or_many};
 use bulkhead_control_plane::{Manifest, read_manifests};
 use bulkhead_supervisor::Settings;
 
@@ -18,21 +19,29 @@ pub struct Scenario {
     pub path: PathBuf,
     /// The plugin's settings file.
     pub(super) settings: Value,
+    /// The build that it begins with, if not the one under test.
+    pub(super) build: Option<PathBuf>,
     /// What is in the cluster before the host starts.
     pub(super) given: Vec<Manifest>,
     pub(super) images: BTreeMap<String, Image>,
     pub(super) servers: BTreeMap<String, Vec<Route>>,
     pub(super) steps: Vec<Step>,
+    /// Whether the check for rest follows the steps.
+    pub(super) ends_with_rest: bool,
+    pub(super) ignored: Vec<Ignored>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping with `steps`")]
 struct Document {
     settings: Option<Map<String, Value>>,
+    build: Option<String>,
     given: Option<Value>,
     images: Option<BTreeMap<String, Image>>,
     servers: Option<BTreeMap<String, Option<Vec<Route>>>>,
     steps: Vec<Value>,
+    rest: Option<bool>,
+    ignore: Option<Value>,
 }
 
 /// A folder stands for the YAML files directly in it, so that its subfolders can hold manifests.
@@ -60,7 +69,7 @@ impl Scenario {
 
     fn parse(path: &Path, document: Value) -> Result<Self> {
         ensure!(document.get("kind").is_none(), "this is a manifest, not a scenario: move it to a subfolder");
-        let Document { settings, given, images, servers, steps } = deserialize(document)?;
+        let Document { settings, build, given, images, servers, steps, rest, ignore } = deserialize(document)?;
         let settings = Value::Object(settings.unwrap_or_default());
         let images = images.unwrap_or_default();
         let servers = servers.into_iter().flatten().map(|(name, routes)| (name, routes.unwrap_or_default())).collect();
@@ -69,13 +78,22 @@ impl Scenario {
         for (name, image) in &images {
             image.check(name).with_context(|| format!("images: {name}"))?;
         }
+        let build = build.map(|build| component(path, &build)).transpose().context("build")?;
+        let ignored = read_ignored(ignore).context("ignore")?;
         let given = read_given(path, given.map(one_or_many).unwrap_or_default()).context("given")?;
 
         ensure!(!steps.is_empty(), "`steps` is empty, so nothing would be tested");
         let steps =
             steps.into_iter().zip(1..).map(|(step, n)| Step::parse(step, path).with_context(|| format!("step {n}")));
-        Ok(Self { path: path.into(), settings, given, images, servers, steps: steps.collect::<Result<_>>()? })
+        let steps: Vec<_> = steps.collect::<Result<_>>()?;
+        let ends_with_rest = rest.unwrap_or(true) && !steps.last().is_some_and(Step::is_rest);
+        Ok(Self { path: path.into(), settings, build, given, images, servers, steps, ends_with_rest, ignored })
     }
+}
+
+fn read_ignored(items: Option<Value>) -> Result<Vec<Ignored>> {
+    let items: Vec<String> = deserialize(items.map(one_or_many).unwrap_or_default().into())?;
+    items.iter().map(|item| Ignored::parse(item)).collect()
 }
 
 fn read_given(scenario: &Path, items: Vec<Value>) -> Result<Vec<Manifest>> {
@@ -123,6 +141,16 @@ mod tests {
             ("steps: [{expect: }]", "step 1: expected an object"),
             ("steps: [{log: a, as: b}]", "`log` has no option `as`"),
             ("{steps: [stop], settings: {confg: {}}}", r#"settings: unknown key "confg": did you mean "config"?"#),
+            ("steps: [{holds: {apiVersion: v1, kind: Secret}, for: 3m}]", "`for` takes a number of seconds"),
+            ("steps: [{holds: []}]", "`holds` has an empty list"),
+            ("steps: [{count: {apiVersion: v1, kind: Secret}}]", "`count` needs `is`"),
+            ("steps: [{metric: a, is: {$most: 1}}]", "`is`: expected a number, or `$min`"),
+            ("steps: [{metric: 'a{b=c}'}]", "put its labels under `labels`"),
+            ("steps: [{delete: {apiVersion: v1, kind: Secret, metadata: {name: a}}, cascade: all}]", "`foreground`"),
+            ("steps: [{upgrade: gone.wasm}]", "gone.wasm is not a file"),
+            ("steps: [{upgrade: , settings: {confg: {}}}]", "step 1: settings: unknown key"),
+            ("steps: [install]", "needs a `name`"),
+            ("{steps: [stop], ignore: [{a: b}]}", "ignore: [0]: invalid type"),
             ("{steps: [stop], given: [gone.yaml]}", "gone.yaml: No such file"),
             ("{steps: [stop], images: {app: {}}}", "images: app: name it as repository:tag"),
         ] {

@@ -1,13 +1,29 @@
 //! Holds objects against a pattern, which has only the fields that matter.
 
+use anyhow::{Result, bail};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 use similar::TextDiff;
 
-/// The first of the objects that fits the pattern.
-pub fn find<'a>(pattern: &Value, objects: &'a [Value]) -> Option<&'a Value> {
-    objects.iter().find(|object| fits(pattern, &with_string_data(object)))
+use bulkhead_control_plane::describe;
+
+/// Those of the objects that fit the pattern.
+pub fn fitting<'a>(pattern: &Value, objects: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+    objects.iter().filter(|object| fits(pattern, &with_string_data(object)))
+}
+
+/// The first of the objects that fits. The error shows the nearest one.
+pub fn expect<'a>(pattern: &Value, objects: &'a [Value]) -> Result<&'a Value> {
+    if let Some(found) = fitting(pattern, objects).next() {
+        return Ok(found);
+    }
+    match difference(pattern, objects) {
+        Some(lines) => bail!("{} is not as expected (- wanted, + actual):\n{lines}", describe(pattern)),
+        None if pattern["metadata"]["name"].is_string() => bail!("{} does not exist", describe(pattern)),
+        None if pattern["metadata"].is_null() => bail!("there is no {}", describe(pattern)),
+        None => bail!("there is no {} with metadata like {}", describe(pattern), pattern["metadata"]),
+    }
 }
 
 /// The pattern and the object that comes nearest to it, as lines of YAML: `-` marks what is wanted and `+` what is there.
@@ -130,7 +146,7 @@ mod tests {
     #[test]
     fn a_secret_is_compared_in_plain_text_and_never_shown() {
         let secret = [json!({"kind": "Secret", "data": {"key": "aHVudGVyMg=="}})];
-        assert!(find(&json!({"stringData": {"key": "hunter2"}}), &secret).is_some());
+        assert!(expect(&json!({"stringData": {"key": "hunter2"}}), &secret).is_ok());
         let pattern = json!({"kind": "Secret", "data": null, "stringData": {"key": "hunter3"}});
         let shown = difference(&pattern, &secret).unwrap();
         assert!(shown.contains("different") && !shown.contains("hunter") && !shown.contains("aHVu"), "{shown}");

@@ -1,90 +1,92 @@
-//! Runs a scenario on a control plane of its own.
+//! Runs scenarios, one after another on the same control plane.
 
-use std::ffi::OsString;
 use std::fmt::{self, Display};
-use std::path::PathBuf;
+use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow};
-use serde_json::Value;
+use anyhow::{Context as _, Result};
 
+use super::cluster::Cluster;
+use super::failure::Failure;
+use super::faults::{self, Tally};
 use super::file::Scenario;
-use super::host::Host;
+use super::ignore::Ignored;
+use super::journal::Journal;
+use super::plugins::Plugins;
 use super::registry::Registry;
 use super::server::Servers;
-use super::stage::Stage;
+use super::setup::Setup;
+use super::stage::Purpose;
 use super::variables::Variables;
-use bulkhead_control_plane::{ControlPlane, Options};
-use bulkhead_supervisor::{Files, Loader};
-
-const LOG_LINES_SHOWN: usize = 60;
 
 pub struct Runner {
-    pub component: PathBuf,
-    pub loader: Loader,
-    /// Has each host find the code that `loader` has compiled.
-    pub host_environment: Vec<(&'static str, OsString)>,
-    /// How long a step waits for what it expects.
-    pub patience: Duration,
+    plugins: Plugins,
+    patience: Duration,
+    with_faults: bool,
+    journal: Arc<Journal>,
+    /// None until the first scenario needs it.
+    cluster: Option<Cluster>,
 }
 
-/// A scenario that did not pass.
-pub struct Failure {
-    cause: anyhow::Error,
-    log: String,
+/// What there is to say of a scenario that has passed. It prints as indented lines.
+pub struct Passed {
+    periodic: Vec<Ignored>,
+    faults: Option<Tally>,
 }
 
-impl Display for Failure {
+impl Display for Passed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", format!("{:#}", self.cause).trim_end())?;
-        let lines: Vec<_> = self.log.lines().collect();
-        if !lines.is_empty() {
-            let skipped = lines.len().saturating_sub(LOG_LINES_SHOWN);
-            let extent = if skipped > 0 { format!(", without its first {skipped} lines") } else { String::new() };
-            writeln!(f, "\nThe plugin's log{extent}:\n{}", lines[skipped..].join("\n"))?;
+        for field in &self.periodic {
+            writeln!(f, "     {field} keeps changing, which a timer shows to be by design")?;
         }
-        Ok(())
+        match self.faults {
+            None => Ok(()),
+            Some(Tally { struck: 0, missed: 0 }) => writeln!(f, "     no fault was tried, since nothing was written"),
+            Some(Tally { struck, missed: 0 }) => writeln!(f, "     the same end state after each of {struck} faults"),
+            Some(Tally { struck, missed }) => writeln!(
+                f,
+                "     the same end state after each of {struck} faults; {missed} more were for writes that did not recur"
+            ),
+        }
     }
 }
 
 impl Runner {
+    /// `patience` is how long a step waits for what it expects.
+    pub fn new(plugins: Plugins, patience: Duration, with_faults: bool) -> Self {
+        Self { plugins, patience, with_faults, journal: Arc::default(), cluster: None }
+    }
+
     /// The outer error is one of this machine, such as a missing program, which no other scenario would escape.
-    pub async fn run(&self, scenario: &Scenario) -> Result<Result<(), Failure>> {
+    pub async fn run(&mut self, scenario: &Scenario) -> Result<Result<Passed, Failure>> {
         let mut variables = Variables::default();
         let _registry = Registry::serve(&scenario.images, &mut variables).await?;
         let servers = Servers::serve(&scenario.servers, &mut variables).await?;
         let settings = variables.expand(&scenario.settings).context("settings")?;
-        let host = Host::new(&self.component, &bulkhead_yaml::to_string(&settings), &self.host_environment)?;
 
-        let (plane, crds) =
-            tokio::try_join!(ControlPlane::start(Options::default()), async { Ok(self.crds(&host).await) })?;
-        let mut stage = Stage { host, admin: plane.admin()?, plane, servers, variables, patience: self.patience };
-        let played = async { play(&mut stage, scenario, &crds?).await }.await;
-        Ok(played.map_err(|cause| Failure { cause, log: stage.host.log() }))
-    }
-
-    /// This compiles the plugin too, so the host finds it in the cache.
-    async fn crds(&self, host: &Host) -> Result<Vec<Value>> {
-        let loaded = self.loader.load(&Files::of_component(&self.component, Some(&host.settings))).await;
-        let settings = host.settings.display().to_string();
-        let refused = |cause: String| anyhow!("the plugin is refused: {}", cause.replace(&settings, "settings"));
-        loaded.map_err(|refusal| refused(refusal.to_string()))?.manifest.crds()
+        let plugins = &self.plugins;
+        let journal = &self.journal;
+        let used = self.cluster.take();
+        let cluster = async { if let Some(used) = used { Ok(used) } else { Cluster::start(journal).await } };
+        let plugin = async { Ok(plugins.load(&plugins.name, scenario.build.as_deref(), settings).await) };
+        let (cluster, plugin) = tokio::try_join!(cluster, plugin)?;
+        let cluster = self.cluster.insert(cluster);
+        let plugin = match plugin {
+            Ok(plugin) => plugin,
+            Err(refusal) => return Ok(Err(refusal.into())),
+        };
+        let ignored = scenario.ignored.clone();
+        let patience = self.patience;
+        let setup = Setup { scenario, cluster, journal, plugins, plugin, servers, variables, patience, ignored };
+        Ok(test(setup, self.with_faults).await)
     }
 }
 
-async fn play(stage: &mut Stage, scenario: &Scenario, crds: &[Value]) -> Result<()> {
-    for crd in crds {
-        stage.admin.apply(crd).await.context("the plugin's CRDs")?;
-    }
-    let mut given = scenario.given.clone();
-    for manifest in &mut given {
-        manifest.object = stage.variables.expand(&manifest.object).context("given")?;
-    }
-    stage.admin.apply_manifests(&given).await.context("given")?;
-    let kubeconfig = stage.plane.host_kubeconfig();
-    tokio::try_join!(stage.plane.start_garbage_collector(), stage.host.start(&kubeconfig))?;
-    for (step, number) in scenario.steps.iter().zip(1..) {
-        step.take(stage).await.with_context(|| format!("step {number}"))?;
-    }
-    stage.host.check()
+async fn test(mut setup: Setup<'_>, with_faults: bool) -> Result<Passed, Failure> {
+    setup.prepare().await?;
+    let periodic = setup.play(Purpose::Checking, None, async |stage| Ok(mem::take(&mut stage.periodic))).await?;
+    setup.ignored.extend(periodic.clone());
+    let faults = if with_faults { Some(faults::try_each(&mut setup).await?) } else { None };
+    Ok(Passed { periodic, faults })
 }

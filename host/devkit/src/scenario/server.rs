@@ -130,10 +130,16 @@ impl Servers {
             all.insert(name.clone(), Server { books, _task: task });
         }
         publish(addresses, variables);
-        for (name, routes) in servers {
-            all[name].respond(routes, variables).with_context(|| format!("servers: {name}"))?;
-        }
         Ok(Self(all))
+    }
+
+    /// Gives each the routes that the scenario begins with, and has it forget its requests.
+    pub fn reset(&self, servers: &BTreeMap<String, Vec<Route>>, variables: &Variables) -> Result<()> {
+        for ((name, server), routes) in self.0.iter().zip(servers.values()) {
+            *server.books.lock() = Books::default();
+            server.respond(routes, variables).with_context(|| format!("servers: {name}"))?;
+        }
+        Ok(())
     }
 
     /// The one of this name, or else the only one.
@@ -201,6 +207,7 @@ mod tests {
         let declared = BTreeMap::from([("api".into(), routes("[{path: /a, body: '${server.api}'}]"))]);
         let mut variables = Variables::default();
         let servers = Servers::serve(&declared, &mut variables).await.unwrap();
+        servers.reset(&declared, &variables).unwrap();
         let server = servers.get(None).unwrap();
         server.respond(&routes("[{method: put, status: 503, times: 1}]"), &variables).unwrap();
         let ask = |method, uri| {

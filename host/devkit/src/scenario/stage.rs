@@ -1,35 +1,63 @@
-//! What the steps of a scenario act on: a cluster, the host, and the values learnt so far.
+//! What the steps of a scenario act on during one run: a cluster, the host, and the values learnt so far.
 
+use std::collections::BTreeSet;
+use std::mem;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::activity::{Activity, Calm, Run};
+use super::cluster::Cluster;
 use super::host::Host;
+use super::ignore::Ignored;
+use super::journal::{Collection, Journal, listed};
 use super::pattern;
+use super::plugins::{Plugin, Plugins};
 use super::server::Servers;
+use super::snapshot::Snapshot;
 use super::variables::Variables;
-use bulkhead_control_plane::{Admin, ControlPlane, describe};
+use bulkhead_control_plane::Admin;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// A scenario may keep its plugin busy on purpose, so a pause between steps ends after this time.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub struct Stage {
-    // Before the control plane, to be dropped first.
+/// What a run is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// To check all that the scenario says.
+    Checking,
+    /// To compare its end state under `--faults`. The plugin gets time between the steps, so that each run has the same
+    /// writes, and what a fault must upset is not checked: counts of writes and errors.
+    Comparing,
+}
+
+pub struct Stage<'a> {
     pub host: Host,
+    pub cluster: &'a mut Cluster,
     pub admin: Admin,
-    pub plane: ControlPlane,
-    pub servers: Servers,
+    pub journal: &'a Journal,
+    pub plugins: &'a Plugins,
+    /// Those in the host's folder. The first is the one under test.
+    pub deployed: Vec<Plugin>,
+    pub servers: &'a Servers,
     pub variables: Variables,
     /// How long the current step waits for what it expects.
     pub patience: Duration,
+    pub purpose: Purpose,
+    /// What snapshots leave out.
+    pub ignored: &'a [Ignored],
+    /// What the check for rest has seen change by design.
+    pub periodic: Vec<Ignored>,
+    /// Whether the plugin has had time to get over the fault.
+    pub has_recovered: bool,
 }
 
-impl Stage {
-    pub async fn start_host(&mut self) -> Result<()> {
-        self.host.start(&self.plane.host_kubeconfig()).await
-    }
-
+/// Values and objects.
+impl Stage<'_> {
     /// The objects with each `${…}` filled in.
     pub fn expand(&self, objects: &[Value]) -> Result<Vec<Value>> {
         objects.iter().map(|object| self.variables.expand(object)).collect()
@@ -42,46 +70,146 @@ impl Stage {
         }
     }
 
-    /// Repeats a check until it passes, and fails with its last error.
-    pub async fn wait<T>(&mut self, check: impl AsyncFn(&Self) -> Result<T>) -> Result<T> {
-        let began = Instant::now();
-        loop {
-            self.host.check()?;
-            match check(self).await {
-                Err(_) if began.elapsed() < self.patience => sleep(POLL_INTERVAL).await,
-                result => return result.with_context(|| format!("after {:?}", self.patience)),
-            }
+    /// The objects that may fit a pattern.
+    pub async fn candidates(&self, pattern: &Value) -> Result<Vec<Value>> {
+        if pattern["metadata"]["name"].is_string() {
+            Ok(self.admin.get(pattern).await?.into_iter().collect())
+        } else {
+            self.admin.list(pattern).await
         }
     }
 
     /// An object that fits the pattern now. The error shows the nearest one.
     pub async fn find(&self, pattern: &Value) -> Result<Value> {
-        let candidates = self.candidates(pattern).await?;
-        if let Some(found) = pattern::find(pattern, &candidates) {
-            return Ok(found.clone());
+        pattern::expect(pattern, &self.candidates(pattern).await?).cloned()
+    }
+
+    /// The objects of each kind that has been written. It can be compared with one of the `earlier` collections.
+    pub async fn snapshot(&self, earlier: Option<&BTreeSet<Collection>>) -> Result<Snapshot> {
+        let writes = self.journal.writes_since(0);
+        let written = writes.iter().filter(|write| write.is_accepted).filter_map(|write| write.collection.as_ref());
+        let mut snapshot = Snapshot::default();
+        for collection in written.chain(earlier.into_iter().flatten()).collect::<BTreeSet<_>>() {
+            snapshot.read(&self.cluster.admin, collection).await?;
         }
-        match pattern::difference(pattern, &candidates) {
-            Some(lines) => bail!("{} is not as expected (- wanted, + actual):\n{lines}", describe(pattern)),
-            None if pattern["metadata"]["name"].is_string() => bail!("{} does not exist", describe(pattern)),
-            None => bail!("there is no {} with metadata like {}", describe(pattern), pattern["metadata"]),
+        earlier.iter().for_each(|collections| snapshot.narrow_to(collections, &writes));
+        snapshot.ignore(self.ignored);
+        Ok(snapshot)
+    }
+}
+
+/// The host.
+impl Stage<'_> {
+    /// Adds a plugin, or replaces the one of its name, as a rollout would: the CRDs first, and then a new host.
+    pub async fn deploy(&mut self, plugin: Plugin) -> Result<()> {
+        let mut has_new_kinds = false;
+        for crd in &plugin.crds {
+            has_new_kinds |= self.cluster.admin.get(crd).await?.is_none();
+            self.cluster.admin.apply(crd).await.context("the plugin's CRDs")?;
+        }
+        if has_new_kinds {
+            self.cluster.notice_new_crds().await?;
+        }
+        let was_running = self.host.is_running();
+        if was_running {
+            self.host.stop().await?;
+        }
+        self.host.put(&plugin)?;
+        match self.deployed.iter_mut().find(|old| old.name == plugin.name) {
+            Some(old) => *old = plugin,
+            None => self.deployed.push(plugin),
+        }
+        if was_running { self.host.start().await } else { Ok(()) }
+    }
+
+    /// Carries out a fault's kill, and fails if the host has ended unasked.
+    async fn tend_host(&mut self) -> Result<()> {
+        if self.journal.take_kill() && self.host.is_running() {
+            self.host.kill().await?;
+            self.host.start().await?;
+        }
+        self.host.check()
+    }
+}
+
+/// Waiting. All of it looks after the host.
+impl Stage<'_> {
+    pub fn is_checking(&self) -> bool {
+        self.purpose == Purpose::Checking
+    }
+
+    /// Repeats a check until it passes, and fails with its last error.
+    pub async fn wait<T>(&mut self, mut check: impl AsyncFnMut(&Self) -> Result<T>) -> Result<T> {
+        let mut began = Instant::now();
+        loop {
+            let result = check(self).await;
+            // The plugin may yet replace what the check has seen.
+            if self.journal.struck().is_some() && !mem::replace(&mut self.has_recovered, true) {
+                self.pause().await?;
+                began = Instant::now();
+                continue;
+            }
+            self.tend_host().await?;
+            if result.is_ok() || began.elapsed() >= self.patience {
+                return result.with_context(|| format!("after {:?}", self.patience));
+            }
+            sleep((began.elapsed() / 10).clamp(POLL_INTERVAL, LONGEST_POLL_INTERVAL)).await;
         }
     }
 
-    /// Fails if an object fits the pattern now.
-    pub async fn find_none(&self, pattern: &Value) -> Result<()> {
-        let candidates = self.candidates(pattern).await?;
-        let Some(found) = pattern::find(pattern, &candidates) else { return Ok(()) };
-        match &found["metadata"]["finalizers"] {
-            Value::Null => bail!("{} is still there", describe(found)),
-            finalizers => bail!("{} is still there, with the finalizers {finalizers}", describe(found)),
-        }
+    /// Like `wait`, for what a fault may take with it: a line of the log, an event or a metric. After a fault, it is
+    /// enough that the plugin settles.
+    pub async fn wait_unless_lost(&mut self, check: impl AsyncFn(&Self) -> Result<()>) -> Result<()> {
+        let mut activity = Activity::new(Calm::THOROUGH);
+        let seen_or_lost = async |stage: &Self| {
+            let seen = check(stage).await;
+            let may_be_lost = seen.is_err() && stage.journal.struck().is_some();
+            if may_be_lost && (!stage.host.is_running() || activity.has_settled(&stage.host.status().await?)) {
+                return Ok(());
+            }
+            seen
+        };
+        self.wait(seen_or_lost).await
     }
 
-    async fn candidates(&self, pattern: &Value) -> Result<Vec<Value>> {
-        if pattern["metadata"]["name"].is_string() {
-            Ok(self.admin.get(pattern).await?.into_iter().collect())
-        } else {
-            self.admin.list(pattern).await
+    pub async fn sleep(&mut self, duration: Duration) -> Result<()> {
+        let end = Instant::now() + duration;
+        while Instant::now() < end {
+            sleep_until(end.min(Instant::now() + POLL_INTERVAL)).await;
+            self.tend_host().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the plugins have settled, and returns the reconciles that it has seen.
+    pub async fn settle(&mut self, calm: Calm) -> Result<Vec<Run>> {
+        let mut activity = Activity::new(calm);
+        let patience = self.patience + (calm.lasting + calm.timers_within).unsigned_abs();
+        let position = self.journal.position();
+        if self.watch_activity(&mut activity, patience).await? {
+            return Ok(activity.runs);
+        }
+        let writes = self.journal.writes_since(position);
+        let last = listed(&writes[writes.len().saturating_sub(4)..]);
+        let last = if writes.is_empty() { last } else { format!("; the last of {} writes:{last}", writes.len()) };
+        bail!("the plugin does not come to rest: after {patience:?}, {}{last}", activity.disturbance())
+    }
+
+    /// Gives the plugins a little time to settle, and goes on if they do not.
+    pub async fn pause(&mut self) -> Result<()> {
+        self.watch_activity(&mut Activity::new(Calm::BRIEF), LONGEST_PAUSE).await.map(drop)
+    }
+
+    async fn watch_activity(&mut self, activity: &mut Activity, patience: Duration) -> Result<bool> {
+        let began = Instant::now();
+        loop {
+            self.tend_host().await?;
+            if !self.host.is_running() || activity.has_settled(&self.host.status().await?) {
+                return Ok(true);
+            } else if began.elapsed() > patience + 2 * POLL_INTERVAL {
+                return Ok(false);
+            }
+            sleep(POLL_INTERVAL).await;
         }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 pub const REGISTRY: &str = "registry";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Variables(BTreeMap<String, Value>);
 
 pub fn is_free_name(name: &str) -> bool {
@@ -65,7 +65,7 @@ impl Variables {
 }
 
 /// Keys are joined by dots, or stand in brackets: `map.metadata.labels[example.com/tier]`, `pod.spec.containers[0]`.
-fn keys(path: &str) -> Vec<&str> {
+pub fn keys(path: &str) -> Vec<&str> {
     let mut keys = Vec::new();
     for part in path.split('[') {
         let (bracketed, dotted) = part.split_once(']').unwrap_or(("", part));

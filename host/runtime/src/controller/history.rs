@@ -27,8 +27,8 @@ pub(super) struct History {
     pub reconciles: u64,
     pub errors: u64,
     began: Instant,
-    /// The newest first, each with its time and result.
-    runs: VecDeque<(Ended, Timestamp, &'static str)>,
+    /// The newest first, each with its time, its result and the delay until the next.
+    runs: VecDeque<(Ended, Timestamp, &'static str, Option<Duration>)>,
     /// Seconds since `began` in which runs ended, and how many.
     seconds: VecDeque<(u64, u32)>,
     failing: BTreeMap<Key, FailingKey>,
@@ -69,7 +69,7 @@ impl History {
             Outcome::Terminal(_) => "gave up",
         };
         self.runs.truncate(REMEMBERED_RUNS - 1);
-        self.runs.push_front((run, now, result));
+        self.runs.push_front((run, now, result, next));
         match self.seconds.front_mut() {
             Some((latest, count)) if *latest == second => *count += 1,
             _ => self.seconds.push_front((second, 1)),
@@ -89,13 +89,14 @@ impl History {
         let mut times: Vec<_> = self.runs.iter().map(|(run, ..)| run.took).collect();
         times.sort();
         let percentile = |percent: usize| times.get(times.len() * percent / 100).map(Duration::as_secs_f64);
-        let recent = self.runs.iter().take(SHOWN).map(|(run, ended, result)| PastReconcile {
+        let recent = self.runs.iter().take(SHOWN).map(|(run, ended, result, next)| PastReconcile {
             id: format!("{:016x}", run.id),
             key: run.key.to_string(),
             trigger: run.trigger.to_string(),
             result: (*result).into(),
             ended: *ended,
             seconds: run.took.as_secs_f64(),
+            next: next.and_then(|delay| ended.checked_add(delay).ok()),
         });
         Activity {
             per_second: lately.fold(0.0, |sum, count| sum + count) / (now + 1).min(RATE_SECONDS) as f64,

@@ -9,7 +9,9 @@ use serde_json::{Map, Value};
 
 use crate::scenario::variables;
 use bulkhead_control_plane::required;
+use bulkhead_supervisor::Settings;
 
+const USUAL_DURATION: Duration = Duration::from_secs(3);
 const LONGEST_SECONDS: f64 = 24.0 * 3600.0;
 
 pub struct Arguments<'a> {
@@ -33,21 +35,32 @@ impl<'a> Arguments<'a> {
 
     /// The value, as one object with a name or a list of them.
     pub fn objects(&mut self) -> Result<Vec<Value>> {
-        let objects = one_or_many(self.value.take());
+        let objects = self.items()?;
         objects.iter().try_for_each(check_object)?;
         Ok(objects)
     }
 
     /// The value, as one pattern or a list of them.
     pub fn patterns(&mut self) -> Result<Vec<Value>> {
-        let patterns = one_or_many(self.value.take());
+        let patterns = self.items()?;
         patterns.iter().try_for_each(check_pattern)?;
         Ok(patterns)
     }
 
+    fn items(&mut self) -> Result<Vec<Value>> {
+        let items = one_or_many(self.value.take());
+        ensure!(!items.is_empty(), "`{}` has an empty list", self.action);
+        Ok(items)
+    }
+
+    /// Whether the action is written with a value. `true` and `{}` are none.
+    pub fn has_value(&self) -> bool {
+        !matches!(self.value, Value::Null | Value::Bool(true)) && self.value != Value::Object(Map::new())
+    }
+
     /// For an action that needs no value.
     pub fn no_value(&mut self) -> Result<()> {
-        ensure!(matches!(self.value.take(), Value::Null | Value::Bool(true)), "`{}` takes no value", self.action);
+        ensure!(!self.has_value(), "`{}` takes no value", self.action);
         Ok(())
     }
 
@@ -59,10 +72,12 @@ impl<'a> Arguments<'a> {
 
     /// An option that is a number of seconds.
     pub fn seconds(&mut self, name: &'static str) -> Result<Option<Duration>> {
-        let Some(value) = self.option::<Value>(name)? else { return Ok(None) };
-        let seconds = value.as_f64().filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds));
-        let seconds = seconds.with_context(|| format!("`{name}` takes a number of seconds, up to a day"))?;
-        Ok(Some(Duration::from_secs_f64(seconds)))
+        self.option(name)?.map(|value| seconds(name, &value)).transpose()
+    }
+
+    /// The option `for`: how long the step looks on.
+    pub fn duration(&mut self) -> Result<Duration> {
+        Ok(self.seconds("for")?.unwrap_or(USUAL_DURATION))
     }
 
     /// The option `as`: the name under which later steps find the step's one object.
@@ -73,10 +88,17 @@ impl<'a> Arguments<'a> {
         Ok(Some(name.context("`as` takes a name of letters, digits, `-` and `_`, other than `registry`")?.into()))
     }
 
-    /// A path that is relative to the scenario's file.
-    #[expect(dead_code, reason = "no step names a file yet")]
-    pub fn path(&self, relative: &str) -> PathBuf {
-        self.scenario.with_file_name(relative)
+    /// The value, if there is one, as the path of a component.
+    pub fn component(&mut self) -> Result<Option<PathBuf>> {
+        self.has_value().then(|| component(self.scenario, &self.value::<String>()?)).transpose()
+    }
+
+    /// The option `settings`: a plugin's settings file.
+    pub fn settings(&mut self) -> Result<Option<Value>> {
+        let settings = self.option::<Option<Map<String, Value>>>("settings")?;
+        let settings = settings.map(|keys| Value::Object(keys.unwrap_or_default()));
+        settings.clone().map(Settings::from_document).transpose().context("settings")?;
+        Ok(settings)
     }
 
     /// Fails if an option is left over.
@@ -91,6 +113,18 @@ impl<'a> Arguments<'a> {
 pub fn deserialize<T: DeserializeOwned>(value: Value) -> Result<T> {
     serde_path_to_error::deserialize(value)
         .map_err(|error| anyhow::Error::msg(error.to_string().trim_start_matches(".: ").to_owned()))
+}
+
+pub fn seconds(name: &str, value: &Value) -> Result<Duration> {
+    let seconds = value.as_f64().filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds));
+    Ok(Duration::from_secs_f64(seconds.with_context(|| format!("`{name}` takes a number of seconds, up to a day"))?))
+}
+
+/// The path is relative to the scenario's file.
+pub fn component(scenario: &Path, path: &str) -> Result<PathBuf> {
+    let component = scenario.parent().unwrap_or(scenario).join(path);
+    ensure!(component.is_file(), "{} is not a file", component.display());
+    Ok(component)
 }
 
 pub fn one_or_many(value: Value) -> Vec<Value> {

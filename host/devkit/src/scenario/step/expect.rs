@@ -18,8 +18,12 @@ impl Action for Expect {
         Ok(Self { name: arguments.name_for(&patterns)?, patterns })
     }
 
-    async fn take(&self, stage: &mut Stage) -> Result<()> {
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
         for pattern in stage.expand(&self.patterns)? {
+            if pattern["kind"] == "Event" && self.name.is_none() {
+                stage.wait_unless_lost(async |stage| stage.find(&pattern).await.map(drop)).await?;
+                continue;
+            }
             let found = stage.wait(async |stage| stage.find(&pattern).await).await?;
             stage.remember(self.name.as_deref(), found);
         }

@@ -1,4 +1,4 @@
-//! `respond` changes what a mock server answers, and `expectRequests` waits until it has got certain requests.
+//! `respond` changes what a mock server answers, and `expect-requests` waits until it has got certain requests.
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::Value;
@@ -24,7 +24,7 @@ impl Action for Respond {
         Ok(Self { server: arguments.option("server")?, routes })
     }
 
-    async fn take(&self, stage: &mut Stage) -> Result<()> {
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
         stage.servers.get(self.server.as_deref())?.respond(&self.routes, &stage.variables)
     }
 }
@@ -48,11 +48,11 @@ impl Action for ExpectRequests {
         })
     }
 
-    async fn take(&self, stage: &mut Stage) -> Result<()> {
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
         let server = self.server.as_deref();
         stage.servers.get(server)?;
         for pattern in stage.expand(&self.patterns)? {
-            let enough = async |stage: &Stage| fitting(&pattern, &stage.servers.get(server)?.requests(), self.count);
+            let enough = async |stage: &Stage<'_>| fitting(&pattern, &stage.servers.get(server)?.requests(), self.count);
             let mut found = stage.wait(enough).await?;
             // Waiting longer would not make them fewer.
             if let Some(count) = self.count.filter(|count| found.len() > *count) {

@@ -1,4 +1,4 @@
-//! `stop`, `start` and `restart`: of the host.
+//! `stop`, `kill`, `start` and `restart`: of the host.
 
 use anyhow::Result;
 
@@ -9,12 +9,28 @@ use crate::scenario::stage::Stage;
 pub struct Stop;
 
 impl Action for Stop {
+    const ACTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         arguments.no_value().map(|()| Self)
     }
 
-    async fn take(&self, stage: &mut Stage) -> Result<()> {
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
         stage.host.stop().await
+    }
+}
+
+pub struct Kill;
+
+impl Action for Kill {
+    const ACTS: bool = true;
+
+    fn parse(arguments: &mut Arguments) -> Result<Self> {
+        arguments.no_value().map(|()| Self)
+    }
+
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
+        stage.host.kill().await
     }
 }
 
@@ -25,20 +41,22 @@ impl Action for Start {
         arguments.no_value().map(|()| Self)
     }
 
-    async fn take(&self, stage: &mut Stage) -> Result<()> {
-        stage.start_host().await
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
+        stage.host.start().await
     }
 }
 
 pub struct Restart;
 
 impl Action for Restart {
+    const ACTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         arguments.no_value().map(|()| Self)
     }
 
-    async fn take(&self, stage: &mut Stage) -> Result<()> {
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
         stage.host.stop().await?;
-        stage.start_host().await
+        stage.host.start().await
     }
 }

@@ -17,12 +17,12 @@ impl Action for Log {
         Ok(Self { text })
     }
 
-    async fn take(&self, stage: &mut Stage) -> Result<()> {
+    async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
         let text = stage.variables.expand_text(&self.text)?;
-        let logged = async |stage: &Stage| {
+        let logged = async |stage: &Stage<'_>| {
             ensure!(stage.host.log().contains(&text), "the log does not have {text:?}");
             Ok(())
         };
-        stage.wait(logged).await
+        stage.wait_unless_lost(logged).await
     }
 }

@@ -2,26 +2,40 @@
 
 mod absent;
 mod action;
+mod amount;
 mod apply;
 mod arguments;
+mod count;
 mod delete;
+mod event;
 mod expect;
+mod holds;
 mod http;
+mod install;
 mod lifecycle;
 mod log;
+mod metric;
+mod no_errors;
 mod patch;
+mod quiet;
+mod rest;
+mod sleep;
+mod upgrade;
 
 use std::mem;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
 
+use super::activity::Calm;
+use super::journal::listed;
 use super::stage::Stage;
 use action::Action;
+use amount::Amount;
 use arguments::Arguments;
-pub use arguments::{check_object, deserialize, one_or_many};
+pub use arguments::{check_object, component, deserialize, one_or_many};
 
 macro_rules! actions {
     ($($word:literal => $module:ident::$action:ident,)+) => {
@@ -39,7 +53,13 @@ macro_rules! actions {
                 }
             }
 
-            async fn take(&self, stage: &mut Stage) -> Result<()> {
+            fn acts(&self) -> bool {
+                match self {
+                    $(Self::$action(_) => $module::$action::ACTS,)+
+                }
+            }
+
+            async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
                 match self {
                     $(Self::$action(action) => action.take(stage).await,)+
                 }
@@ -54,18 +74,32 @@ actions! {
     "delete" => delete::Delete,
     "expect" => expect::Expect,
     "absent" => absent::Absent,
+    "count" => count::Count,
+    "event" => event::Event,
     "log" => log::Log,
+    "metric" => metric::Metric,
+    "holds" => holds::Holds,
+    "never" => holds::Never,
+    "quiet" => quiet::Quiet,
+    "no-errors" => no_errors::NoErrors,
+    "rest" => rest::Rest,
+    "sleep" => sleep::Sleep,
     "respond" => http::Respond,
-    "expectRequests" => http::ExpectRequests,
+    "expect-requests" => http::ExpectRequests,
     "restart" => lifecycle::Restart,
     "stop" => lifecycle::Stop,
+    "kill" => lifecycle::Kill,
     "start" => lifecycle::Start,
+    "upgrade" => upgrade::Upgrade,
+    "install" => install::Install,
 }
 
 pub struct Step {
     action: AnyAction,
     /// How long it waits, in place of `--step-timeout`.
     within: Option<Duration>,
+    /// How many writes the plugins may answer it with.
+    writes: Option<Amount>,
 }
 
 impl Step {
@@ -81,16 +115,36 @@ impl Step {
         let mut arguments = Arguments::new(&word, value, keys, scenario);
         let action = AnyAction::parse(&word, &mut arguments)?;
         let within = arguments.seconds("within")?;
+        let writes = arguments.option("writes")?;
         arguments.finish()?;
-        Ok(Self { action, within })
+        Ok(Self { action, within, writes })
     }
 
-    pub async fn take(&self, stage: &mut Stage) -> Result<()> {
+    pub async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
         let patience = self.within.unwrap_or(stage.patience);
         let usual = mem::replace(&mut stage.patience, patience);
-        let taken = self.action.take(stage).await;
+        let taken = self.take_action(stage).await;
         stage.patience = usual;
         taken
+    }
+
+    pub fn is_rest(&self) -> bool {
+        matches!(self.action, AnyAction::Rest(_))
+    }
+
+    async fn take_action(&self, stage: &mut Stage<'_>) -> Result<()> {
+        if self.action.acts() && !stage.is_checking() {
+            stage.pause().await?;
+        }
+        let Some(wanted) = self.writes.filter(|_| stage.is_checking()) else { return self.action.take(stage).await };
+        stage.settle(Calm::STEADY).await?;
+        let position = stage.journal.position();
+        self.action.take(stage).await?;
+        stage.settle(Calm::STEADY).await?;
+        let writes = stage.journal.writes_since(position);
+        let count = writes.len();
+        ensure!(wanted.admits(count as f64), "the count of writes is {count}, not {wanted}{}", listed(&writes));
+        Ok(())
     }
 }
 

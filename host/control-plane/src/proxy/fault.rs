@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::ensure;
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Request, eventually};
+use crate::Request;
 
 /// What happens to a request in place of the usual.
 ///
@@ -28,10 +27,23 @@ pub enum Fault {
     Disconnect,
     /// Forwards, and closes the connection once the server has answered.
     DropReply,
+    /// Forwards, and decides what becomes of the answer once the request has its status. It is not for watches.
+    Intercept(Box<dyn Fn(&Request) -> Delivery + Send + Sync>),
     /// Forwards, and changes the whole answer. It is not for watches, which have no end.
     Rewrite(Box<dyn Fn(&mut Answer) + Send + Sync>),
     /// Changes each event of a watch, or drops it.
     RewriteEvents(Box<dyn Fn(Value) -> Option<Value> + Send + Sync>),
+}
+
+/// What becomes of an answer that was intercepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The client gets it.
+    Pass,
+    /// The connection is closed in its place.
+    Drop,
+    /// The client waits for as long as it keeps the connection open.
+    Withhold,
 }
 
 impl Fault {
@@ -125,15 +137,6 @@ impl Injection {
     /// How many requests it has struck.
     pub fn hits(&self) -> usize {
         self.hits.load(Ordering::Relaxed)
-    }
-
-    /// Waits until it has struck at least this many requests.
-    #[track_caller]
-    pub fn expect_hits(&self, wanted: usize) -> impl Future<Output = ()> {
-        eventually("a fault strikes", async move || {
-            ensure!(self.hits() >= wanted, "it struck {} of {wanted} requests", self.hits());
-            Ok(())
-        })
     }
 
     /// Whether the request is struck, in which case it counts. The proxy's lock orders the calls.

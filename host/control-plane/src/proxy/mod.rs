@@ -1,11 +1,4 @@
 //! A proxy on loopback that records requests and spoils chosen ones.
-//!
-//! ```ignore
-//! let proxy = Proxy::start(&cluster).await;
-//! host.through(&proxy).start().await;
-//! let lost = proxy.inject_times(1, |request| request.is("create", "secrets"), Fault::DropReply);
-//! lost.expect_hits(1).await;
-//! ```
 
 mod fault;
 mod relay;
@@ -14,9 +7,9 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use axum::body::Body;
-pub use fault::{Answer, Fault, Injection};
+pub use fault::{Answer, Delivery, Fault, Injection};
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt};
 use http::Response;
@@ -35,10 +28,9 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Cluster, Registry, Request, Requests, eventually};
+use crate::{Request, Requests};
 
-/// Speaks plain HTTP to its clients and passes their credentials on. It runs on the test's own runtime, so a test that
-/// blocks its thread stalls it.
+/// Speaks plain HTTP to its clients and passes their credentials on. It has none of its own.
 pub struct Proxy {
     address: SocketAddr,
     state: Arc<Mutex<State>>,
@@ -68,26 +60,13 @@ impl State {
 }
 
 impl Proxy {
-    /// Starts a proxy in front of the API server.
-    pub async fn start(cluster: &Cluster) -> Self {
-        Self::to(cluster.plane().client_config().expect("the API server's address")).await
-    }
-
-    /// Starts a proxy in front of a registry.
-    pub async fn to_registry(registry: &Registry) -> Self {
-        let mut config = kube::Config::new(format!("http://{}", registry.address()).parse().expect("a URL"));
-        config.root_cert = Some(Vec::new());
-        config.default_retry = false;
-        Self::to(config).await
-    }
-
-    async fn to(upstream: kube::Config) -> Self {
-        let upstream = upstream.try_into().expect("a client");
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.expect("a port");
-        let address = listener.local_addr().expect("an address");
+    /// Starts a proxy in front of a server, on the current runtime.
+    pub async fn start(upstream: kube::Config) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let address = listener.local_addr()?;
         let state = Arc::default();
-        let server = tokio::spawn(serve(listener, upstream, Arc::clone(&state)));
-        Self { address, state, _server: AbortOnDropHandle::new(server) }
+        let server = tokio::spawn(serve(listener, upstream.try_into()?, Arc::clone(&state)));
+        Ok(Self { address, state, _server: AbortOnDropHandle::new(server) })
     }
 
     /// Where it listens.
@@ -136,15 +115,6 @@ impl Proxy {
         Requests(self.state.lock().open_watches().iter().map(|watch| watch.request.clone()).collect())
     }
 
-    /// Waits until a resource is being watched. A host can be ready a moment before that.
-    #[track_caller]
-    pub fn expect_watch(&self, resource: &str) -> impl Future<Output = ()> {
-        eventually("a watch is open", async move || {
-            ensure!(self.open_watches().count("watch", resource) > 0, "none is for {resource}");
-            Ok(())
-        })
-    }
-
     /// Breaks the connections of chosen watches, and counts them. Events that a fault holds back are lost.
     pub fn cut_watches(&self, picks: impl Fn(&Request) -> bool) -> usize {
         self.end_watches(picks, || Some(Err(io::Error::other("cut by the test"))))
@@ -170,8 +140,7 @@ impl Proxy {
 
 async fn serve(listener: TcpListener, upstream: kube::Client, state: Arc<Mutex<State>>) {
     let mut connections = JoinSet::new();
-    loop {
-        let (socket, _) = listener.accept().await.expect("a connection");
+    while let Ok((socket, _)) = listener.accept().await {
         let _ = socket.set_nodelay(true);
         let upstream = upstream.clone();
         let state = Arc::clone(&state);
@@ -200,6 +169,14 @@ async fn exchange(
         Some(Injection { fault: Fault::DropReply, .. }) => {
             forward(head, &request, &upstream).await?;
             bail!("dropped by the test")
+        }
+        Some(Injection { fault: Fault::Intercept(decide), .. }) => {
+            let answer = forward(head, &request, &upstream).await?;
+            match decide(&Request { status: Some(answer.status().as_u16()), ..request }) {
+                Delivery::Pass => answer.map(Body::new),
+                Delivery::Drop => bail!("dropped by the test"),
+                Delivery::Withhold => std::future::pending().await,
+            }
         }
         Some(Injection { fault: Fault::Rewrite(change), .. }) => {
             let (head, body) = forward(head, &request, &upstream).await?.into_parts();

@@ -18,6 +18,8 @@ pub struct Request {
     pub verb: String,
     /// The API group.
     pub group: String,
+    /// The version of that group.
+    pub version: String,
     /// As in RBAC, such as `secrets` or `deployments/status`.
     pub resource: String,
     /// The namespace in the path.
@@ -63,7 +65,7 @@ impl Request {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    pub(super) fn from_http(head: &Parts, body: Bytes) -> Self {
+    pub(crate) fn from_http(head: &Parts, body: Bytes) -> Self {
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
         let request = Self::at_uri(&head.uri.to_string());
         let method = head.method.as_str().to_ascii_lowercase();
@@ -102,10 +104,10 @@ impl Request {
     fn at_uri(uri: &str) -> Self {
         let path = uri.split('?').next().unwrap_or_default();
         let segments: Vec<_> = path.split('/').skip(1).collect();
-        let (group, rest) = match &segments[..] {
-            ["api", _version, rest @ ..] => ("", rest),
-            ["apis", group, _version, rest @ ..] => (*group, rest),
-            _ => ("", &[][..]),
+        let (group, version, rest) = match &segments[..] {
+            ["api", version, rest @ ..] => ("", *version, rest),
+            ["apis", group, version, rest @ ..] => (*group, *version, rest),
+            _ => ("", "", &[][..]),
         };
         let (namespace, rest) = match rest {
             ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status" | "finalize"]) => (*namespace, rest),
@@ -119,6 +121,7 @@ impl Request {
         };
         Self {
             group: group.to_owned(),
+            version: version.to_owned(),
             resource,
             namespace: namespace.to_owned(),
             name: percent_decode_str(name).decode_utf8_lossy().into_owned(),

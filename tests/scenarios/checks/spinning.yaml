@@ -1,0 +1,16 @@
+# Reports: puppet/main default/a
+given: ../manifests
+settings:
+  config:
+    controllers:
+      - watches: [{apiVersion: test.bulkhead.dev/v1, kind: Puppet, keyBy: object}]
+        quiet: true
+steps:
+  - apply:
+      apiVersion: test.bulkhead.dev/v1
+      kind: Puppet
+      metadata: {name: a}
+      spec:
+        steps: [{requeue: 20}]
+  - rest:
+    within: 1
