@@ -10,7 +10,23 @@ tests:
       - {series: 'controller_runtime_reconcile_total{controller="p/bad", result="success"}', values: 0+1x40}
       - {series: 'controller_runtime_reconcile_total{controller="p/good", result="error"}', values: 0+1x40}
       - {series: 'controller_runtime_reconcile_total{controller="p/good", result="success"}', values: 0+9x40}
+      - {series: 'bulkhead_failing_keys{controller="p/stuck", pod="a"}', values: 1x40}
+      - {series: 'bulkhead_failing_keys{controller="p/stuck", pod="b"}', values: 0x40}
+      - {series: 'bulkhead_failing_keys{controller="p/blip", pod="a"}', values: 0x25 3x14}
+      - {series: 'bulkhead_fights{controller="p/stuck", pod="a"}', values: 0x20 1x19}
+      - {series: 'bulkhead_fights{controller="p/blip", pod="a"}', values: 0x28 1x1 0x9}
     alert_rule_test:
+      - alertname: BulkheadKeysFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {controller: p/stuck, severity: warning}
+            exp_annotations: {summary: Keys of p/stuck keep failing. The status page lists them.}
+      - alertname: BulkheadFight
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {controller: p/stuck, severity: warning}
+            exp_annotations:
+              summary: Controller p/stuck and another writer keep undoing each other. The status page names both.
       - alertname: BulkheadPluginHasNoLeader
         eval_time: 30m
         exp_alerts:

@@ -34,6 +34,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Most reconciles of {{ $labels.controller }} fail.
+      - alert: BulkheadKeysFailing
+        expr: sum without (instance, pod) (bulkhead_failing_keys) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Keys of {{ $labels.controller }} keep failing. The status page lists them.
+      - alert: BulkheadFight
+        expr: sum without (instance, pod) (bulkhead_fights) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Controller {{ $labels.controller }} and another writer keep undoing each other. The status page names both.
       - alert: BulkheadQueueBacklog
         expr: min_over_time(workqueue_depth{controller=~".+/.+"}[15m]) > 100
         for: 15m

@@ -135,5 +135,7 @@ async fn a_plugin_of_the_first_release_runs_and_its_panic_names_its_functions() 
     cluster.apply(&relic("cursed", json!({}))).await?;
     host.expect_log(&["reconcile failed", "src/lib.rs", "this relic is cursed"]).await;
     ensure!(host.log().contains("backtrace=\n    at frozen::check_for_curse\n    at "));
+    host.expect_log(&["reconcile failed", r#"trigger="retry""#]).await;
+    assert_eq!(host.log().matches("backtrace=").count(), 1);
     Ok(())
 }

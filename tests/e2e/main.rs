@@ -14,6 +14,7 @@ mod debugging;
 mod deploy;
 mod devkit;
 mod ensure;
+mod explain;
 mod faults;
 mod fleet;
 mod grants;

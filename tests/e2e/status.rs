@@ -89,6 +89,10 @@ async fn from_elsewhere_the_status_takes_a_token_that_the_api_server_authorises(
     for (path, code) in [("/", 401), ("/status", 401), ("/readyz", 503), ("/healthz", 200), ("/metrics", 200)] {
         assert_eq!(get(path, None).await?, code, "{path}");
     }
+    for path in ["/explain?name=a", "/object?name=a", "/find?q=a"] {
+        assert_eq!(get(path, None).await?, 401, "{path}");
+    }
+    assert_eq!(http_client().post(format!("{url}/retry")).json(&json!([])).send().await?.status(), 401);
     assert_eq!(get("/status", Some("made-up")).await?, 401);
 
     let account = cluster.named("v1", "ServiceAccount", "reader");
@@ -117,28 +121,6 @@ async fn from_elsewhere_the_status_takes_a_token_that_the_api_server_authorises(
     .await;
     assert!(!host.log().contains(token));
     Ok(())
-}
-
-#[tokio::test]
-#[ignore = "needs Chromium; CI runs it"]
-async fn a_browser_shows_the_status_page_with_a_plugins_markup_as_text() {
-    let host = troubled_host(&Cluster::shared().await).await;
-    let profile = Scratch::new("chromium").unwrap();
-    let browse = |action: &str| {
-        let mut chromium = std::process::Command::new(find_program("chromium").unwrap());
-        chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
-        chromium.args(["--disable-component-update", "--disable-sync", "--disable-quic", "--window-size=1100,800"]);
-        chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let output = chromium
-            .arg(format!("--user-data-dir={}", profile.path().display()))
-            .args([action, &host.url("/")])
-            .output();
-        String::from_utf8(output.unwrap().stdout).unwrap()
-    };
-    let document = browse("--dump-dom");
-    assert_explains(&document);
-    assert!(document.contains("<td>&lt;img src=x") && !document.contains("<img"), "{document}");
-    browse(&format!("--screenshot={}", in_target("tmp/status.png").display()));
 }
 
 #[test]

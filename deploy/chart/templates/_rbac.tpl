@@ -7,6 +7,9 @@
 {{- range $group, $resource := dict "authentication.k8s.io" "tokenreviews" "authorization.k8s.io" "subjectaccessreviews" }}
   {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list $resource) "verbs" (list "create")) }}
 {{- end }}
+{{- /* To check that the API server has authorised a `bulkhead retry`. */}}
+{{- $events := dict "apiGroups" (list "") "resources" (list "events") }}
+{{- $rules = append $rules (merge (dict "verbs" (list "get") "namespaces" (list .Release.Namespace)) $events) }}
 {{- $crds := list }}
 {{- with .Values.pluginNamespace }}
   {{- $there := dict "apiGroups" (list "bulkhead.dev") "namespaces" (list .) }}
@@ -44,6 +47,8 @@
     {{- end }}
     {{- if and $resources (or (has "watch" .verbs) (has "*" .verbs)) }}
       {{- $rules = append $rules (merge (dict "resources" $resources "verbs" (list "list" "watch")) $rule) }}
+      {{- /* For its Warning events on those objects. */}}
+      {{- $rules = append $rules (merge (dict "verbs" (list "create")) $events (pick $rule "namespaces")) }}
       {{- range $group := .apiGroups }}
         {{- if or (contains "." $group) (eq $group "*") }}
           {{- range $resources }}{{ $crds = append $crds (printf "%s.%s" . $group) }}{{ end }}

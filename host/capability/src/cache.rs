@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{Call, ReviewScope, Scope};
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key};
-use bulkhead_runtime::controller::{IndexEntry, Query, WatchSpec};
+use bulkhead_runtime::controller::{Answer, IndexEntry, Notes, Query, Run, Step, WatchSpec};
 
 /// The call does not yield, so it must be brief.
 const MOST_INDEX_VALUES: usize = 50_000;
@@ -30,6 +30,14 @@ impl Call for Get {
     async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
         scope.reader()?.get(&self.watch, &self.key).await
     }
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        run.cached_step("read", &self.watch, &self.key)
+    }
+
+    fn note(object: &Self::Reply, notes: &Notes) {
+        notes.found(object);
+    }
 }
 
 impl Call for Query {
@@ -43,6 +51,17 @@ impl Call for Query {
         }
         found.retain(|object| !scope.authorizer.grant.http.hides_object(object));
         Ok(found)
+    }
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        // An index's value may come from a Secret.
+        let index = self.index.as_ref().map(|(name, _)| format!("a value in the index {name}"));
+        let detail = index.or_else(|| (!self.labels.is_empty()).then(|| self.labels.to_string()));
+        Some(run.cached_step("read", &self.watch, &Key::new(self.namespace.as_deref(), ""))?.detail(detail))
+    }
+
+    fn note(objects: &Self::Reply, notes: &Notes) {
+        notes.end_with(Answer::Listed(objects.len()), objects);
     }
 }
 

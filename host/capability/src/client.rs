@@ -7,6 +7,7 @@ use bulkhead_runtime::cluster::{
     Content, Error, ErrorKind, FieldSelector, Key, Kind, LabelSelector, Object, Page, Parts, Resource, Shape, Target,
     Verb,
 };
+use bulkhead_runtime::controller::{Answer, Notes, Run, Step};
 
 /// The contract's `request`.
 #[derive(Clone, Debug, Serialize)]
@@ -67,6 +68,10 @@ impl Options {
         self.field_manager.clone().unwrap_or_else(default)
     }
 
+    pub(crate) fn step(&self, run: &Run, verb: &'static str, key: &Key) -> Step {
+        run.step(verb, &self.kind.kind, key).subresource(self.subresource.as_deref())
+    }
+
     /// Other subresources, such as `scale`, have kinds of their own.
     pub(crate) fn addresses_object(&self) -> bool {
         matches!(self.subresource.as_deref(), None | Some("status"))
@@ -111,6 +116,14 @@ impl Call for Get {
             Err(error) => Err(error),
         }
     }
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        Some(self.options.step(run, "get", &self.key))
+    }
+
+    fn note(object: &Self::Reply, notes: &Notes) {
+        notes.found(object);
+    }
 }
 
 #[derive(Serialize)]
@@ -154,5 +167,15 @@ impl Call for ListPage {
             None => page.next().map(Into::into),
         };
         Ok(Listed { items: items.collect::<Result<_, _>>()?, next })
+    }
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        let Options { namespace, labels, .. } = &self.options;
+        let step = self.options.step(run, "list", &Key::new(namespace.as_deref(), ""));
+        Some(step.detail((!labels.is_empty()).then(|| labels.to_string())))
+    }
+
+    fn note(Listed { items, .. }: &Listed, notes: &Notes) {
+        notes.end_with(Answer::Listed(items.len()), items);
     }
 }

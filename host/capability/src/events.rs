@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Call, Limits, Rate, Scope};
-use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Kind, Resource, Target, Verb};
+use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Kind, Request, Resource, Target, Verb};
 use bulkhead_telemetry::logging::Level;
 
 const LONGEST_MESSAGE: usize = 1024;
@@ -56,7 +57,7 @@ impl Call for Emit {
     async fn perform(self, Scope { plugin, authorizer, log, .. }: &mut Scope) -> Result<(), Error> {
         let recorder = &plugin.events;
         self.check()?;
-        let events = Resource::new("v1", "Event", "events", true);
+        let events = Resource::events();
         let namespace = self.key.namespace().unwrap_or("default");
         let collection = Target::collection(&events, Some(namespace))?;
         let create = authorizer.request(Verb::Create, &collection, None)?;
@@ -67,15 +68,14 @@ impl Call for Emit {
             ));
         }
 
-        let now = jiff::Timestamp::now();
-        let time = format!("{now:.0}");
+        let now = Timestamp::now();
         let digest = recorder.hasher.hash_one((&self, &authorizer.cluster_name));
         let earlier = recorder.recent.lock().get(&digest).cloned();
         if let Some((event, count)) = earlier {
             let target = Target::object(&events, &event, None)?;
             let count = count.saturating_add(1);
             if authorizer.allows(Verb::Patch, &target, None).is_ok() {
-                let patch = json!({"count": count, "lastTimestamp": time}).to_string();
+                let patch = json!({"count": count, "lastTimestamp": format!("{now:.0}")}).to_string();
                 let request =
                     authorizer.request(Verb::Patch, &target, None)?.body("application/merge-patch+json", patch);
                 match authorizer.send(request, &target).await {
@@ -86,27 +86,8 @@ impl Call for Emit {
             }
         }
 
-        let stem: String =
-            self.key.name().chars().filter(|c| c.is_ascii_alphanumeric() || "-.".contains(*c)).take(200).collect();
-        let name = format!("{stem}.{:x}", now.as_nanosecond());
-        let source = format!("bulkhead/{}", authorizer.plugin);
-        let event = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": name},
-            "involvedObject": {
-                "apiVersion": self.kind.api_version, "kind": self.kind.kind,
-                "namespace": self.key.namespace(), "name": self.key.name(), "uid": self.uid,
-            },
-            "type": if self.warning { "Warning" } else { "Normal" },
-            "reason": self.reason,
-            "message": self.message.chars().take(LONGEST_MESSAGE).collect::<String>(),
-            "source": {"component": source},
-            "reportingComponent": source,
-            "firstTimestamp": time,
-            "lastTimestamp": time,
-            "count": 1,
-        });
+        let name = self.new_name(now);
+        let event = self.to_event(&name, &format!("bulkhead/{}", authorizer.plugin), now);
         authorizer.send(create.json(event.to_string()), &collection).await?;
         if authorizer.dry_run {
             let kind = &self.kind.kind;
@@ -122,6 +103,41 @@ impl Call for Emit {
 }
 
 impl Emit {
+    pub fn new_name(&self, now: Timestamp) -> String {
+        let stem: String =
+            self.key.name().chars().filter(|c| c.is_ascii_alphanumeric() || "-.".contains(*c)).take(200).collect();
+        format!("{stem}.{:x}", now.as_nanosecond())
+    }
+
+    /// The Event object, as `source` reports it for the first time.
+    fn to_event(&self, name: &str, source: &str, now: Timestamp) -> Value {
+        let time = format!("{now:.0}");
+        json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": name},
+            "involvedObject": {
+                "apiVersion": self.kind.api_version, "kind": self.kind.kind,
+                "namespace": self.key.namespace(), "name": self.key.name(), "uid": self.uid,
+            },
+            "type": if self.warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": self.message.chars().take(LONGEST_MESSAGE).collect::<String>(),
+            "source": {"component": source},
+            "reportingComponent": source,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        })
+    }
+
+    /// The request that creates the Event for someone other than a plugin, whose grant is not checked.
+    pub fn to_request(&self, name: &str, source: &str) -> Result<Request, Error> {
+        let events = Resource::events();
+        let collection = Target::collection(&events, Some(self.key.namespace().unwrap_or("default")))?;
+        Ok(Request::new(Verb::Create, &collection)?.json(self.to_event(name, source, Timestamp::now()).to_string()))
+    }
+
     fn check(&self) -> Result<(), Error> {
         if !(1..=128).contains(&self.reason.len()) || !self.reason.chars().all(|c| c.is_ascii_alphanumeric()) {
             return Err(Error::bad_request("an event's reason must be one word of up to 128 letters and digits"));

@@ -11,6 +11,7 @@ mod crd;
 pub mod discovery;
 pub mod ensure;
 pub mod events;
+mod fight;
 mod grant;
 pub mod inbox;
 pub mod http;

@@ -1,5 +1,7 @@
 //! The `log` import, and a plugin's standard output and error.
 
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +18,7 @@ use bulkhead_telemetry::metrics::METRICS;
 pub const LONGEST_TEXT: usize = 8192;
 /// The one field whose lines stay lines.
 const BACKTRACE: &str = "backtrace";
+const MOST_BACKTRACES: usize = 256;
 
 /// One plugin's share of the log.
 pub struct PluginLog {
@@ -26,6 +29,9 @@ pub struct PluginLog {
     /// For the host's lines about the plugin, so that a flood of its own does not hide why it failed.
     report_rate: Rate,
     dropped: IntCounter,
+    /// Digests of those that are in the log already.
+    backtraces: Mutex<HashSet<u64>>,
+    hasher: RandomState,
 }
 
 impl PluginLog {
@@ -37,7 +43,19 @@ impl PluginLog {
             level,
             rate,
             report_rate,
+            backtraces: Mutex::default(),
+            hasher: RandomState::new(),
         })
+    }
+
+    /// A key that panics does so at each retry, and so may every other key.
+    fn is_new_backtrace(&self, frames: &str) -> bool {
+        let digest = self.hasher.hash_one(cut(frames, LONGEST_TEXT));
+        let mut known = self.backtraces.lock();
+        if known.len() >= MOST_BACKTRACES && !known.contains(&digest) {
+            known.clear();
+        }
+        known.insert(digest)
     }
 
     /// The log of one reconcile or, with no run, of `describe`.
@@ -84,7 +102,7 @@ impl RunLog {
                 .map(|(name, value)| format!("{}={:?}", cut(name, 128), cut(value, LONGEST_TEXT)));
             let fields = pairs.collect::<Vec<_>>().join(" ");
             let fields = Some(cut(&fields, LONGEST_TEXT)).filter(|fields| !fields.is_empty());
-            self.emit(level, message, None, fields, backtrace);
+            self.emit(level, message, None, fields, backtrace.filter(|frames| self.plugin.is_new_backtrace(frames)));
         }
     }
 
@@ -97,8 +115,9 @@ impl RunLog {
         admitted
     }
 
+    /// A repeated one is left to the line that says that the reconcile has failed.
     pub fn report_trap(&self, cause: &str, backtrace: &str) {
-        if self.admits(Level::Error, &self.plugin.report_rate) {
+        if self.admits(Level::Error, &self.plugin.report_rate) && self.plugin.is_new_backtrace(backtrace) {
             self.emit(Level::Error, "the plugin trapped", Some(cause), None, Some(backtrace));
         }
     }

@@ -11,6 +11,7 @@ use crate::{Call, Scope, client};
 use bulkhead_oci::{self as oci, Credentials, EntryKind, Image, Reference};
 use bulkhead_runtime::cluster::json::Members;
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Kind};
+use bulkhead_runtime::controller::{Run, Step};
 
 const MOST_OPEN_IMAGES: usize = 512;
 
@@ -65,6 +66,11 @@ impl Call for Open {
         }
         scope.run.reserve_for_reply(image.memory()).await?;
         Ok(Opened { image: id, digest: image.digest().into(), labels: image.labels().clone() })
+    }
+
+    fn step(&self, _: &Run) -> Option<Step> {
+        let reference: Reference = self.reference.parse().ok()?;
+        Some(Step::new("open", format!("an image of {}", reference.registry()).into(), None))
     }
 }
 

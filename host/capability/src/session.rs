@@ -13,7 +13,7 @@ use crate::replay::Replay;
 use crate::webhook::Review;
 use crate::{Environment, ReviewScope, Scope};
 use bulkhead_runtime::cluster::{Error, Key};
-use bulkhead_runtime::controller::{Run, Trigger};
+use bulkhead_runtime::controller::{Answer, Notes, Run, Step, Trigger};
 use bulkhead_telemetry::traces::Span;
 
 /// One use of an import, with its arguments.
@@ -35,6 +35,16 @@ pub trait Call: Serialize + Send {
     /// For a reply whose secrets no look at its words would find.
     fn secrecy(_: &Self::Reply) -> Secrecy<Self::Reply> {
         Secrecy::Plain
+    }
+
+    /// The call as `bulkhead explain` is to show it. One with no step is shown only if it fails.
+    fn step(&self, _: &Run) -> Option<Step> {
+        None
+    }
+
+    /// Ends its step.
+    fn note(_: &Self::Reply, notes: &Notes) {
+        notes.end(Answer::Done);
     }
 }
 
@@ -158,7 +168,7 @@ impl Session {
                 let span = span.child(C::NAME);
                 call_log.iter().for_each(|call_log| call_log.asked(C::NAME, &call));
                 let reply = match scope {
-                    AnyScope::Reconcile(scope) => call.perform(scope).await,
+                    AnyScope::Reconcile(scope) => perform_noted(call, scope).await,
                     AnyScope::Review(scope) => call.perform_in_review(scope).await,
                 };
                 call_log.iter().for_each(|call_log| call_log.answered_with(&reply, C::secrecy));
@@ -186,4 +196,20 @@ impl Session {
             Mode::Live { .. } | Mode::Describing => answer(),
         }
     }
+}
+
+async fn perform_noted<C: Call>(call: C, scope: &mut Scope) -> Result<C::Reply, Error> {
+    let has_step = call.step(&scope.run).map(|step| scope.run.notes.begin(step)).is_some();
+    let reply = call.perform(scope).await;
+    let notes = &scope.run.notes;
+    match &reply {
+        Ok(reply) => C::note(reply, notes),
+        Err(error) => {
+            if !has_step {
+                notes.begin(Step::new("call", C::NAME.into(), None));
+            }
+            notes.fail(error);
+        }
+    }
+    reply
 }

@@ -5,9 +5,9 @@ use serde::Serialize;
 use crate::client::Options;
 use crate::clusters::owners::tie_to_home;
 use crate::payload::{Payload, as_yaml, delete_options, json_patch};
-use crate::{Call, Method, Scope, preview};
+use crate::{Call, Method, Scope, fight, preview};
 use bulkhead_runtime::cluster::{Error, Key, Parts, Request, Resource, Target, Verb, Written, version_number};
-use bulkhead_runtime::controller::Intent;
+use bulkhead_runtime::controller::{Answer, Intent, Notes, Run, Step};
 
 #[derive(Serialize)]
 pub struct Write {
@@ -47,6 +47,15 @@ impl Call for Write {
             _ => Ok(reply),
         }
     }
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        let verb = if self.method == Method::Apply { "apply" } else { self.method.verb().as_str() };
+        Some(self.options.step(run, verb, &self.key.clone().unwrap_or_else(|| Key::new(None, ""))))
+    }
+
+    fn note(object: &String, notes: &Notes) {
+        notes.end_with(Answer::Done, std::slice::from_ref(object));
+    }
 }
 
 impl Write {
@@ -58,6 +67,7 @@ impl Write {
         let method = self.method;
         let options = &self.options;
         let Prepared { key, body, version, may_create } = self.prepare(resource)?;
+        run.notes.name(&key);
         let target = match (method, options.subresource.as_deref()) {
             (Method::Create, None) => Target::collection_of(resource, &key)?,
             (_, subresource) => Target::object(resource, &key, subresource)?,
@@ -71,6 +81,7 @@ impl Write {
             // It will bring no echo, but the key is to run again when the object changes.
             run.depend_on(resource, &key);
         }
+        let inspection = fight::inspect(self, scope, resource, &key).await;
         let pending = (!options.dry_run).then(|| run.will_write(resource, &key, &plugin.controllers));
         let reply = authorizer.send(request, &target).await?;
         if previewed && !is_review(resource, &reply.body) {
@@ -90,6 +101,10 @@ impl Write {
                 _ => Intent::Fields(&self.body),
             };
             pending.answered(&written, intent);
+            run.notes.name(&written.key);
+        }
+        if let Some(inspection) = inspection {
+            inspection.finish(&reply.body, log);
         }
         Ok(reply.body)
     }

@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod crds;
 mod dev;
+mod explain;
 mod flags;
 mod inspect;
 mod manifests;
@@ -12,9 +13,12 @@ mod precompile;
 mod push;
 mod rbac;
 mod replay;
+mod replicas;
+mod retry;
 mod run;
 mod status;
 mod test;
+mod text;
 mod wit;
 
 use std::io::Write;
@@ -66,6 +70,10 @@ enum Command {
     Wit(wit::Args),
     /// Show what a running host is doing
     Status(status::Args),
+    /// Say why an object is stuck: which keys it concerns, their last runs, and what they wait for
+    Explain(explain::Args),
+    /// Run an object's key now, whatever its backoff
+    Retry(retry::Args),
     /// Run a recorded reconcile again, with no cluster
     Replay(replay::Args),
     /// Print a script that completes these commands and flags in a shell
@@ -111,6 +119,8 @@ fn execute(command: Command) -> Result<()> {
             Command::Test(args) => test::execute(args).await,
             Command::Wit(args) => wit::execute(args),
             Command::Status(args) => status::execute(args).await,
+            Command::Explain(args) => explain::execute(args).await,
+            Command::Retry(args) => retry::execute(args).await,
             Command::Replay(args) => replay::execute(args).await,
             Command::Completions(args) => completions::execute(args, Cli::command()),
             Command::CompileComponent { compiler, entry, memory } => compile_standard_input(compiler, &entry, memory),

@@ -9,7 +9,7 @@ use crate::print_objects;
 use bulkhead_capability::Rule;
 use bulkhead_runtime::cluster::Key;
 use bulkhead_supervisor::namespaced_name;
-use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, plugin_object_rules, review_rules, webhook_rules};
+use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, plugin_object_rules, retry_rule, review_rules, webhook_rules};
 use bulkhead_webhook::Identity;
 
 #[derive(clap::Args)]
@@ -46,7 +46,8 @@ pub async fn execute(args: Args) -> Result<()> {
     let host = &args.service_account;
     let leases = args.leader_elect_namespace.as_deref().or(host.namespace()).filter(|_| args.leader_elect);
     let for_objects = args.origins.plugin_namespace.as_deref().map(plugin_object_rules).unwrap_or_default();
-    let own = review_rules().into_iter().chain(leases.map(lease_rule)).chain(for_objects).collect();
+    let retries = leases.or(host.namespace()).map(retry_rule);
+    let own = review_rules().into_iter().chain(leases.map(lease_rule)).chain(retries).chain(for_objects).collect();
     let mut accounts = BTreeMap::<Key, Vec<Rule>>::from([(host.clone(), own)]);
     let mut endpoint = args.webhooks.endpoint();
     for plugin in args.load.load_all(args.origins.plugins.as_deref()).await? {

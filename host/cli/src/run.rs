@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, OriginFlags, RecordFlags, WebhookFlags};
+use bulkhead_leader::{Contact, Elector};
 use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions, Remotes};
 use bulkhead_supervisor::routes::{self, StatusProvider};
 use bulkhead_supervisor::{CrdInstaller, Logins, RecordOptions, Services, Supervisor, objects, scan};
@@ -98,6 +99,10 @@ pub async fn run_host(
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
         None => None,
     };
+    let namespace = elector.as_ref().map_or(cluster.client.default_namespace(), Elector::namespace).to_owned();
+    if let Some((elector, listener)) = elector.as_ref().zip(listener.as_ref()) {
+        elector.advertise(Contact { listen: listener.local_addr()?, pod: own_pod(&cluster.client) });
+    }
     let mut loader = options.load.loader()?;
     loader.sources.logins = Logins::PullSecrets(cluster.client.clone());
     let images = loader.sources.images.clone();
@@ -113,7 +118,7 @@ pub async fn run_host(
     }
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, "serving the status page, probes and metrics");
-        tokio::spawn(routes::serve(listener, supervisor.clone(), client));
+        tokio::spawn(routes::serve(listener, supervisor.clone(), client, namespace));
     }
 
     let announce = async {
@@ -142,6 +147,12 @@ pub async fn run_host(
 fn allow_all_descriptors() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+/// The `namespace/name` of the pod that the host runs in. The kubelet sets both variables.
+fn own_pod(client: &Client) -> Option<String> {
+    let name = std::env::var_os("KUBERNETES_SERVICE_HOST").and(std::env::var("HOSTNAME").ok())?;
+    Some(format!("{}/{name}", client.default_namespace()))
 }
 
 /// SIGTERM and SIGINT, from the moment that this exists.

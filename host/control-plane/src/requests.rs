@@ -48,10 +48,12 @@ impl Request {
         (verb == "*" || verb == self.verb) && (resource == "*" || resource == self.resource)
     }
 
-    /// Whether it is to change objects. An access review is created, and yet only asks.
+    /// Whether it is to change objects. An access review is created, and yet only asks. The host's own Warning events
+    /// come whenever a key has failed for long enough, and are left out too.
     pub fn is_write(&self) -> bool {
+        let is_warning = self.is("create", "events") && !self.user_agent.contains(" plugin/");
         let writes = ["create", "update", "patch", "delete", "deletecollection"];
-        writes.contains(&self.verb.as_str()) && self.group != "authorization.k8s.io"
+        writes.contains(&self.verb.as_str()) && self.group != "authorization.k8s.io" && !is_warning
     }
 
     /// A query parameter, decoded.

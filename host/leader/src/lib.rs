@@ -8,6 +8,7 @@
 //! Requests go through a [`LeaseApi`], so this crate needs no Kubernetes client.
 
 mod api;
+mod contact;
 mod election;
 mod gate;
 mod lease;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use api::{LeaseApi, LeaseError};
+pub use contact::Contact;
 pub use election::{Candidate, Leadership};
 pub use gate::WriteGate;
 pub use lease::{LABEL, Lease};
@@ -53,6 +55,12 @@ impl Elector {
     /// Competes for a plugin's Lease. `gate` is open only while this replica holds it.
     pub fn compete(&self, plugin: &str, gate: Arc<WriteGate>) -> Candidate {
         Candidate::new(self.replica.clone(), plugin, gate, &self.runtime)
+    }
+
+    /// Puts into the member Lease where this replica serves its status.
+    pub fn advertise(&self, contact: Contact) {
+        self.replica.contact.get_or_init(|| contact);
+        self.replica.plugins.send_modify(|_| ());
     }
 
     pub fn identity(&self) -> &str {

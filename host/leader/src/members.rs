@@ -1,13 +1,14 @@
 //! This replica among the others: it keeps its member Lease, reads all Leases, and works out the plan.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::api::{LeaseApi, Leases};
+use crate::contact::Contact;
 use crate::lease::{Lease, Timing};
 use crate::observed::{HELD, MEMBER_PREFIX, ObservedLeases, PLUGINS, REPORT};
 use crate::plan::plan;
@@ -22,6 +23,7 @@ pub(crate) struct Replica {
     pub plugins: watch::Sender<BTreeMap<String, bool>>,
     pub report: watch::Sender<Option<String>>,
     pub observed: watch::Sender<ObservedLeases>,
+    pub contact: OnceLock<Contact>,
 }
 
 impl Replica {
@@ -34,6 +36,7 @@ impl Replica {
             plugins: watch::Sender::default(),
             report: watch::Sender::default(),
             observed: watch::Sender::default(),
+            contact: OnceLock::new(),
         }
     }
 
@@ -93,6 +96,7 @@ impl Replica {
             let renewed = lease.clone().held_by(&self.identity, self.timing);
             let renewed = renewed.annotated(PLUGINS, &list(false)).annotated(HELD, &list(true));
             let renewed = report.borrow_and_update().iter().fold(renewed, |lease, text| lease.annotated(REPORT, text));
+            let renewed = self.contact.get().iter().fold(renewed, |lease, contact| contact.annotate(lease));
             lease = match self.leases.swap(&renewed).await {
                 Ok(stored) => stored,
                 Err(_) => self.leases.get(&name).await.unwrap_or(lease),

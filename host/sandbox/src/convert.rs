@@ -123,7 +123,7 @@ impl From<&Trigger> for wit::run::Trigger {
             Trigger::Start => Self::Start,
             Trigger::Change { .. } => Self::Change,
             Trigger::Requeue => Self::Requeue,
-            Trigger::Retry => Self::Retry,
+            Trigger::Retry | Trigger::Manual => Self::Retry,
             Trigger::Enqueue => Self::Enqueue,
         }
     }

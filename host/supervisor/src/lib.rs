@@ -3,6 +3,7 @@
 mod access;
 mod bounds;
 mod declaration;
+mod explain;
 mod folder;
 mod load;
 mod manager;
@@ -15,6 +16,7 @@ mod recording;
 mod redact;
 mod refusal;
 mod reload;
+mod retry;
 mod reviews;
 pub mod routes;
 mod running;
@@ -24,6 +26,7 @@ mod spelling;
 mod supervisor;
 mod threads;
 mod trust;
+mod warnings;
 
 pub use folder::{Files, scan};
 pub use load::{Loaded, Loader};

@@ -29,6 +29,7 @@ impl Needs {
         let account = plugin.settings.account()?;
         let watches: Vec<_> = granted.iter().filter_map(watch_part).collect();
         let mut host = Vec::from_iter(reading_crds(&watches, &plugin.manifest.crds()?));
+        host.extend(watches.iter().map(warning_rule));
         host.extend(plugin.settings.pull_secret()?.map(|secret| on_object("get", "secrets", &secret)));
         host.extend(for_credentials(&plugin.grant.http));
         host.extend(following_kubeconfigs(plugin));
@@ -80,6 +81,16 @@ pub fn plugin_object_rules(namespace: &str) -> Vec<Rule> {
         // It reads a plugin's CRDs before it runs the plugin, to see whose they are.
         rule("apiextensions.k8s.io", "customresourcedefinitions", &["get"]),
     ]
+}
+
+/// What the host needs to check that the API server has authorised a `bulkhead retry`.
+pub fn retry_rule(namespace: &str) -> Rule {
+    Rule { namespaces: vec![namespace.into()], ..rule("", "events", &["get"]) }
+}
+
+/// The host records Warning events on the objects that a plugin watches.
+fn warning_rule(watch: &Rule) -> Rule {
+    Rule { namespaces: watch.namespaces.clone(), ..rule("", "events", &["create"]) }
 }
 
 fn rule(group: &str, resource: &str, verbs: &[&str]) -> Rule {

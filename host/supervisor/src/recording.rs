@@ -115,10 +115,10 @@ impl Recording {
     }
 
     pub fn request(&self) -> ReconcileRequest {
-        let plain = [Trigger::Start, Trigger::Requeue, Trigger::Retry, Trigger::Enqueue];
+        let plain = [Trigger::Start, Trigger::Requeue, Trigger::Retry, Trigger::Enqueue, Trigger::Manual];
         let trigger = plain.into_iter().find(|trigger| trigger.to_string() == self.trigger).unwrap_or_else(|| {
             let (kind, object) = self.trigger.split_once(' ').unwrap_or((&self.trigger, ""));
-            Trigger::Change { kind: kind.into(), object: Key::parse(object) }
+            Trigger::change(kind.into(), Key::parse(object))
         });
         ReconcileRequest {
             controller: self.controller.clone(),

@@ -1,8 +1,10 @@
-//! Takes the values of `config` out of what a plugin says about them. They may be secret, and parsers quote them.
+//! Takes the values of `config` and of Secrets out of what a plugin says about them, since parsers quote their input.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
 /// So many characters of a value give it away, even if the rest was cut off.
@@ -15,6 +17,27 @@ const SHORTEST_BARE_NUMBER: usize = 6;
 pub(crate) fn redact(message: &str, config: &Map<String, Value>) -> String {
     let mut found = Vec::new();
     config.iter().for_each(|(key, value)| search(message, value, &format!("config.{key}"), &mut found));
+    replace(message, found)
+}
+
+/// Takes out the values of these Secrets, which are JSON. A value may be quoted as it is stored, or decoded.
+pub(crate) fn redact_secrets(message: &str, secrets: &[String]) -> String {
+    let mut found = Vec::new();
+    for secret in secrets.iter().filter_map(|secret| serde_json::from_str::<Value>(secret).ok()) {
+        // A token's Secret holds its own namespace, which many an error names.
+        let is_public = |value: &str| ["name", "namespace"].iter().any(|field| secret["metadata"][field] == value);
+        for (key, stored) in secret["data"].as_object().into_iter().flatten() {
+            let stored = stored.as_str().unwrap_or_default();
+            let decoded = String::from_utf8(STANDARD.decode(stored).unwrap_or_default()).unwrap_or_default();
+            for value in [stored, decoded.trim()].into_iter().filter(|value| !is_public(value)) {
+                search(message, &value.into(), &format!("data.{key} of a Secret"), &mut found);
+            }
+        }
+    }
+    replace(message, found)
+}
+
+fn replace(message: &str, mut found: Vec<(Range<usize>, String)>) -> String {
     found.sort_by_key(|(range, _)| (range.start, Reverse(range.end)));
     let mut redacted = String::new();
     let mut done = 0;
@@ -71,6 +94,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_secrets_value_goes_in_either_form_and_its_name_stays() {
+        let data = json!({"password": STANDARD.encode("hunter2\n"), "namespace": STANDARD.encode("shop")});
+        let secret = json!({"metadata": {"namespace": "shop", "name": "login"}, "data": data});
+        assert_eq!(
+            redact_secrets("shop/login: hunter2 or aHVudGVyMgo= is wrong", &[secret.to_string()]),
+            "shop/login: <data.password of a Secret> or <data.password of a Secret> is wrong"
+        );
+    }
 
     #[test]
     fn a_value_gives_way_to_its_key_however_it_is_quoted() {

@@ -9,8 +9,10 @@ use crate::load::config_json;
 use crate::manager::{Term, Version};
 use crate::preflight::Preflight;
 use crate::recording::{FailureRecorder, RecordOptions, Recorded};
+use crate::redact::redact_secrets;
 use crate::refusal::transient;
 use crate::reviews::{Common, Reviews};
+use crate::warnings::Announcer;
 use crate::{Loaded, Settings};
 use bulkhead_budget::{Account, CacheLimit};
 use bulkhead_capability::clusters::Clusters;
@@ -76,6 +78,7 @@ pub struct Running {
     log: Arc<PluginLog>,
     _preflight: AbortOnDropHandle<()>,
     recorder: Option<Arc<FailureRecorder>>,
+    announcer: Announcer,
 }
 
 impl Running {
@@ -158,6 +161,7 @@ impl Running {
             loaded,
             _preflight: AbortOnDropHandle::new(cluster.client.runtime().spawn(preflight)),
             recorder,
+            announcer: Announcer::default(),
         }))
     }
 
@@ -198,7 +202,10 @@ impl Version for Running {
                 if let Some(since) = succeeded_at {
                     drain.run_until_cancelled(controller.catch_up(since)).await;
                 }
-                controller.work(running.clone(), drain, cancel).await;
+                tokio::select! {
+                    () = controller.clone().work(running.clone(), drain, cancel) => {}
+                    never = running.announcer.follow(&controller, &running.environment.authorizer) => match never {},
+                }
                 // What it knows will be out of date by the next term.
                 running.guest.retire();
             }));
@@ -217,6 +224,8 @@ impl Reconciler for Running {
             let log = self.log.of(Some(&run));
             let run_id = run.id;
             let cancelled = run.cancelled.clone();
+            let notes = run.notes.clone();
+            let has_failed_before = run.failures > 0;
             let span = Span::root("reconcile", || span_attributes(&run));
             let recording =
                 self.recorder.as_ref().map(|recorder| (recorder, recorder.call_log(), ReconcileRequest::of(&run)));
@@ -227,17 +236,21 @@ impl Reconciler for Running {
             let outcome = self.guest.reconcile(session, &cancelled).await;
             let outcome = self.environment.clusters.settle(run_id, outcome);
 
-            span.end(outcome.error());
+            let shown = outcome.map_error(|error| redact_secrets(error, &notes.take_secrets()));
+            span.end(shown.error());
             let (level, message) = match &outcome {
                 Outcome::Done | Outcome::RequeueAfter(_) => (Level::Debug, "reconciled"),
+                Outcome::Retry { message, .. } if !has_failed_before && notes.is_conflict(message) => {
+                    (Level::Debug, "reconcile met a conflict, and is retried")
+                }
                 Outcome::Retry { .. } => (Level::Warn, "reconcile failed"),
                 Outcome::Terminal(_) => (Level::Error, "reconcile failed, and waits for a change"),
             };
-            log.report(level, message, outcome.error());
+            log.report(level, message, shown.error());
             if let Some((recorder, call_log, request)) = recording.filter(|_| !cancelled.is_cancelled()) {
                 recorder.save(request, call_log.take(), &outcome, &log).await;
             }
-            outcome
+            shown
         })
     }
 }

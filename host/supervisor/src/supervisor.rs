@@ -23,7 +23,7 @@ use crate::objects::report::Local;
 use crate::objects::review::{Findings, Reviewer, Verdict};
 use crate::objects::spec::Spec;
 use crate::reload::{Reloader, Runner};
-use crate::routes::StatusProvider;
+use crate::routes::{Explainer, StatusProvider};
 use crate::running::Running;
 use crate::source::SourcePoller;
 use crate::threads::FastThreads;
@@ -440,6 +440,14 @@ impl StatusProvider for Supervisor {
             caches: overview::caches(&self.services.cluster.caches),
             webhook_problems: webhooks.map(Webhooks::problems).unwrap_or_default(),
         }
+    }
+
+    fn explainer(&self) -> Explainer<'_> {
+        let running = self.running();
+        let why = |slot: &Slot| slot.refusal.as_ref().map_or("it is loading".into(), ToString::to_string);
+        let slots = self.slots.lock();
+        let absent = slots.iter().filter(|(_, slot)| slot.running.is_none()).map(|(name, it)| (name.clone(), why(it)));
+        Explainer { services: &self.services, running, absent: absent.collect() }
     }
 
     fn metrics(&self) -> Vec<MetricFamily> {

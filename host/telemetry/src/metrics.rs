@@ -74,6 +74,8 @@ metrics! {
     pub requests: IntCounterVec = "rest_client_requests_total" ["code", "method", "host"] "Requests to the API server.";
 
     pub controller_ready: IntGaugeVec = "bulkhead_controller_ready" ["controller"] "1 if the controller's watches are filled, 0 while it waits.";
+    failing_keys: IntGaugeVec = "bulkhead_failing_keys" ["controller"] "Keys that have failed twice in a row or more, or have given up.";
+    fights: IntGaugeVec = "bulkhead_fights" ["controller"] "Objects in which a key and another writer keep undoing each other.";
     pub webhook_denials: IntCounterVec = "bulkhead_webhook_denials_total" ["webhook"] "Requests that the webhook denied.";
     pub webhook_registered: IntGaugeVec = "bulkhead_webhook_registered" ["webhook"] "1 if the API server calls the webhook.";
     pub webhook_certificate_expiry: IntGaugeVec = "bulkhead_webhook_certificate_expiry_timestamp_seconds" [] "When the certificate that is served expires.";
@@ -178,6 +180,8 @@ pub struct ControllerMetrics {
     pub waited: Histogram,
     pub unfinished: Gauge,
     pub longest_running: Gauge,
+    pub failing_keys: IntGauge,
+    pub fights: IntGauge,
     errors: [IntCounter; 2],
     durations: [Histogram; 2],
 }
@@ -201,6 +205,8 @@ impl ControllerMetrics {
             waited: all.waited.with_label_values(queue),
             unfinished: all.unfinished.with_label_values(queue),
             longest_running: all.longest_running.with_label_values(queue),
+            failing_keys: all.failing_keys.with_label_values(controller),
+            fights: all.fights.with_label_values(controller),
             errors: [result("error"), all.errors.with_label_values(controller)],
             durations: [all.reconcile_time.with_label_values(controller), all.worked.with_label_values(queue)],
         }

@@ -1,5 +1,7 @@
 //! The document at `/status`, from which the status page and `bulkhead status` are both drawn. It has no object bodies.
 
+use std::fmt::{self, Display};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -164,9 +166,11 @@ pub struct Activity {
     /// Of the last hundred reconciles.
     pub p50_seconds: Option<f64>,
     pub p99_seconds: Option<f64>,
-    /// Counted up to a thousand. `failing` has the first few.
+    /// `failing` has them all, up to some thousands.
     pub failing_keys: usize,
     pub failing: Vec<FailingKey>,
+    #[serde(default)]
+    pub fights: Vec<FightStatus>,
     /// The newest first.
     pub recent: Vec<PastReconcile>,
 }
@@ -175,11 +179,41 @@ pub struct Activity {
 #[serde(rename_all = "camelCase")]
 pub struct FailingKey {
     pub key: String,
+    /// Empty if more keys are failing than there is room for errors.
     pub error: String,
     /// In a row.
     pub failures: u32,
     /// None if it waits for a change.
     pub next_retry: Option<Timestamp>,
+}
+
+/// An object in which a key and another writer keep undoing each other.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FightStatus {
+    pub key: String,
+    /// Of the object. In another cluster it is `Kind@cluster`.
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub fields: Vec<String>,
+    /// The key's field manager.
+    pub manager: String,
+    /// The other one. A writer that only removes things leaves no name.
+    pub rival: Option<String>,
+    pub since: Timestamp,
+    /// The key answers the other's moves at most this often.
+    pub pause_seconds: u64,
+}
+
+impl Display for FightStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, name, manager, .. } = self;
+        let rival = self.rival.as_deref().unwrap_or("a writer that leaves no name");
+        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let fields = self.fields.join(", ");
+        write!(f, "{manager} and {rival} keep undoing each other in {kind} {namespace}{name}, over {fields}")
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -193,7 +227,7 @@ pub struct PastReconcile {
     pub result: String,
     pub ended: Timestamp,
     pub seconds: f64,
-    /// When its key was due to run again, if it was.
+    /// When the key was then due to run again.
     #[serde(default)]
     pub next: Option<Timestamp>,
 }

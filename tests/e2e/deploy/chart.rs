@@ -258,7 +258,7 @@ async fn no_plugin_is_on_by_default() -> Result<()> {
     assert_eq!(of_kind(&rendered, "CustomResourceDefinition").count(), 0);
     let given = rights(&rendered)?;
     let resources: BTreeSet<_> = given.values().flatten().map(|[_, _, resource, ..]| resource.as_str()).collect();
-    assert_eq!(resources, ["leases", "subjectaccessreviews", "tokenreviews"].into());
+    assert_eq!(resources, ["events", "leases", "subjectaccessreviews", "tokenreviews"].into());
     Ok(())
 }
 

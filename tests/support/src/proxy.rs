@@ -7,6 +7,7 @@
 //! lost.expect_hits(1).await;
 //! ```
 
+use std::fmt::Display;
 use std::ops::Deref;
 
 use anyhow::ensure;
@@ -26,7 +27,12 @@ impl Proxy {
 
     /// Starts a proxy in front of a registry.
     pub async fn to_registry(registry: &Registry) -> Self {
-        let upstream = bulkhead_control_plane::plain_http(registry.address()).expect("the registry's address");
+        Self::to_plain_http(registry.address()).await
+    }
+
+    /// Starts a proxy in front of a server without TLS.
+    pub async fn to_plain_http(address: impl Display) -> Self {
+        let upstream = bulkhead_control_plane::plain_http(address).expect("the server's address");
         Self(proxy::Proxy::start(upstream).await.expect("a proxy"))
     }
 

@@ -16,6 +16,7 @@ mod tree;
 
 use bulkhead_runtime::cluster::json::Members;
 use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Mark, Parts};
+use bulkhead_runtime::controller::{Answer, Notes, Run, Step};
 use bulkhead_telemetry::logging::Level;
 pub use field_counter::FieldCounter;
 use serde::Serialize;
@@ -47,6 +48,14 @@ impl Call for Ensure {
     const NAME: &'static str = "client.ensure";
     /// Whether it wrote.
     type Reply = bool;
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        Some(self.options.step(run, "ensure", &self.key))
+    }
+
+    fn note(wrote: &bool, notes: &Notes) {
+        notes.end(if *wrote { Answer::Done } else { Answer::Unchanged });
+    }
 
     async fn perform(self, scope: &mut Scope) -> Result<bool, Error> {
         let Self { options, key, body } = self;

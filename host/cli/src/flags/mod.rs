@@ -6,6 +6,7 @@ mod load;
 mod log;
 mod record;
 mod registry;
+mod subject;
 mod webhook;
 
 pub use cluster::ClusterFlags;
@@ -13,4 +14,5 @@ pub use election::ElectionFlags;
 pub use load::{FolderFlags, LoadFlags, OriginFlags};
 pub use log::LogFlags;
 pub use record::RecordFlags;
+pub use subject::SubjectFlags;
 pub use webhook::{EndpointFlags, WebhookFlags};

@@ -168,6 +168,8 @@ pub(super) struct Served {
     pub kind: String,
     pub namespaced: bool,
     pub verbs: Option<Vec<String>>,
+    #[serde(rename = "shortNames")]
+    pub short_names: Option<Vec<String>>,
 }
 
 #[cfg(test)]

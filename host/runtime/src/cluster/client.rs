@@ -180,11 +180,7 @@ impl Client {
     }
 
     async fn open_unattended(&self, request: &Request) -> Result<(u16, Body), Error> {
-        let response = match &self.0.transport {
-            Transport::Server(connection) => self.exchange(connection, request).await?,
-            Transport::Handler(handler) => handler(to_http(request)?).await,
-        };
-        let (head, body) = response.into_parts();
+        let (head, body) = self.respond(request).await?.into_parts();
         self.log_warnings(&head.headers, request);
         if head.status.is_success() {
             return Ok((head.status.as_u16(), body));
@@ -192,6 +188,24 @@ impl Client {
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = read(body, request, request.longest_reply.min(LONGEST_FAILURE)).await.unwrap_or_default();
         Err(Error::from_status(Some(head.status.as_u16()), retry_after, &body, request.info))
+    }
+
+    /// Asks to switch protocols, and returns the response that agrees. The deadline is the caller's.
+    pub async fn upgrade(&self, request: Request, headers: HeaderMap) -> Result<Response<()>, Error> {
+        let request = Request { upgrade: Some(Arc::new(headers)), ..request };
+        let (head, body) = self.respond(&request).await?.into_parts();
+        if head.status == StatusCode::SWITCHING_PROTOCOLS {
+            return Ok(Response::from_parts(head, ()));
+        }
+        let body = read(body, &request, LONGEST_FAILURE).await.unwrap_or_default();
+        Err(Error::from_status(Some(head.status.as_u16()), None, &body, request.info))
+    }
+
+    async fn respond(&self, request: &Request) -> Result<Response<Body>, Error> {
+        match &self.0.transport {
+            Transport::Server(connection) => self.exchange(connection, request).await,
+            Transport::Handler(handler) => Ok(handler(to_http(request)?).await),
+        }
     }
 
     /// The server has done nothing with a request whose credentials it refuses, so that may go again with new ones.
@@ -337,6 +351,9 @@ fn to_http(request: &Request) -> Result<http::Request<Bytes>, Error> {
         .header(USER_AGENT, caller.map_or(HeaderValue::from_static(HOST_AGENT), |it| it.user_agent.clone()));
     if let Some(user) = caller.and_then(|caller| caller.impersonate.as_ref()) {
         builder = builder.header("impersonate-user", user);
+    }
+    for (name, value) in request.upgrade.as_deref().into_iter().flatten() {
+        builder = builder.header(name, value);
     }
     if !request.body.is_empty() {
         builder = builder.header(CONTENT_TYPE, HeaderValue::from_static(request.content_type));

@@ -37,6 +37,8 @@ struct Listing {
     subresources: Vec<String>,
     /// The plurals of the resources that cannot be both listed and watched.
     unwatchable: Vec<String>,
+    /// Each with its resource's plural.
+    short_names: Vec<(String, String)>,
 }
 
 impl Listing {
@@ -53,6 +55,22 @@ impl Discovery {
     /// What is known of the kind without asking the server.
     pub fn known(&self, kind: &Kind) -> Option<Arc<Resource>> {
         self.versions.lock().get(&kind.api_version)?.listing.lock().find(kind)
+    }
+
+    /// The known resources that `kubectl` would take this word for, such as `Deployment`, `deploy` or `deployments.apps`.
+    pub fn known_as(&self, word: &str) -> Vec<Arc<Resource>> {
+        let (name, group) = word.split_once('.').map_or((word, None), |(name, group)| (name, Some(group)));
+        let mut found = Vec::new();
+        for version in self.versions.lock().values() {
+            let listing = version.listing.lock();
+            let short = listing.short_names.iter().find(|(short, _)| short == name).map(|(_, plural)| plural);
+            let is_meant = |it: &&Arc<Resource>| {
+                let has_name = [&it.kind.kind, &it.plural].iter().any(|own| own.eq_ignore_ascii_case(name));
+                (has_name || short == Some(&it.plural)) && group.is_none_or(|group| group == it.kind.group())
+            };
+            found.extend(listing.resources.iter().filter(is_meant).cloned());
+        }
+        found
     }
 
     /// How the kind is served, if it is. That it is not is believed for no longer than `patience`.
@@ -225,6 +243,7 @@ impl ResourceList {
                 continue;
             }
             listing.resources.push(Arc::new(Resource::new(api_version, &served.kind, &served.name, served.namespaced)));
+            listing.short_names.extend(served.short_names.iter().flatten().map(|it| (it.clone(), served.name.clone())));
             if served.lacks(Verb::List) || served.lacks(Verb::Watch) {
                 listing.unwatchable.push(served.name);
             }

@@ -2,12 +2,14 @@
 //!
 //! Nothing here knows of WebAssembly or of plugins.
 
+mod author;
 mod backoff;
 mod caches;
 mod caller;
 mod catalog;
 mod client;
 mod connection;
+pub mod diff;
 mod discovery;
 mod error;
 pub mod json;
@@ -30,6 +32,7 @@ mod subscriber;
 mod warnings;
 mod watcher;
 
+pub use author::{Author, LastWriters};
 pub use backoff::Backoff;
 pub use caches::Caches;
 pub use caller::Caller;

@@ -51,6 +51,10 @@ impl Resource {
         Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
     }
 
+    pub fn events() -> Self {
+        Self::new("v1", "Event", "events", true)
+    }
+
     /// Whether both are the same objects, in whatever version.
     pub fn same_objects(&self, other: &Self) -> bool {
         self.plural == other.plural && self.kind.group() == other.kind.group()

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::author::Stamp;
 use super::json::{self, Members, ObjectWriter};
 use super::packed::Packed;
 use super::{Content, FieldPath, Kind, Labels, Mark, Parts, Shape};
@@ -22,6 +23,7 @@ pub struct Object {
     /// What `ensure` needs to know, whatever the shape.
     marks: Box<[Mark]>,
     is_deleting: bool,
+    pub(super) stamp: Stamp,
 }
 
 impl Object {
@@ -35,6 +37,7 @@ impl Object {
             content: Packed::Plain(content.as_str().into()),
             marks: Mark::all(&parts.metadata),
             is_deleting: parts.metadata.text("deletionTimestamp").is_some(),
+            stamp: Stamp::of(&parts.metadata),
         }
     }
 

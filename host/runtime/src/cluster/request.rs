@@ -173,6 +173,8 @@ pub struct Request {
     pub(super) info: RequestInfo,
     /// What a list or a watch is of.
     pub(super) listed: Option<Kind>,
+    /// The headers that ask to switch protocols.
+    pub(super) upgrade: Option<Arc<http::HeaderMap>>,
 }
 
 impl Request {
@@ -200,6 +202,7 @@ impl Request {
             buffer: None,
             info: RequestInfo::default(),
             listed: None,
+            upgrade: None,
         }
     }
 

@@ -13,8 +13,8 @@ use super::own_writes::OwnWrites;
 use super::shared::SharedObjects;
 use super::snapshot::Snapshot;
 use super::{
-    Cause, Change, Content, Error, FieldSelector, Key, LabelSelector, Labels, Object, Parts, Resource, Shape,
-    Subscriber, Written,
+    Cause, Change, Content, Error, FieldSelector, Key, LabelSelector, Labels, LastWriters, Object, Parts, Resource,
+    Shape, Subscriber, Written,
 };
 
 /// Roughly what each object takes besides its text: its key, its place in the maps, and the allocator's headers.
@@ -183,6 +183,7 @@ impl Store {
             old: None,
             new: Some(object.clone()),
             cause: Cause::Initial,
+            author: None,
         };
         if !contents.snapshot.objects.is_empty() {
             subscriber.clone().changed(&contents.snapshot.objects.iter().map(arrival).collect());
@@ -254,8 +255,13 @@ impl Store {
         self.shared.share(object)
     }
 
-    /// Applies a watch event. `new` is none for a deletion.
+    #[cfg(test)]
     pub fn apply(&self, key: Key, new: Option<Arc<Object>>, version: u64) {
+        self.apply_event(key, new, version, LastWriters::default());
+    }
+
+    /// Applies a watch event. `new` is none for a deletion.
+    pub fn apply_event(&self, key: Key, new: Option<Arc<Object>>, version: u64, writers: LastWriters) {
         {
             let contents = &mut *self.contents.lock();
             let snapshot = &mut contents.snapshot;
@@ -270,7 +276,8 @@ impl Store {
             contents.bytes = contents.bytes + size(&new) - size(&old);
             self.memory.set(contents.memory());
             if (old.is_some() || new.is_some()) && self.is_news(old.as_ref(), new.as_ref()) {
-                contents.notify([Change { key, old, new, cause: Cause::Event }].into());
+                let author = writers.author(old.as_ref().map(|old| old.stamp).unwrap_or_default());
+                contents.notify([Change { key, old, new, cause: Cause::Event, author }].into());
             }
         }
         self.advanced.notify_waiters();
@@ -320,7 +327,8 @@ impl Store {
             let changes = keys.filter_map(|key| {
                 let old = before.objects.get(key);
                 let new = now.get(key);
-                self.is_news(old, new).then(|| Change { key: key.clone(), old: old.cloned(), new: new.cloned(), cause })
+                let change = || Change { key: key.clone(), old: old.cloned(), new: new.cloned(), cause, author: None };
+                self.is_news(old, new).then(change)
             });
             contents.notify(changes.collect());
             if cause == Cause::Relist {
@@ -397,6 +405,7 @@ impl Drop for Subscription {
             old: Some(object.clone()),
             new: None,
             cause: Cause::Initial,
+            author: None,
         };
         self.subscriber.clone().unsubscribed(contents.snapshot.objects.iter().map(departure).collect());
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bulkhead_budget::Reader;
 
-use super::{Key, Object};
+use super::{Author, Key, Object};
 
 /// How a change became known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct Change {
     pub old: Option<Arc<Object>>,
     pub new: Option<Arc<Object>>,
     pub cause: Cause,
+    /// Only an event can have one.
+    pub author: Option<Arc<Author>>,
 }
 
 /// Hears of every change, in order. It is called with the store locked, so it must be quick and not call back.

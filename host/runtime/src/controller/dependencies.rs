@@ -34,15 +34,15 @@ impl IndexValues {
 /// Something that was read from one watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Dependency {
-    watch: WatchId,
-    topic: Topic,
+    pub watch: WatchId,
+    pub topic: Topic,
     /// Narrows the topic. An empty one sorts first.
-    labels: LabelSelector,
+    pub labels: LabelSelector,
 }
 
 /// What a change can be looked up by.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Topic {
+pub(super) enum Topic {
     /// No object: only whether the watch is filled.
     Condition,
     /// No object: that something was read from the server, in a state that the watch may never report.
@@ -181,6 +181,11 @@ impl Dependencies {
         self.by_key.contains_key(key)
     }
 
+    /// What the key depends on as of its last run.
+    pub fn of_key(&self, key: &Key) -> &[Arc<Dependency>] {
+        self.by_key.get(key).map_or(&[], |read| &read.before)
+    }
+
     fn remove(&mut self, dependency: Arc<Dependency>, key: &Key) {
         let weight = dependency.weight();
         if self.readers.remove(&(dependency, key.clone())) {
@@ -283,7 +288,7 @@ mod tests {
     fn woken_by(dependencies: &Dependencies, name: &str) -> usize {
         let (key, object) =
             Object::parse(&format!(r#"{{"metadata":{{"name":"{name}"}}}}"#), &Shape::default()).unwrap();
-        let change = Change { key, old: None, new: Some(Arc::new(object)), cause: Cause::Event };
+        let change = Change { key, old: None, new: Some(Arc::new(object)), cause: Cause::Event, author: None };
         BTreeSet::from_iter(dependencies.affected(0, &change, IndexValues::default(), usize::MAX).unwrap()).len()
     }
 
@@ -313,7 +318,7 @@ mod tests {
     fn a_change_with_too_many_values_affects_every_reader_of_an_index() {
         let mut dependencies = Dependencies::default();
         dependencies.add(&key("k"), Dependency::index(0, 3, "wanted"));
-        let change = Change { key: key("a"), old: None, new: None, cause: Cause::Event };
+        let change = Change { key: key("a"), old: None, new: None, cause: Cause::Event, author: None };
         for (count, woken) in [(MOST_VALUES, 0), (MOST_VALUES + 1, 1)] {
             let mut values = IndexValues::default();
             values.add(3, vec!["other".into(); count]);

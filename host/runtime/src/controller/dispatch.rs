@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::history::Ended;
 use super::queue::Job;
-use super::{Controller, Outcome, Readiness, Run};
+use super::{Controller, Notes, Outcome, Readiness, Run};
 
 /// How often gauges of running work are brought up to date, and how often an idle controller looks around.
 const BUSY_TICK: Duration = Duration::from_secs(1);
@@ -55,6 +55,7 @@ impl Controller {
             self.publish_workers(workers.len());
             if now - looked_around >= IDLE_TICK {
                 self.end_unused_watches();
+                schedule.fights.sweep(now);
                 looked_around = now;
             }
 
@@ -72,24 +73,24 @@ impl Controller {
         schedule.end();
         self.start_events_over();
         self.watches.write().keep_only_declared_at_home();
-        self.history.lock().forget_failures();
+        self.forget_keys();
         self.publish_workers(0);
     }
 
     async fn run_job(self: Arc<Self>, job: Job, reconciler: Arc<dyn Reconciler>, cancel: CancellationToken) {
         let began = Instant::now();
-        let run = Run::new(self.clone(), job.key.clone(), job.trigger.clone(), cancel);
+        let mut run = Run::new(self.clone(), job.key.clone(), job.trigger.clone(), cancel);
+        run.failures = job.failures;
         let id = run.id;
+        let notes = run.notes.clone();
+        self.history.lock().begin(&job.key, &notes);
         // Were a fault in the host to end this task, the key would count as running for ever.
         let outcome = AssertUnwindSafe(reconciler.reconcile(run)).catch_unwind().await;
         let outcome = outcome.unwrap_or_else(|_| Outcome::retry("the host failed during the reconcile"));
         if outcome.error().is_some() {
             self.interrupt_events();
         }
-        let next = self.schedule.finish(&job.key, &outcome, Instant::now());
-        let known = outcome.error().is_some() && self.schedule.is_pending(&job.key);
-        let ended = Ended { key: job.key, trigger: job.trigger, id, took: began.elapsed() };
-        self.history.lock().add(ended, &outcome, next, known);
+        self.finish(&job, id, began, &outcome, &notes);
 
         let metrics = &self.schedule.metrics;
         metrics.waited.observe(job.waited.as_secs_f64());
@@ -99,6 +100,22 @@ impl Controller {
             Outcome::RequeueAfter(_) => metrics.requeues.inc(),
             Outcome::Retry { .. } => metrics.count_error(&metrics.retries),
             Outcome::Terminal(_) => metrics.count_error(&metrics.terminal_errors),
+        }
+    }
+
+    fn finish(&self, Job { key, trigger, .. }: &Job, id: u64, began: Instant, outcome: &Outcome, notes: &Notes) {
+        let now = Instant::now();
+        let (steps, steps_left_out) = notes.take_steps();
+        // Taken first, so that whoever finds the key at rest also finds this run, and the next run comes after it.
+        let mut history = self.history.lock();
+        let next = self.schedule.finish(key, outcome, now);
+        let (failures, key_count) =
+            self.schedule.view(|view| (view.standing(key).map_or(0, |it| it.failures), view.key_count()));
+        let ended = Ended { key, trigger, id, took: now - began, outcome, next, steps, steps_left_out };
+        history.add(&ended, failures, key_count, now);
+        history.publish_size(self.schedule.fights.bytes());
+        if failures > 0 {
+            self.troubled.notify_one();
         }
     }
 

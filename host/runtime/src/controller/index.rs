@@ -109,7 +109,8 @@ mod tests {
     fn a_computed_index_offers_an_object_for_any_value_until_it_is_told_its_own() {
         let (key, object) = Object::parse(r#"{"metadata":{"name":"a"}}"#, &Shape::default()).unwrap();
         let object = Arc::new(object);
-        let change = |new| Change { key: key.clone(), old: None, new, cause: crate::cluster::Cause::Event };
+        let change =
+            |new| Change { key: key.clone(), old: None, new, cause: crate::cluster::Cause::Event, author: None };
         let found = |index: &Index| ["red", "blue"].map(|value| index.keys(value).count());
         let mut index = Index::new(None);
 

@@ -26,6 +26,7 @@ use crate::cluster::{Cause, Change, Key, Object, Store, Subscriber};
 /// The most changes that are dealt with on the spot, and the most bytes that their indexes and key sources go through.
 const BRIEF_CHANGES: usize = 16;
 const BRIEF_BYTES: usize = 256 << 10;
+const PASSES_OF_A_DIFF: usize = 8;
 /// After this long, the plugin's other watches get the thread, and its reads get the indexes.
 const SLICE: Duration = Duration::from_millis(5);
 
@@ -184,7 +185,8 @@ impl Listener {
         }
         let Ok(mut indexes) = self.indexes.try_lock() else { return 0 };
         let objects = changes.iter().flat_map(|change| change.old.iter().chain(&change.new));
-        let passes = indexes.len() + self.route.mapper.sources.len();
+        let is_fighting = self.route.schedule.upgrade().is_some_and(|schedule| schedule.fights.are_on());
+        let passes = indexes.len() + self.route.mapper.sources.len() + if is_fighting { PASSES_OF_A_DIFF } else { 0 };
         if objects.map(|object| object.text_size() * passes).sum::<usize>() > BRIEF_BYTES {
             return 0;
         }
@@ -205,7 +207,14 @@ impl Listener {
         }
         let named_before = mapper.keys(&change.key, change.old.as_deref());
         let named = mapper.keys(&change.key, change.new.as_deref());
-        schedule.route(Routed { watch: *watch, kind, change, values, named_before, named }, &self.reader, effort)
+        let pauses = schedule.fights.pauses(kind, change, named.contains(&change.key));
+        let routed = Routed { watch: *watch, kind, change, values, named_before, named, pauses };
+        schedule.route(routed, &self.reader, effort)
+    }
+
+    /// The keys that this object names.
+    pub fn keys_of(&self, key: &Key, object: &Object) -> BTreeSet<Key> {
+        self.route.mapper.keys(key, Some(object))
     }
 
     fn push(self: &Arc<Self>, task: Task) {

@@ -7,6 +7,8 @@ mod dependencies;
 mod dispatch;
 mod echo;
 mod enqueued;
+mod explain;
+mod fights;
 mod history;
 mod inbox;
 mod index;
@@ -14,6 +16,7 @@ mod keys;
 mod listener;
 #[cfg(test)]
 mod model;
+mod notes;
 mod owner;
 mod queue;
 mod remote;
@@ -25,6 +28,9 @@ mod signal;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod trigger;
+mod trouble;
+mod view;
 mod watch;
 mod watches;
 
@@ -38,18 +44,24 @@ use bulkhead_budget::{Charge, Reader};
 pub use computed::IndexEntry;
 pub use dispatch::Reconciler;
 pub use echo::Intent;
+pub use explain::{Concerned, ObjectName};
+pub use fights::Inspection;
 use futures::FutureExt;
 pub use inbox::Event;
+pub use notes::{Answer, Notes, Step};
 pub use owner::Owner;
 use parking_lot::{Mutex, RwLock};
-pub use queue::{Outcome, Trigger};
+pub use queue::Outcome;
 pub use remote::RemoteCluster;
 pub use run::{PendingWrite, Query, Run};
 pub use secret::{FollowedSecret, SecretData, SecretState};
 pub use signal::Signal;
 pub use spec::{ControllerSpec, KeySource, ShapeSpec, WatchSpec};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+pub use trigger::Trigger;
+pub use trouble::Warning;
 pub use watch::Access;
 
 use self::history::History;
@@ -76,6 +88,8 @@ pub struct Controller {
     schedule: Arc<Schedule>,
     history: Mutex<History>,
     inbox: Mutex<Inbox>,
+    /// A key has failed, or a fight has begun.
+    troubled: Notify,
     watches: RwLock<Watches>,
     watches_started: AtomicU32,
     catching_up: AtomicBool,
@@ -114,8 +128,9 @@ impl Controller {
             owner: owner.name().into(),
             spec,
             schedule: Arc::new(schedule),
-            history: Mutex::default(),
+            history: Mutex::new(History::new(Charge::of(&reader))),
             inbox: Mutex::default(),
+            troubled: Notify::new(),
             watches: RwLock::default(),
             watches_started: AtomicU32::new(0),
             catching_up: AtomicBool::new(false),
@@ -227,8 +242,9 @@ impl Controller {
         }
     }
 
-    /// Brings `bulkhead_controller_ready` up to date.
+    /// Brings `bulkhead_controller_ready` and the gauges of trouble up to date.
     pub fn publish_readiness(&self) {
+        self.publish_trouble();
         METRICS
             .controller_ready
             .with_label_values(&[&self.schedule.metrics.label])
@@ -237,15 +253,18 @@ impl Controller {
 
     pub fn status(&self) -> ControllerStatus {
         let (queued, running) = self.schedule.queued_and_running();
+        let queued = queued + self.held_back();
+        let waiting = self.waiting();
+        let activity = self.activity();
         let history = self.history.lock();
         ControllerStatus {
             name: self.spec.name.clone(),
-            waiting: self.waiting(),
+            waiting,
             queued: queued as u64,
             running: running as u64,
             reconciles: history.reconciles,
             errors: history.errors,
-            activity: history.activity(),
+            activity,
         }
     }
 
@@ -333,6 +352,12 @@ impl Controller {
         let of_kind = watches.of(id_of(remote)).values().filter(|it| it.watch.spec.kind.kind == *kind);
         let stores = of_kind.flat_map(|it| it.watch.present_or_future_stores(caches));
         stores.filter(|store| store.spec.resource.same_objects(resource) && store.spec.covers(namespace)).collect()
+    }
+
+    /// It no longer works on its keys, or has had to let go of them.
+    fn forget_keys(&self) {
+        self.schedule.fights.clear();
+        self.history.lock().forget_keys();
     }
 
     fn end_unused_watches(&self) {

@@ -1,45 +1,18 @@
 //! The work queue: a state machine that is told the time, and so runs as well on a virtual clock.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::fmt::{self, Display};
-use std::sync::Arc;
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::Trigger;
 use crate::cluster::Key;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
 /// A later time might not fit in an `Instant`.
 const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-
-/// Why a key runs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Trigger {
-    Start,
-    /// With no object, the watch of this kind was filled, emptied or lost.
-    Change {
-        kind: Arc<str>,
-        object: Option<Key>,
-    },
-    Requeue,
-    Retry,
-    Enqueue,
-}
-
-impl Display for Trigger {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Start => f.write_str("start"),
-            Self::Change { kind, object: Some(object) } => write!(f, "{kind} {object}"),
-            Self::Change { kind, object: None } => write!(f, "{kind} watch"),
-            Self::Requeue => f.write_str("requeue"),
-            Self::Retry => f.write_str("retry"),
-            Self::Enqueue => f.write_str("enqueue"),
-        }
-    }
-}
 
 /// How a run ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +32,16 @@ impl Outcome {
         match self {
             Self::Done | Self::RequeueAfter(_) => None,
             Self::Retry { message, .. } | Self::Terminal(message) => Some(message),
+        }
+    }
+
+    /// The same outcome, with its error in other words.
+    #[must_use]
+    pub fn map_error(&self, reword: impl FnOnce(&str) -> String) -> Self {
+        match self {
+            Self::Done | Self::RequeueAfter(_) => self.clone(),
+            Self::Retry { message, max_delay } => Self::Retry { message: reword(message), max_delay: *max_delay },
+            Self::Terminal(message) => Self::Terminal(reword(message)),
         }
     }
 }
@@ -81,13 +64,15 @@ enum Phase {
         trigger: Trigger,
         since: Instant,
     },
-    /// `again` is the first trigger since the run began, and `due` the earliest time that it has been added for.
+    /// `again` is the first trigger since the run began, and `later` the earliest time that it has been added for.
     Running {
         again: Option<Trigger>,
-        due: Option<Instant>,
+        later: Option<Box<(Instant, Option<Trigger>)>>,
     },
+    /// With a trigger, that is being held back. Without one, the key's own timer is set.
     Sleeping {
         until: Instant,
+        trigger: Option<Trigger>,
     },
     /// After a terminal error, only a trigger runs the key.
     GivenUp,
@@ -98,11 +83,43 @@ struct Slot {
     failures: u32,
 }
 
+/// What lies ahead of a key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Prospect {
+    Queued,
+    Running,
+    Timer(Instant),
+    HeldBack(Instant),
+    GivenUp,
+}
+
+/// Where a key stands in the queue.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Standing {
+    pub prospect: Prospect,
+    /// In a row.
+    pub failures: u32,
+}
+
+impl Slot {
+    fn standing(&self) -> Standing {
+        let prospect = match &self.phase {
+            Phase::Waiting { .. } => Prospect::Queued,
+            Phase::Running { .. } => Prospect::Running,
+            Phase::Sleeping { until, trigger: None } => Prospect::Timer(*until),
+            Phase::Sleeping { until, trigger: Some(_) } => Prospect::HeldBack(*until),
+            Phase::GivenUp => Prospect::GivenUp,
+        };
+        Standing { prospect, failures: self.failures }
+    }
+}
+
 /// A key that is to run now.
 pub(super) struct Job {
     pub key: Key,
     pub trigger: Trigger,
     pub waited: Duration,
+    pub failures: u32,
 }
 
 /// A key with nothing ahead of it and no failure behind it takes no room here.
@@ -134,7 +151,7 @@ impl Queue {
                 }
                 return false;
             }
-            Phase::Sleeping { until } => drop(self.timers.remove(&(*until, key.clone()))),
+            Phase::Sleeping { until, .. } => drop(self.timers.remove(&(*until, key.clone()))),
             Phase::GivenUp => {}
         }
         slot.phase = Phase::Waiting { priority, trigger, since: now };
@@ -145,16 +162,21 @@ impl Queue {
 
     /// Runs the key after the delay, unless it starts a run sooner.
     pub fn add_after(&mut self, key: &Key, delay: Duration, now: Instant) {
-        let at = now + LONGEST_DELAY.min(delay);
+        self.add_at(key, now + LONGEST_DELAY.min(delay), None);
+    }
+
+    /// Like `add_after`. With a trigger, that is held back until then.
+    pub fn add_at(&mut self, key: &Key, at: Instant, trigger: Option<Trigger>) {
         let slot = slot_of(&mut self.slots, &mut self.key_bytes, key);
         match &mut slot.phase {
             Phase::Waiting { .. } => return,
-            Phase::Running { due, .. } => return *due = Some(due.map_or(at, |due| due.min(at))),
-            Phase::Sleeping { until } if *until <= at => return,
-            Phase::Sleeping { until } => drop(self.timers.remove(&(*until, key.clone()))),
+            Phase::Running { later: Some(later), .. } if later.0 <= at => return,
+            Phase::Running { later, .. } => return *later = Some(Box::new((at, trigger))),
+            Phase::Sleeping { until, .. } if *until <= at => return,
+            Phase::Sleeping { until, .. } => drop(self.timers.remove(&(*until, key.clone()))),
             Phase::GivenUp => {}
         }
-        slot.phase = Phase::Sleeping { until: at };
+        slot.phase = Phase::Sleeping { until: at, trigger };
         self.timers.insert((at, key.clone()));
     }
 
@@ -162,8 +184,12 @@ impl Queue {
     pub fn fire_timers(&mut self, now: Instant) -> u64 {
         let mut fired = 0;
         while let Some((due, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
-            let failed = self.slots.get(&key).is_some_and(|slot| slot.failures > 0);
-            self.add(&key, Priority::Timer, if failed { Trigger::Retry } else { Trigger::Requeue }, due);
+            let trigger = match self.slots.get(&key) {
+                Some(Slot { phase: Phase::Sleeping { trigger: Some(held_back), .. }, .. }) => held_back.clone(),
+                Some(Slot { failures: 1.., .. }) => Trigger::Retry,
+                _ => Trigger::Requeue,
+            };
+            self.add(&key, Priority::Timer, trigger, due);
             fired += 1;
         }
         fired
@@ -187,8 +213,9 @@ impl Queue {
                 && let Phase::Waiting { priority, trigger, since } = &slot.phase
                 && *priority == from
             {
-                let job = Job { key, trigger: trigger.clone(), waited: now.saturating_duration_since(*since) };
-                slot.phase = Phase::Running { again: None, due: None };
+                let waited = now.saturating_duration_since(*since);
+                let job = Job { key, trigger: trigger.clone(), waited, failures: slot.failures };
+                slot.phase = Phase::Running { again: None, later: None };
                 self.waiting -= 1;
                 return Some(job);
             }
@@ -199,7 +226,7 @@ impl Queue {
     /// Ends a run, and returns the delay until the next one if one is due.
     pub fn finish(&mut self, key: &Key, outcome: &Outcome, now: Instant) -> Option<Duration> {
         let slot = self.slots.get_mut(key)?;
-        let Phase::Running { again, due } = std::mem::replace(&mut slot.phase, Phase::GivenUp) else { return None };
+        let Phase::Running { again, later } = std::mem::replace(&mut slot.phase, Phase::GivenUp) else { return None };
         let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(slot.failures)).min(LONGEST_BACKOFF);
         slot.failures = if outcome.error().is_some() { slot.failures.saturating_add(1) } else { 0 };
         if let Some(trigger) = again {
@@ -211,15 +238,18 @@ impl Queue {
             Outcome::RequeueAfter(delay) => Some(LONGEST_DELAY.min(*delay)),
             Outcome::Retry { max_delay, .. } => Some(backoff.min(max_delay.unwrap_or(backoff)).max(FIRST_BACKOFF)),
         };
-        let Some(delay) = delay.into_iter().chain(due.map(|due| due.saturating_duration_since(now))).min() else {
-            if *outcome == Outcome::Done {
-                self.forget(key);
-            }
-            return None;
-        };
-        slot.phase = Phase::Sleeping { until: now + delay };
-        self.timers.insert((now + delay, key.clone()));
-        Some(delay)
+        if let Some(delay) = delay {
+            slot.phase = Phase::Sleeping { until: now + delay, trigger: None };
+            self.timers.insert((now + delay, key.clone()));
+        }
+        if let Some((until, trigger)) = later.map(|later| *later) {
+            self.add_at(key, until, trigger);
+            return Some(until.saturating_duration_since(now).min(delay.unwrap_or(LONGEST_DELAY)));
+        }
+        if *outcome == Outcome::Done {
+            self.forget(key);
+        }
+        delay
     }
 
     /// Drops the failures of a key that has no run ahead.
@@ -251,6 +281,14 @@ impl Queue {
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.slots.keys()
+    }
+
+    pub fn standing(&self, key: &Key) -> Option<Standing> {
+        self.slots.get(key).map(Slot::standing)
+    }
+
+    pub fn standings(&self) -> impl Iterator<Item = (&Key, Standing)> {
+        self.slots.iter().map(|(key, slot)| (key, slot.standing()))
     }
 
     /// How many keys wait for a worker.
@@ -339,6 +377,24 @@ mod tests {
         queue.add(&key(0), Priority::Change, Trigger::Enqueue, now);
         run(&mut queue, &Outcome::RequeueAfter(Duration::ZERO), now);
         assert_eq!(run(&mut queue, &failure, now).1, Some(FIRST_BACKOFF));
+    }
+
+    #[test]
+    fn a_trigger_that_is_held_back_is_neither_lost_nor_in_the_way_of_another() {
+        let mut queue = Queue::default();
+        let now = Instant::now();
+        let until = now + Duration::from_secs(5);
+        queue.add(&key(0), Priority::Change, Trigger::Start, now);
+        queue.next(now).unwrap();
+        queue.add_at(&key(0), until, Some(Trigger::Enqueue));
+        assert_eq!(queue.finish(&key(0), &Outcome::Done, now), Some(until - now));
+        assert_eq!((queue.fire_timers(now), queue.fire_timers(until)), (0, 1));
+        assert_eq!(queue.next(until).unwrap().trigger, Trigger::Enqueue);
+
+        queue.add_at(&key(1), until, Some(Trigger::Enqueue));
+        queue.add(&key(1), Priority::Change, Trigger::Manual, now);
+        assert_eq!(run(&mut queue, &Outcome::Done, now), (key(1), None));
+        assert_eq!(queue.next_timer(), None);
     }
 
     #[test]

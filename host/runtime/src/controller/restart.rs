@@ -35,6 +35,7 @@ impl Controller {
             tracing::error!(controller = label, reason = reader.stop_reason(), retry_in = ?delay, "controller stopped");
             *controller.watches.write() = Watches::default();
             controller.interrupt_events();
+            controller.forget_keys();
             let lost_keys = reader.account.offload(move || controller.schedule.clear(&controller.spec.keys)).await;
 
             sleep(delay).await;
@@ -51,6 +52,7 @@ impl Controller {
     fn start_afresh(self: &Arc<Self>, owner: &Owner) {
         let reader = owner.new_reader();
         self.schedule.count_in(Charge::of(&reader));
+        self.history.lock().count_in(Charge::of(&reader));
         // With no reason to stop and no watch to wait for, it would be ready.
         self.start_watches(&reader);
         *self.reader.lock() = reader;

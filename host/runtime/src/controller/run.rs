@@ -12,7 +12,7 @@ use super::echo::EventId;
 use super::listener::Candidates;
 use super::remote::{RemoteCluster, id_of};
 use super::watch::{Condition, Watch};
-use super::{Controller, Intent, KeySource, Trigger, WatchSpec};
+use super::{Controller, Intent, KeySource, Notes, Step, Trigger, WatchSpec};
 use crate::cluster::{Content, Error, ErrorKind, Key, LabelSelector, Object, Resource, Store, Written};
 
 /// How long a cached read waits to see its plugin's own writes.
@@ -32,6 +32,10 @@ pub struct Run {
     pub replies: Option<Arc<Buffer>>,
     /// The cluster that the call under way is for, if not the host's own.
     pub remote: Option<Arc<RemoteCluster>>,
+    /// How many runs of the key in a row have failed before it.
+    pub failures: u32,
+    /// Its calls so far.
+    pub notes: Arc<Notes>,
     /// The resources that it has read live, and so may know more of than a cache shows.
     read_live: Vec<Resource>,
 }
@@ -60,6 +64,8 @@ impl Run {
             cancelled,
             replies: None,
             remote: None,
+            failures: 0,
+            notes: Arc::default(),
             read_live: Vec::new(),
         }
     }
@@ -248,6 +254,21 @@ impl Run {
     }
 }
 
+/// What its calls are to those who ask for an explanation.
+impl Run {
+    /// A call that concerns an object or, if the key has no name, the objects of its namespace.
+    pub fn step(&self, verb: &'static str, kind: &str, object: &Key) -> Step {
+        let kind = self.remote.as_ref().map_or_else(|| kind.into(), |remote| format!("{kind}@{}", remote.name).into());
+        Step::new(verb, kind, Some(object.clone()))
+    }
+
+    /// Like `step`, for a read from the watch of this name.
+    pub fn cached_step(&self, verb: &'static str, watch: &str, object: &Key) -> Option<Step> {
+        let watch = self.controller.watch(self.remote.as_ref(), watch).ok()?;
+        Some(Step::new(verb, watch.kind.clone(), Some(object.clone())))
+    }
+}
+
 /// Live requests. Each is noted before it is sent, so that no change after the server's answer is missed.
 impl Run {
     pub fn will_get(&mut self, resource: &Resource, key: &Key) {
@@ -293,7 +314,7 @@ impl Run {
         PendingWrite { run: self, resource, siblings, named: !key.name().is_empty(), caches, echoes: Vec::new() }
     }
 
-    fn watching(&self, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Watch>, Arc<Store>)> {
+    pub(super) fn watching(&self, resource: &Resource, namespace: Option<&str>) -> Vec<(Arc<Watch>, Arc<Store>)> {
         for watch in self.controller.watches.read().of(id_of(self.remote.as_ref())).values().map(|it| &it.watch) {
             let is_kind =
                 watch.spec.kind.kind == resource.kind.kind && watch.spec.kind.group() == resource.kind.group();
@@ -371,7 +392,7 @@ impl PendingWrite<'_> {
                 // The name may be known only now, and a relist shows no trace of a new object that is gone again.
                 let held = store.get(&written.key, || run.depend_on_object(watch, &written.key));
                 if store.version() > written.version && held.as_deref() != after().as_ref() {
-                    let trigger = Trigger::Change { kind: watch.kind.clone(), object: Some(written.key.clone()) };
+                    let trigger = Trigger::change(watch.kind.clone(), Some(written.key.clone()));
                     run.controller.schedule.wake(&run.key, trigger);
                 }
             }

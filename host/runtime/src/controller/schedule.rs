@@ -11,7 +11,9 @@ use tokio::sync::Notify;
 use super::dependencies::{Dependencies, Dependency, IndexValues, WatchId};
 use super::echo::EventId;
 use super::enqueued::Enqueued;
+use super::fights::Fights;
 use super::queue::{Job, Priority, Queue};
+use super::view::View;
 use super::{Outcome, Trigger};
 use crate::cluster::{Cause, Change, Key};
 use bulkhead_telemetry::metrics::ControllerMetrics;
@@ -45,6 +47,8 @@ pub(super) struct Routed<'a> {
     /// The keys that the old object names, and those of the new one.
     pub named_before: BTreeSet<Key>,
     pub named: BTreeSet<Key>,
+    /// The keys that fight over the object, and when each may answer.
+    pub pauses: Vec<(Key, Instant)>,
 }
 
 pub(super) struct Schedule {
@@ -52,6 +56,7 @@ pub(super) struct Schedule {
     /// There may be a key to run, or a watch's condition has changed.
     pub changed: Notify,
     pub metrics: ControllerMetrics,
+    pub fights: Fights,
 }
 
 struct State {
@@ -100,6 +105,7 @@ struct Work {
     enqueued: Enqueued,
     has_forgotten_enqueued: bool,
     added: u64,
+    has_new_timer: bool,
 }
 
 struct Running {
@@ -125,7 +131,14 @@ impl Work {
                 return held.push((event, trigger));
             }
         }
-        self.added += u64::from(self.queue.add(key, priority, trigger, Instant::now()));
+        let now = Instant::now();
+        match trigger.pause_for(key).filter(|until| *until > now) {
+            Some(until) => {
+                self.queue.add_at(key, until, Some(trigger));
+                self.has_new_timer = true;
+            }
+            None => self.added += u64::from(self.queue.add(key, priority, trigger, now)),
+        }
     }
 
     /// Drops all that is known of a key with no run ahead.
@@ -157,7 +170,12 @@ impl Schedule {
             memory,
         };
         fixed_keys.iter().for_each(|key| state.name(key));
-        Self { state: Mutex::new(state), changed: Notify::new(), metrics: ControllerMetrics::new(label) }
+        Self {
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            metrics: ControllerMetrics::new(label),
+            fights: Fights::default(),
+        }
     }
 
     /// Runs `change` if someone is working, and publishes what it did to the queue.
@@ -172,7 +190,7 @@ impl Schedule {
 
     fn publish(&self, work: &mut Work) {
         self.metrics.depth.set(work.queue.depth() as i64);
-        if work.added > 0 {
+        if std::mem::take(&mut work.has_new_timer) || work.added > 0 {
             self.metrics.adds.inc_by(std::mem::take(&mut work.added));
             self.changed.notify_one();
         }
@@ -360,15 +378,18 @@ impl Schedule {
     pub fn watch_changed(&self, watch: WatchId, kind: &Arc<str>) {
         self.with_work(|work, _| {
             let keys: Vec<_> = work.dependencies.of_watch(watch).chain(work.running.keys()).cloned().collect();
-            let trigger = Trigger::Change { kind: kind.clone(), object: None };
+            let trigger = Trigger::change(kind.clone(), None);
             keys.iter().for_each(|key| work.wake(key, Priority::Timer, trigger.clone(), None));
         });
         self.changed.notify_one();
     }
 
-    /// Whether the key is to run again, or has failed and waits for a trigger.
-    pub fn is_pending(&self, key: &Key) -> bool {
-        self.state.lock().work.as_ref().is_some_and(|work| work.queue.contains(key))
+    /// Lets `look` see the keys at one instant.
+    pub fn view<T>(&self, look: impl FnOnce(View<'_>) -> T) -> T {
+        let State { names, work, .. } = &*self.state.lock();
+        let queue = work.as_ref().map(|work| &work.queue);
+        let dependencies = work.as_ref().map(|work| &work.dependencies);
+        look(View { names, queue, dependencies, enqueued: work.as_ref().map_or(0, |work| work.enqueued.len()) })
     }
 
     pub fn has_dependents(&self, watch: WatchId) -> bool {
@@ -387,7 +408,7 @@ impl Schedule {
 impl Schedule {
     /// Wakes the keys that a change concerns. Returns false, having done nothing, if that takes too much effort.
     pub fn route(&self, routed: Routed<'_>, reader: &Reader, effort: Effort) -> bool {
-        let Routed { watch, kind, change, values, named_before, named } = routed;
+        let Routed { watch, kind, change, values, named_before, named, pauses } = routed;
         let (state, most) = match effort {
             Effort::Brief => (self.state.try_lock_for(BRIEF_WAIT), BRIEF_KEYS),
             Effort::Any => (Some(self.state.lock()), usize::MAX),
@@ -409,7 +430,7 @@ impl Schedule {
         }
 
         let priority = if change.cause == Cause::Initial { Priority::Backlog } else { Priority::Change };
-        let trigger = Trigger::Change { kind: kind.clone(), object: Some(change.key.clone()) };
+        let trigger = Trigger::of(kind, change, pauses);
         let event = change.new.as_ref().filter(|_| change.cause == Cause::Event);
         let event = event.and_then(|new| EventId::new(watch, &new.uid(), new.version()));
         let keys: BTreeSet<_> = named.iter().chain(&affected).collect();
@@ -423,7 +444,7 @@ impl Schedule {
     pub fn wake_live_readers(&self, watch: WatchId, kind: &Arc<str>) {
         let state = self.state.lock();
         let keys: Vec<_> = state.work.iter().flat_map(|work| work.dependencies.live_readers(watch)).cloned().collect();
-        let trigger = Trigger::Change { kind: kind.clone(), object: None };
+        let trigger = Trigger::change(kind.clone(), None);
         self.wake_all(state, keys.iter().map(|key| (key, None)), Priority::Backlog, &trigger);
     }
 

@@ -165,7 +165,7 @@ impl Follower {
             let is_news = state.as_ref() != Some(&new);
             if is_news {
                 *state = Some(new);
-                self.signal.wake(&Trigger::Change { kind: "Secret".into(), object: Some(self.key.clone()) });
+                self.signal.wake(&Trigger::change("Secret".into(), Some(self.key.clone())));
             }
             is_news
         });

@@ -45,6 +45,12 @@ impl Watches {
         }
     }
 
+    /// In all clusters.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Watch>> {
+        let remote = self.remote.values().flat_map(|remote| remote.by_name.values());
+        self.home.values().chain(remote).map(|it| &it.watch)
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&Watch) -> bool) {
         let remote = self.remote.values_mut().map(|remote| &mut remote.by_name);
         remote.chain([&mut self.home]).for_each(|watches| watches.retain(|_, it| keep(&it.watch)));

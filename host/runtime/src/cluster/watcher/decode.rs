@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::cluster::error::RequestInfo;
 use crate::cluster::json::Members;
-use crate::cluster::{Error, ErrorKind, Key, Object, Parts, Store};
+use crate::cluster::{Error, ErrorKind, Key, LastWriters, Object, Parts, Store};
 
 /// A longer text is always decoded on another thread.
 const BRIEF_BYTES: usize = 64 << 10;
@@ -55,6 +55,7 @@ pub(super) struct Event {
     pub version: String,
     /// None for a bookmark. The object is none for a deletion.
     pub change: Option<(Key, Option<Arc<Object>>)>,
+    pub writers: LastWriters,
 }
 
 impl Event {
@@ -80,7 +81,9 @@ impl Event {
             "DELETED" => Some((key(store, &object)?, None)),
             _ => return Err(unreadable()),
         };
-        Ok(Self { version, change })
+        let new = change.as_ref().and_then(|(_, new)| new.as_ref());
+        let writers = new.map(|new| LastWriters::of(&object.metadata, new.stamp)).unwrap_or_default();
+        Ok(Self { version, change, writers })
     }
 }
 

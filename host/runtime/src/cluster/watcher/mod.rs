@@ -220,7 +220,7 @@ impl<'a> Watcher<'a> {
         let event = decode::at_a_readers_cost(self.store, line.len(), move |store| Event::parse(store, &line)).await?;
         let reached = version_number(&event.version);
         match event.change {
-            Some((key, object)) => self.store.apply(key, object, reached),
+            Some((key, object)) => self.store.apply_event(key, object, reached, event.writers),
             None => self.store.advance(reached),
         }
         *version = event.version;

@@ -1,0 +1,170 @@
+//! The calls that a run has made: what each concerned and how it went, but never an object's content.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::cluster::{Error, ErrorKind, Key};
+
+const MOST_STEPS: usize = 32;
+const LONGEST_ERROR: usize = 512;
+const LONGEST_DETAIL: usize = 128;
+const MOST_SECRET_BYTES: usize = 1 << 20;
+
+/// One call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub(super) verb: &'static str,
+    /// Of the object. For a call that concerns none, it is whatever else the call is for.
+    pub(super) kind: Arc<str>,
+    pub(super) object: Option<Key>,
+    pub(super) subresource: Option<Box<str>>,
+    pub(super) detail: Option<Box<str>>,
+    pub(super) answer: Answer,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// The call is under way, or the run was ended during it.
+    Pending,
+    Done,
+    Found,
+    Missing,
+    Listed(usize),
+    /// It took no write.
+    Unchanged,
+    /// Of a reply from outside the cluster.
+    Status(u16),
+    Failed(Box<str>),
+}
+
+impl Step {
+    pub fn new(verb: &'static str, kind: Arc<str>, object: Option<Key>) -> Self {
+        let kind = if kind.len() > LONGEST_ERROR { cut(&kind, LONGEST_ERROR).into() } else { kind };
+        let object = object.filter(Key::is_reasonable);
+        Self { verb, kind, object, subresource: None, detail: None, answer: Answer::Pending }
+    }
+
+    #[must_use]
+    pub fn subresource(self, subresource: Option<&str>) -> Self {
+        Self { subresource: subresource.map(|it| cut(it, LONGEST_DETAIL).into()), ..self }
+    }
+
+    /// What narrows a list.
+    #[must_use]
+    pub fn detail(self, detail: Option<String>) -> Self {
+        Self { detail: detail.map(|it| cut(&it, LONGEST_DETAIL).into()), ..self }
+    }
+
+    fn is_routine(&self) -> bool {
+        matches!(self.answer, Answer::Found | Answer::Listed(_) | Answer::Unchanged)
+    }
+
+    fn is_of_secrets(&self) -> bool {
+        self.kind.split('@').next() == Some("Secret")
+    }
+}
+
+/// A run makes one call at a time, so an answer is always to the last step.
+#[derive(Default)]
+pub struct Notes(Mutex<Noted>);
+
+#[derive(Default)]
+struct Noted {
+    steps: Vec<Step>,
+    left_out: u32,
+    last_conflict: Option<String>,
+    /// Kept only until the run ends, to take their values out of its error.
+    secrets: Vec<String>,
+    secret_bytes: usize,
+}
+
+impl Notes {
+    /// With no room for it, the oldest step that found all in order gives way, or else the oldest.
+    pub fn begin(&self, step: Step) {
+        let noted = &mut *self.0.lock();
+        if noted.steps.len() >= MOST_STEPS {
+            noted.steps.remove(noted.steps.iter().position(Step::is_routine).unwrap_or(0));
+            noted.left_out = noted.left_out.saturating_add(1);
+        }
+        noted.steps.push(step);
+    }
+
+    /// The name of a new object is known only from its body, or even from the reply.
+    pub fn name(&self, object: &Key) {
+        if let Some(step) = self.0.lock().steps.last_mut().filter(|step| step.answer == Answer::Pending) {
+            step.object = Some(object.clone()).filter(Key::is_reasonable);
+        }
+    }
+
+    pub fn end(&self, answer: Answer) {
+        self.end_with(answer, &[]);
+    }
+
+    /// `objects` are those that the plugin is given.
+    pub fn end_with(&self, answer: Answer, objects: &[String]) {
+        let noted = &mut *self.0.lock();
+        let Some(step) = noted.steps.last_mut().filter(|step| step.answer == Answer::Pending) else { return };
+        step.answer = answer;
+        for secret in objects.iter().filter(|_| step.is_of_secrets()) {
+            if noted.secret_bytes + secret.len() <= MOST_SECRET_BYTES {
+                noted.secret_bytes += secret.len();
+                noted.secrets.push(secret.clone());
+            }
+        }
+    }
+
+    /// Ends a read of one object.
+    pub fn found(&self, object: &Option<String>) {
+        self.end_with(if object.is_some() { Answer::Found } else { Answer::Missing }, object.as_slice());
+    }
+
+    pub fn fail(&self, error: &Error) {
+        self.end(Answer::Failed(cut(&error.message, LONGEST_ERROR).into()));
+        if error.kind == ErrorKind::Conflict {
+            self.0.lock().last_conflict = Some(cut(&error.message, LONGEST_ERROR).into());
+        }
+    }
+
+    /// Whether the run's error passes on a conflict that one of its calls met.
+    pub fn is_conflict(&self, error: &str) -> bool {
+        self.0.lock().last_conflict.as_ref().is_some_and(|conflict| error.contains(conflict))
+    }
+
+    /// The Secrets that the plugin was given, as JSON.
+    pub fn take_secrets(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock().secrets)
+    }
+
+    /// The call that is under way.
+    pub(super) fn pending(&self) -> Option<Step> {
+        self.0.lock().steps.last().filter(|step| step.answer == Answer::Pending).cloned()
+    }
+
+    /// The steps, and how many more there were.
+    pub(super) fn take_steps(&self) -> (Vec<Step>, u32) {
+        let noted = &mut *self.0.lock();
+        (std::mem::take(&mut noted.steps), noted.left_out)
+    }
+}
+
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn among_many_calls_those_that_tell_something_are_kept() {
+        let notes = Notes::default();
+        for number in 0..1000 {
+            notes.begin(Step::new("read", "Thing".into(), Some(Key::new(None, &number.to_string()))));
+            notes.end(if number == 3 { Answer::Missing } else { Answer::Found });
+        }
+        let (steps, left_out) = notes.take_steps();
+        assert_eq!((steps.len(), left_out as usize), (MOST_STEPS, 1000 - MOST_STEPS));
+        assert_eq!(steps[0].object, Some(Key::new(None, "3")));
+    }
+}
