@@ -30,7 +30,7 @@ collect = rm -rf $(1) && mkdir -p $(1)/plugins && target=$(target_folder) && \
 	$(foreach plugin,$(PLUGINS),cp "$$target/$(call component,$(plugin))" $(1)/$(plugin).wasm &&) true
 
 .PHONY: help run test e2e soak lint lint-peers dist dist-dev examples image build bench peers bench-isolation
-.PHONY: commands-dev commands-release plugins example-plugins guests tools
+.PHONY: commands-dev commands-release plugins example-plugins guests tools lint-sdks bench-edit
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -55,6 +55,10 @@ lint: tools ## Check formatting, lints and dependencies
 	scripts/check-dependencies.sh
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
+
+lint-sdks: ## Lint the SDKs for Python and JavaScript, and run their unit tests; needs Python and Node.js
+	$(MAKE) -C sdk/python
+	$(MAKE) -C sdk/js
 
 lint-peers: tools ## Likewise for the benchmark's peers; needs Go
 	! gofmt -l tests/bench | grep .
@@ -111,6 +115,9 @@ peers: tools
 
 bench-isolation: ## Measure a good plugin beside twelve rogues, nine clusters beside one that hangs, and a drop-in
 	$(MAKE) e2e PROFILE=release IGNORED=1 TEST_THREADS=1 T=isolation::
+
+bench-edit: dist ## Measure the time from an edit to its first reconcile under `make dev`; takes OTHER=PATH_OF_BULKHEAD
+	scripts/bench-edit.sh dist/bulkhead $(OTHER)
 
 tools: ## Install the missing tools under .tools/
 	@scripts/tools.sh

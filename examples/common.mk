@@ -2,14 +2,20 @@ SHELL := bash
 export PATH := $(CURDIR)/../../.tools/bin:$(PATH):$(CURDIR)/.bin
 BULKHEAD ?= bulkhead
 
-.PHONY: build test dev lint control-plane
+.DEFAULT_GOAL := build
+.PHONY: build component test unit dev lint fmt control-plane
 .DELETE_ON_ERROR:
 
-test: build control-plane
+# While `make dev` runs, this returns once the new version does, and fails if the host refuses that.
+build: component
+	$(if $(DEV),@$(BULKHEAD) reload --plugins $(dir $(PLUGIN)))
+
+test: component control-plane
 	$(BULKHEAD) test --plugin $(PLUGIN) ../tests
 
 # Leave it running: each `make build` replaces the plugin and its CRDs.
-dev: build control-plane
+dev: DEV := yes
+dev: component control-plane
 	$(BULKHEAD) dev --plugins $(dir $(PLUGIN))
 
 control-plane:

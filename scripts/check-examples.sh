@@ -1,37 +1,87 @@
 #!/usr/bin/env bash
-# Does as a new user would, outside the checkout and with the host in $DIST or dist/: creates, lints and tests a project
-# in each given language (by default, all), and follows the tutorial.
+# Does as a new user would, outside the checkout and with the host in $DIST or dist/: creates, lints and tests projects
+# in each given language (by default, all), and follows that language's tutorial.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=scripts/dev-session.sh
+source scripts/dev-session.sh
 
 readonly CHECKOUT=$PWD
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+trap 'stop_dev; rm -rf "$work"' EXIT
 
 mkdir "$work/bin"
 cp "${DIST:-dist}/bulkhead" "$work/bin"
 export PATH=$work/bin:$CHECKOUT/.tools/bin:$PATH K8S_BIN=${K8S_BIN:-$CHECKOUT/.tools/bin}
 export BULKHEAD_CACHE_DIR=$work/cache BULKHEAD_STEP_TIMEOUT=240
 
-# Writes the tutorial's code block with this title to the file of that name.
+announce() {
+    printf '\n== %d s: %s: %s\n' "$SECONDS" "$language" "$1"
+}
+
+# Writes each of the tutorial's code blocks that has a title to the file of that name.
 copy_from_tutorial() {
-    awk -v title="title=\"$1\"" '/^```/ { inside = ($2 == title); next } inside' "$CHECKOUT/docs/tutorial.md" >"$1"
-    [[ -s $1 ]] || { echo "docs/tutorial.md has no code block for $1" >&2 && return 1; }
+    awk '/^```/ { file = $2; if (!gsub(/^title="|"$/, "", file)) file = ""; next } file { print >file }' "$CHECKOUT/docs/$1"
+}
+
+follow_tutorial() {
+    start_dev
+    copy_from_tutorial "$1"
+    make build
+    # The API server refuses a field that the CRD lacks, so this fails if `make build` has returned too early.
+    in_dev kubectl patch greeting hello --type merge --patch '{"spec":{"language":"pt"}}' --output yaml | grep language:
+    in_dev kubectl wait greeting/hello --for 'jsonpath={.status.problem}=no phrase for pt' --timeout 240s
+
+    echo 'config: {phraseBook: []}' >plugins/greeter.yaml
+    if make build 2>refusal.txt; then
+        echo "make build has passed, although the host must refuse the plugin" >&2
+        return 1
+    fi
+    grep phraseBook refusal.txt
+    rm plugins/greeter.yaml refusal.txt
+    stop_dev
+    make unit lint test DEV=1
+}
+
+# Puts another plugin, with its scenarios, in the place of the project's own.
+replace_with() {
+    rm -r app.* tests
+    cp -r "$CHECKOUT/$1" "$CHECKOUT/$(dirname "$1")/tests" .
 }
 
 (($#)) || set -- rust python js
 for language; do
-    printf '\n== %d s: %s\n' "$SECONDS" "$language"
-    bulkhead new "$work/$language/greeter" --lang "$language"
-    cd "$work/$language/greeter"
+    case $language in
+        rust) tutorial=tutorial.md other=rust ;;
+        python) tutorial=tutorial-python.md other=python app=app.py ;;
+        js) tutorial=tutorial-javascript.md other=ts app=app.ts ;;
+    esac
+    mkdir "$work/$language"
+    cd "$work/$language"
+    export CARGO_TARGET_DIR=$PWD/target
+    bulkhead new greeter --lang "$language"
+    bulkhead new shop --lang "$other" --group shop.example --kind Policy
+
+    announce "a new project"
+    cd greeter
+    make lint test
+
+    announce "the tutorial"
+    follow_tutorial "$tutorial"
+
+    announce "a project with a kind of its own"
+    find "$PWD" -maxdepth 1 \( -name .venv -o -name node_modules \) -exec ln -s {} ../shop \;
+    make -C ../shop lint
     if [[ $language == rust ]]; then
-        make build
-        bulkhead inspect plugins/greeter.wasm >/dev/null
-        copy_from_tutorial src/lib.rs
-        copy_from_tutorial tests/language.yaml
-        make unit
-    else
-        cp "$CHECKOUT/tests/scenarios/exception.yaml" tests/
+        make -C ../shop test
+        continue
     fi
+
+    announce "the Reloader"
+    replace_with "examples/reloader/$app"
+    make lint test DEV=1
+
+    announce "all of the SDK"
+    replace_with "tests/sdks/$app"
     make lint test
 done

@@ -12,4 +12,4 @@ git grep --untracked --files-with-matches --null -E '^#!.*[/ ](ba)?sh$' |
     while IFS= read -r -d '' file; do
         if [[ $(head -c 2 "$file") == '#!' ]]; then printf '%s\0' "$file"; fi
     done |
-    xargs -0 shellcheck
+    xargs -0 shellcheck --external-sources

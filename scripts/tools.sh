@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Installs under .tools/ what building and testing need and this machine lacks.
-# The arguments choose among rust, control-plane, extras and lint; with none, it is the first three.
+# The arguments choose among rust, openssl, control-plane, extras and lint; with none, it is all but the last.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 readonly RUST=1.96.0 KUBERNETES=1.34.3 OPENSSL=3.6.4
-readonly WANTED=" ${*:-rust control-plane extras} " WASM_TARGET=${WASM_TARGET:-wasm32-unknown-unknown}
+readonly WANTED=" ${*:-rust openssl control-plane extras} " WASM_TARGET=${WASM_TARGET:-wasm32-unknown-unknown}
 readonly PREFIX=$PWD/.tools
 PATH=$PREFIX/bin:$PATH
 
@@ -67,7 +67,7 @@ if [[ $WANTED == *' rust '* ]]; then
         "  Debian, Ubuntu  sudo apt-get install build-essential" \
         "  Fedora          sudo dnf install gcc" \
         "  macOS           xcode-select --install"
-    if [[ $micromamba ]]; then install_openssl; fi
+    if [[ $micromamba && $WANTED == *' openssl '* ]]; then install_openssl; fi
     if ! have_rust; then
         missing+=("rust=$RUST" "rust-std-$WASM_TARGET=$RUST")
         otherwise+=("Your own Rust serves too, after: rustup update && rustup target add $WASM_TARGET")

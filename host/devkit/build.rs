@@ -1,32 +1,40 @@
-//! Lists the contract's and the SDK's files for `src/scaffold.rs`, which carries them in the binary.
+//! Lists the files of the contract and of the SDKs for `src/scaffold/carried.rs`, which has them in the binary.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+const EXTENSIONS: [&str; 8] = ["js", "json", "py", "rs", "toml", "ts", "typed", "wit"];
+
 fn main() -> io::Result<()> {
-    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
-    for (list, folder, extension) in [
-        ("contract.rs", "../../wit", "wit"),
-        ("sdk.rs", "../../sdk/rust/src", "rs"),
-        ("diff.rs", "../../sdk/rust/diff/src", "rs"),
-    ] {
-        println!("cargo::rerun-if-changed={folder}");
-        let mut entries = Vec::new();
-        for file in files_in(Path::new(folder))?.iter().filter(|it| it.extension().is_some_and(|it| it == extension)) {
+    list("contract.rs", "../../wit", &[""])?;
+    list("rust.rs", "../../sdk/rust", &[""])?;
+    list("python.rs", "../../sdk/python", &["bulkhead", "bulkhead_build"])?;
+    list("js.rs", "../../sdk/js", &["build", "src", "package.json"])
+}
+
+/// Writes an expression that has the name and the text of each file in these parts of `folder`.
+fn list(output: &str, folder: &str, parts: &[&str]) -> io::Result<()> {
+    let mut entries = Vec::new();
+    for part in parts.iter().map(|part| Path::new(folder).join(part)) {
+        println!("cargo::rerun-if-changed={}", part.display());
+        for file in sources_at(&part)? {
             let name = file.strip_prefix(folder).map_err(io::Error::other)?;
             entries.push(format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), '/', {file:?})))"));
         }
-        entries.sort();
-        fs::write(out.join(list), format!("&[{}]", entries.join(",\n")))?;
     }
-    Ok(())
+    entries.sort();
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
+    fs::write(out.join(output), format!("&[{}]", entries.join(",\n")))
 }
 
-fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn sources_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        files.extend(if path.is_dir() { files_in(&path)? } else { vec![path] });
+    if path.is_dir() {
+        for entry in fs::read_dir(path)? {
+            files.extend(sources_at(&entry?.path())?);
+        }
+    } else if path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known)) {
+        files.push(path.into());
     }
     Ok(files)
 }

@@ -1,4 +1,4 @@
-//! `bulkhead test`, `dev`, `new` and `wit`. `scripts/check-examples.sh` builds the projects that `new` makes.
+//! `bulkhead test`, `dev`, `reload`, `new` and `wit`. `scripts/check-examples.sh` builds the projects that `new` makes.
 
 use std::fs;
 use std::path::Path;
@@ -107,7 +107,22 @@ async fn dev_installs_a_changed_crd_with_the_plugin_that_carries_it() -> Result<
     configure(properties.clone())?;
     let wanted = relic_crd(json!({"properties": properties}));
     eventually("the CRD changes", async || matches(&admin.get(&wanted).await?.unwrap_or_default(), &wanted)).await;
-    dev.terminate().await
+
+    // `reload` returns only once a change is in force, and says why one is not.
+    let reload = || outcome(bulkhead().args(["reload", "--plugins"]).arg(folder.path()));
+    let properties = json!({"spec": {"type": "object"}});
+    configure(properties.clone())?;
+    let (reloaded, output) = reload();
+    assert!(reloaded, "{output}");
+    matches(&admin.get(&wanted).await?.unwrap_or_default(), &relic_crd(json!({"properties": properties})))?;
+    folder.write("frozen.wasm", "no component")?;
+    let (reloaded, output) = reload();
+    assert!(!reloaded && output.contains("frozen.wasm: it is not a WebAssembly component"), "{output}");
+
+    dev.terminate().await?;
+    assert!(!folder.path().join(".dev.sock").exists());
+    assert!(reload().1.contains("no `bulkhead dev` is running"));
+    Ok(())
 }
 
 #[test]
@@ -126,4 +141,10 @@ fn new_and_wit_overwrite_nothing_of_the_users() -> Result<()> {
     assert!(!run(&["wit", "mine/wit"]).0);
     assert_eq!(fs::read_to_string(&world)?, "package my:own;");
     Ok(())
+}
+
+#[test]
+fn completions_have_the_commands_and_their_flags_but_not_the_hidden_one() {
+    let (printed, script) = outcome(bulkhead().args(["completions", "bash"]));
+    assert!(printed && script.contains("--step-timeout") && !script.contains("compile-component"), "{script}");
 }

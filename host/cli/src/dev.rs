@@ -7,8 +7,8 @@ use bulkhead_sandbox::Compiler;
 use bulkhead_supervisor::CrdInstaller;
 
 use crate::flags::WebhookFlags;
-use crate::print;
 use crate::run::{HostFlags, StopSignals, run_host};
+use crate::{print, reload};
 use bulkhead_control_plane::{Admin, ControlPlane, Manifest, Options, Port, read_manifests};
 use bulkhead_runtime::cluster::ConnectOptions;
 use bulkhead_webhook::Endpoint;
@@ -26,6 +26,12 @@ pub struct Args {
 pub async fn execute(mut args: Args) -> Result<()> {
     args.host.load.prefer(Compiler::Winch);
     let mut stop = StopSignals::new()?;
+    // This comes first, so that a build which ends while the control plane starts is waited for too.
+    if let Some(folder) = args.host.origins.plugins.as_deref().filter(|folder| folder.is_dir()) {
+        let warn =
+            |error: &_| tracing::warn!(cause = format!("{error:#}"), "`bulkhead reload` will not reach this host");
+        args.host.reloads = reload::Listener::bind(folder).await.inspect_err(warn).ok();
+    }
     let port = Port::reserve()?;
     let webhooks = WebhookFlags::on_loopback(port.address())?;
     let endpoint = webhooks.endpoint().unwrap_or_default();

@@ -12,6 +12,7 @@ mod new;
 mod precompile;
 mod push;
 mod rbac;
+mod reload;
 mod replay;
 mod replicas;
 mod retry;
@@ -19,6 +20,7 @@ mod run;
 mod status;
 mod test;
 mod text;
+mod update;
 mod wit;
 
 use std::io::Write;
@@ -48,6 +50,8 @@ enum Command {
     Run(run::Args),
     /// Run the plugins in a folder against a throwaway control plane on this machine
     Dev(dev::Args),
+    /// Have a running `bulkhead dev` take up the changes in its folder, and wait until they run
+    Reload(reload::Args),
     /// Show a plugin's controllers, watches, permissions and settings
     Inspect(inspect::Args),
     /// Print the CRDs of the plugins in a folder, ready for `kubectl apply --server-side -f -`
@@ -62,8 +66,10 @@ enum Command {
     Push(push::Args),
     /// Compile plugins ahead, for any CPU of this architecture
     Precompile(precompile::Args),
-    /// Create a project for a plugin, in Rust, Python or JavaScript
+    /// Create a project for a plugin, in Rust, Python, JavaScript or TypeScript
     New(new::Args),
+    /// Refresh a project's copy of the SDK and the contract
+    Update(update::Args),
     /// Run scenarios against a plugin, each on a throwaway control plane
     Test(test::Args),
     /// Write out the WIT contract, to build a plugin with any other toolchain
@@ -108,6 +114,7 @@ fn execute(command: Command) -> Result<()> {
         match command {
             Command::Run(args) => run::execute(args).await,
             Command::Dev(args) => dev::execute(args).await,
+            Command::Reload(args) => reload::execute(args).await,
             Command::Inspect(args) => inspect::execute(args).await,
             Command::Crds(args) => crds::execute(args).await,
             Command::Rbac(args) => rbac::execute(args).await,
@@ -116,6 +123,7 @@ fn execute(command: Command) -> Result<()> {
             Command::Push(args) => push::execute(args).await,
             Command::Precompile(args) => precompile::execute(args).await,
             Command::New(args) => new::execute(args),
+            Command::Update(args) => update::execute(args),
             Command::Test(args) => test::execute(args).await,
             Command::Wit(args) => wit::execute(args),
             Command::Status(args) => status::execute(args).await,

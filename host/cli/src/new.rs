@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use crate::print;
 use bulkhead_control_plane::find_program;
-use bulkhead_devkit::scaffold::{self, Language};
+use bulkhead_devkit::scaffold::{self, Language, Names};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,6 +18,14 @@ pub struct Args {
     /// The plugin's language
     #[arg(long, env = "BULKHEAD_LANG", value_enum, default_value = "rust")]
     lang: Lang,
+
+    /// The API group of the plugin's own kind [default: NAME.example.com]
+    #[arg(long, env = "BULKHEAD_GROUP", value_name = "DOMAIN")]
+    group: Option<String>,
+
+    /// The plugin's own kind, such as WebApp [default: Greeting]
+    #[arg(long, env = "BULKHEAD_KIND")]
+    kind: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -27,16 +35,20 @@ enum Lang {
     Python,
     #[value(alias = "javascript")]
     Js,
+    #[value(alias = "typescript")]
+    Ts,
 }
 
-pub fn execute(Args { folder, lang }: Args) -> Result<()> {
+pub fn execute(Args { folder, lang, group, kind }: Args) -> Result<()> {
     let lang = match lang {
         Lang::Rust => Language::Rust,
         Lang::Python => Language::Python,
         Lang::Js => Language::Js,
+        Lang::Ts => Language::Ts,
     };
     let absolute = std::path::absolute(&folder)?;
-    let files = scaffold::project(&absolute.file_name().unwrap_or_default().to_string_lossy(), lang)?;
+    let name = absolute.file_name().unwrap_or_default().to_string_lossy();
+    let files = scaffold::project(&Names::new(&name, group.as_deref(), kind.as_deref())?, lang)?;
     // A fresh repository counts as empty.
     let taken = fs::read_dir(&folder).into_iter().flatten().flatten().any(|entry| entry.file_name() != ".git");
     ensure!(!taken, "{} exists and is not empty: choose another name", folder.display());

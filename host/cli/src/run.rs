@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::flags::{ClusterFlags, ElectionFlags, LoadFlags, OriginFlags, RecordFlags, WebhookFlags};
+use crate::reload;
 use bulkhead_leader::{Contact, Elector};
 use bulkhead_runtime::cluster::{Client, Cluster, ConnectOptions, Remotes};
 use bulkhead_supervisor::routes::{self, StatusProvider};
@@ -47,6 +48,9 @@ pub struct HostFlags {
 
     #[arg(skip)]
     pub crd_installer: Option<CrdInstaller>,
+
+    #[arg(skip)]
+    pub reloads: Option<reload::Listener>,
 
     /// Store nothing in the cluster and take no Lease: print the plugins' writes as diffs instead
     #[arg(long, env = "BULKHEAD_DRY_RUN")]
@@ -115,6 +119,9 @@ pub async fn run_host(
     let supervisor = Supervisor::start(folder, loader, services, grace)?;
     if let Some(namespace) = plugin_namespace {
         objects::follow(&supervisor, namespace);
+    }
+    if let Some(reloads) = options.reloads {
+        tokio::spawn(reloads.serve(supervisor.clone()));
     }
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, "serving the status page, probes and metrics");

@@ -8,8 +8,6 @@ use anyhow::{Result, ensure};
 use crate::print;
 use bulkhead_devkit::scaffold;
 
-const PACKAGE: &[u8] = b"package bulkhead:controller@";
-
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to write the files; those of another version of the contract are replaced
@@ -20,7 +18,7 @@ pub struct Args {
 pub fn execute(Args { folder }: Args) -> Result<()> {
     let files = scaffold::contract();
     for path in files.keys().map(|name| folder.join(name)) {
-        let foreign = fs::read(&path).is_ok_and(|old| !old.starts_with(PACKAGE));
+        let foreign = fs::read(&path).is_ok_and(|old| !old.starts_with(scaffold::CONTRACT_HEADER.as_bytes()));
         ensure!(!foreign, "{} is not part of Bulkhead's contract: move it, or choose another folder", path.display());
     }
     scaffold::write(&folder, &files)?;

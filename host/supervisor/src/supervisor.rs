@@ -1,6 +1,8 @@
 //! Keeps the running plugins in step with the folder and the `Plugin` objects.
 //! Each has a task of its own, so none waits for another.
 
+mod refresh;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;

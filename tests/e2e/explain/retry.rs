@@ -35,7 +35,7 @@ async fn a_retry_takes_a_caller_whom_the_api_server_authorises_also_on_localhost
     }
     assert_eq!(stage.runs("a").len(), 1);
 
-    let relay = Proxy::to_url(&stage.host.url("")).await;
+    let relay = Proxy::to_plain_http(stage.host.address()).await;
     let mut through_relay = bulkhead();
     through_relay.args(["retry", "--key", "a", "-n", stage.cluster.namespace(), "--address", &relay.url()]);
     let output = output_of(&mut user.running(through_relay)).await?;

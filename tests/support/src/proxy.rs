@@ -7,7 +7,7 @@
 //! lost.expect_hits(1).await;
 //! ```
 
-use std::fmt::Display;
+use std::net::SocketAddr;
 use std::ops::Deref;
 
 use anyhow::ensure;
@@ -31,7 +31,7 @@ impl Proxy {
     }
 
     /// Starts a proxy in front of a server without TLS.
-    pub async fn to_plain_http(address: impl Display) -> Self {
+    pub async fn to_plain_http(address: SocketAddr) -> Self {
         let upstream = bulkhead_control_plane::plain_http(address).expect("the server's address");
         Self(proxy::Proxy::start(upstream).await.expect("a proxy"))
     }

@@ -1,2 +1,0 @@
-// The host provides these.
-export default { external: [/^bulkhead:/] };
