@@ -17,6 +17,7 @@ mod ensure;
 mod explain;
 mod faults;
 mod fleet;
+mod go;
 mod grants;
 mod guests;
 mod harness;

@@ -27,7 +27,11 @@ pub struct Options {
     pub field_manager: Option<String>,
     pub dry_run: bool,
     pub force: bool,
-    pub propagation: Propagation,
+    pub propagation: Option<Propagation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period: Option<u32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strict: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopt: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -57,7 +61,9 @@ impl Options {
             field_manager: None,
             dry_run: false,
             force: false,
-            propagation: Propagation::Background,
+            propagation: Some(Propagation::Background),
+            grace_period: None,
+            strict: false,
             adopt: false,
             replace: false,
         }

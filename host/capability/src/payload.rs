@@ -107,7 +107,13 @@ pub(crate) fn delete_options(options: &Options) -> String {
     let preconditions = json!({"uid": options.uid, "resourceVersion": options.resource_version});
     // The server reads a delete's options from its body alone, if it has one.
     let dry_run: &[&str] = if options.dry_run { &["All"] } else { &[] };
-    json!({"propagationPolicy": options.propagation, "preconditions": preconditions, "dryRun": dry_run}).to_string()
+    json!({
+        "propagationPolicy": options.propagation,
+        "gracePeriodSeconds": options.grace_period,
+        "preconditions": preconditions,
+        "dryRun": dry_run,
+    })
+    .to_string()
 }
 
 /// The server reads the body of an apply as YAML.

@@ -147,6 +147,7 @@ impl Write {
             return Ok(request);
         }
         let request = request.query("fieldManager", &options.field_manager(scope));
+        let request = request.query_if("fieldValidation", options.strict.then_some("Strict"));
         Ok(request.query_if("force", (method == Method::Apply && options.force).then_some("true")))
     }
 }

@@ -1,5 +1,6 @@
 //! The `bulkhead` command, one file for each subcommand.
 
+mod build_go;
 mod check;
 mod completions;
 mod crds;
@@ -70,6 +71,8 @@ enum Command {
     New(new::Args),
     /// Refresh a project's copy of the SDK and the contract
     Update(update::Args),
+    /// Build a controller-runtime operator as a plugin
+    BuildGo(build_go::Args),
     /// Run scenarios against a plugin, each on a throwaway control plane
     Test(test::Args),
     /// Write out the WIT contract, to build a plugin with any other toolchain
@@ -124,6 +127,7 @@ fn execute(command: Command) -> Result<()> {
             Command::Precompile(args) => precompile::execute(args).await,
             Command::New(args) => new::execute(args),
             Command::Update(args) => update::execute(args),
+            Command::BuildGo(args) => build_go::execute(args),
             Command::Test(args) => test::execute(args).await,
             Command::Wit(args) => wit::execute(args),
             Command::Status(args) => status::execute(args).await,

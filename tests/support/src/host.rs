@@ -170,6 +170,10 @@ impl Host {
     }
 
     /// The address of a path on the host's own server.
+    pub fn address(&self) -> std::net::SocketAddr {
+        self.port.address()
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.port.address())
     }

@@ -162,7 +162,19 @@ impl client::HostRequest for State {
     }
 
     fn set_propagation(&mut self, request: Resource<Request>, policy: client::Propagation) -> Result<()> {
-        self.handles.grow(&request, 0).map(|options| options.propagation = policy.into())
+        self.handles.grow(&request, 0).map(|options| options.propagation = Some(policy.into()))
+    }
+
+    fn unset_propagation(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.propagation = None)
+    }
+
+    fn set_grace_period(&mut self, request: Resource<Request>, seconds: u32) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.grace_period = Some(seconds))
+    }
+
+    fn set_strict(&mut self, request: Resource<Request>) -> Result<()> {
+        self.handles.grow(&request, 0).map(|options| options.strict = true)
     }
 
     fn set_adopt(&mut self, request: Resource<Request>) -> Result<()> {

@@ -11,7 +11,7 @@ use bulkhead_control_plane::{Port, Process, Scratch};
 use procfs::process::Process as Proc;
 use rustix::process::Signal;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 use wasm_encoder::{ComponentSection, CustomSection};
 
@@ -45,9 +45,13 @@ impl Contender {
 }
 
 /// What `make bench` has built.
+#[derive(Clone)]
 pub struct Programs {
     host: PathBuf,
     plugin: Vec<u8>,
+    /// The `config` that makes the plugin one controller.
+    config: fn(&str) -> Value,
+    go_plugin: PathBuf,
     compile_cache: PathBuf,
     controller_runtime: PathBuf,
     /// With types for a hundred controllers, whose code the other workloads are not to be charged.
@@ -61,6 +65,8 @@ impl Programs {
         Ok(Self {
             host,
             plugin: fs::read(&plugin).with_context(|| format!("cannot read {}: run `make bench`", plugin.display()))?,
+            config: |controller| json!({"controller": controller}),
+            go_plugin: target.join("peers/controller-runtime.wasm"),
             compile_cache: target.join("peers/compile-cache"),
             controller_runtime: target.join("peers/controller-runtime"),
             controller_runtime_hundred: target.join("peers/controller-runtime-hundred"),
@@ -68,18 +74,38 @@ impl Programs {
         })
     }
 
+    /// The same, but Bulkhead runs the code of the controller-runtime peer.
+    pub fn with_go_plugin(&self) -> Result<Self> {
+        let plugin = fs::read(&self.go_plugin).with_context(|| format!("cannot read {}", self.go_plugin.display()))?;
+        Ok(Self { plugin, config: |controller| json!({"args": ["no address", controller]}), ..self.clone() })
+    }
+
+    /// The plugin's size, and the CPU time that loading it takes with an empty compile cache.
+    pub fn compile_afresh(&self) -> Result<(usize, Duration)> {
+        let of_children = || {
+            let stat = Proc::myself()?.stat()?;
+            let ticks = u64::try_from(stat.cutime + stat.cstime)?;
+            anyhow::Ok(Duration::from_secs(ticks) / u32::try_from(procfs::ticks_per_second())?)
+        };
+        let cache = Scratch::new("bench")?;
+        let before = of_children()?;
+        Self { compile_cache: cache.path().join("cache"), ..self.clone() }
+            .install(&["any".into()], &Scratch::new("bench")?, None)?;
+        Ok((self.plugin.len(), of_children()? - before))
+    }
+
     /// Fills a folder with a plugin for each controller, and the compile cache with their code.
-    fn install(&self, controllers: &[String], folder: &Scratch, stage: &Stage) -> Result<()> {
+    fn install(&self, controllers: &[String], folder: &Scratch, remote: Option<&str>) -> Result<()> {
         for controller in controllers {
             // With bytes of its own, each is compiled and mapped on its own, as unrelated plugins are.
             let mut component = self.plugin.clone();
             CustomSection { name: Cow::from(controller), data: Cow::default() }.append_to_component(&mut component);
             folder.write(&format!("{controller}.wasm"), component)?;
             let mut settings =
-                json!({"config": {"controller": controller}, "limits": {"requestsPerSecond": 1_000_000}});
-            if controller == "clusters" {
+                json!({"config": (self.config)(controller), "limits": {"requestsPerSecond": 1_000_000}});
+            if let Some(origin) = remote.filter(|_| controller == "clusters") {
                 let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}]);
-                let clusters = json!([{"namespace": "fleet", "origins": [stage.plane.url()], "rules": rules}]);
+                let clusters = json!([{"namespace": "fleet", "origins": [origin], "rules": rules}]);
                 settings["allow"] = json!({"clusters": clusters});
             }
             folder.write(&format!("{controller}.yaml"), settings.to_string())?;
@@ -140,7 +166,7 @@ impl Running {
     ) -> Result<Self> {
         let folder = Scratch::new("bench")?;
         if contender == Contender::Bulkhead {
-            programs.install(controllers, &folder, stage)?;
+            programs.install(controllers, &folder, Some(&stage.plane.url()))?;
         }
         let apart = matches!(contender, Contender::ControllerRuntimeApart | Contender::KubeApart);
         let http = bulkhead_test_support::http_client();

@@ -57,7 +57,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
 }
 
 /// Lets each stopped contender run in turn until it has a turn with no work, and says for how long each worked.
-async fn take_turns(contenders: &mut [Running]) -> Result<Vec<Duration>> {
+pub async fn take_turns(contenders: &mut [Running]) -> Result<Vec<Duration>> {
     let mut times = vec![Duration::ZERO; contenders.len()];
     let mut busy = vec![true; contenders.len()];
     while busy.contains(&true) {

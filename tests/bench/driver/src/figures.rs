@@ -13,7 +13,7 @@ const fn against(name: &'static str, metric: Metric, peer: Contender, most: f64)
     (name, metric, Some((metric, peer)), most)
 }
 
-const TARGETS: [Target; 19] = [
+const TARGETS: [Target; 24] = [
     against("settled memory ÷ five processes", SettledMb, ControllerRuntimeApart, 0.10),
     against("settled memory", SettledMb, ControllerRuntime, 0.40),
     against("peak memory, warm start", StartPeakMb, ControllerRuntime, 0.50),
@@ -33,9 +33,14 @@ const TARGETS: [Target; 19] = [
     ("writes on a restart", RestartWrites, None, 0.0),
     ("one more idle plugin, MB", FurtherPluginMb, None, 0.5),
     ("one more object's metadata, bytes", FurtherMetadataBytes, None, 700.0),
+    against("Go: CPU per converged object", GoConvergeCpuMicroseconds, ControllerRuntime, 1.5),
+    against("Go: CPU per mapped event", GoMappedCpuMicroseconds, ControllerRuntimeApart, 2.0),
+    against("Go: anonymous memory ÷ five processes", GoSettledAnonymousMb, ControllerRuntimeApart, 0.25),
+    ("Go: a component, MB", GoComponentMb, None, 40.0),
+    ("Go: compiling it, CPU seconds", GoCompileCpuSeconds, None, 40.0),
 ];
 
-pub const MEASUREMENTS: [(&str, Metric); 33] = [
+pub const MEASUREMENTS: [(&str, Metric); 39] = [
     ("fleet: settled resident memory, MB", SettledMb),
     ("fleet: of that, backed by no file, MB", SettledAnonymousMb),
     ("fleet: peak at a warm start, MB", StartPeakMb),
@@ -69,6 +74,12 @@ pub const MEASUREMENTS: [(&str, Metric); 33] = [
     ("growth: one more object's metadata, bytes", FurtherMetadataBytes),
     ("clusters: memory backed by no file, MB", ClustersAnonymousMb),
     ("clusters: open descriptors", ClustersDescriptors),
+    ("Go: CPU per converged object, µs", GoConvergeCpuMicroseconds),
+    ("Go: CPU per event that is mapped through an index, µs", GoMappedCpuMicroseconds),
+    ("Go: the fleet's settled resident memory, MB", GoSettledMb),
+    ("Go: of that, backed by no file, MB", GoSettledAnonymousMb),
+    ("Go: a component, MB", GoComponentMb),
+    ("Go: compiling it, CPU seconds", GoCompileCpuSeconds),
 ];
 
 #[derive(Serialize)]

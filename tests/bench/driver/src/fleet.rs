@@ -6,7 +6,7 @@ use bulkhead_control_plane::named;
 use rustix::process::Signal;
 
 use crate::Bench;
-use crate::contender::{Contender, Running};
+use crate::contender::{Contender, Programs, Running};
 use crate::content::Content;
 use crate::samples::Metric;
 use crate::stage::{Stage, sum_of_series};
@@ -25,16 +25,8 @@ pub struct Fleet {
 pub async fn start(bench: &Bench) -> Result<Fleet> {
     let controllers = FLEET.map(String::from).to_vec();
     let widgets = bench.sizes.fleet_widgets_each;
-    let stage = Stage::start(&controllers).await?;
-    let mut content = Content::new(bench.round as u64);
-    stage
-        .create((0..bench.sizes.fleet_sources / 2).flat_map(|it| [content.config_map(it), content.secret(it)]))
-        .await?;
-    for controller in &controllers {
-        stage.create_widgets(controller, widgets).await?;
-    }
+    let (stage, mut content) = converged_stage(bench, &bench.programs, &controllers).await?;
     let converged = async || stage.check(&controllers, widgets).await;
-    Running::start(Contender::Bulkhead, &controllers, &bench.programs, &stage).await?.finish(converged).await?;
 
     let mut contenders = Vec::new();
     for contender in bench.lineup(&Contender::ALL) {
@@ -56,6 +48,22 @@ pub async fn start(bench: &Bench) -> Result<Fleet> {
     }
     contenders.iter_mut().try_for_each(|running| running.signal(Signal::CONT))?;
     Ok(Fleet { contenders, controllers, content, stage })
+}
+
+/// A cluster with the sources, and with each controller's Widgets and their children.
+pub async fn converged_stage(bench: &Bench, programs: &Programs, controllers: &[String]) -> Result<(Stage, Content)> {
+    let widgets = bench.sizes.fleet_widgets_each;
+    let stage = Stage::start(controllers).await?;
+    let mut content = Content::new(bench.round as u64);
+    stage
+        .create((0..bench.sizes.fleet_sources / 2).flat_map(|it| [content.config_map(it), content.secret(it)]))
+        .await?;
+    for controller in controllers {
+        stage.create_widgets(controller, widgets).await?;
+    }
+    let converged = async || stage.check(controllers, widgets).await;
+    Running::start(Contender::Bulkhead, controllers, programs, &stage).await?.finish(converged).await?;
+    Ok((stage, content))
 }
 
 impl Fleet {

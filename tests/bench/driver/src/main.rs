@@ -10,6 +10,7 @@ mod converge;
 mod density;
 mod figures;
 mod fleet;
+mod go;
 mod growth;
 mod plot;
 mod report;
@@ -53,6 +54,8 @@ enum Workload {
     Converge,
     Growth,
     Clusters,
+    /// The controller-runtime peer as plugins
+    Go,
 }
 
 /// How large the workloads are.
@@ -141,6 +144,9 @@ async fn main() -> Result<()> {
         }
         if wanted(Workload::Converge) {
             converge::run(&bench).await?;
+        }
+        if wanted(Workload::Go) {
+            go::run(&bench).await?;
         }
     }
     report::write(&bench, &target.join("bench"))

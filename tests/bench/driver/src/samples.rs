@@ -43,6 +43,12 @@ pub enum Metric {
     ManyBytes,
     ClustersAnonymousMb,
     ClustersDescriptors,
+    GoConvergeCpuMicroseconds,
+    GoMappedCpuMicroseconds,
+    GoSettledMb,
+    GoSettledAnonymousMb,
+    GoComponentMb,
+    GoCompileCpuSeconds,
 }
 
 #[derive(Default, Serialize)]

@@ -1,5 +1,5 @@
 //go:build !hundred
 
-package main
+package widgets
 
 var setups = ten[int]()

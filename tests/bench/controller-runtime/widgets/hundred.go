@@ -1,6 +1,6 @@
 //go:build hundred
 
-package main
+package widgets
 
 import "slices"
 

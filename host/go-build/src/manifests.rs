@@ -1,0 +1,121 @@
+//! The roles, CRDs and webhook configurations of an operator.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use serde_json::Value;
+
+/// Where kubebuilder puts them, from the root of the module.
+const GENERATED: [&str; 3] = ["config/rbac/role.yaml", "config/crd/bases", "config/webhook/manifests.yaml"];
+const CRD: &str = "CustomResourceDefinition";
+const KINDS: [&str; 5] = ["ClusterRole", "Role", CRD, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+
+#[derive(Debug, Default)]
+pub struct Manifests {
+    /// Each CRD as one line of JSON, which the plugin hands to the host unread.
+    pub crds: Vec<String>,
+    /// All objects, without the CRDs' schemas: each instance of the plugin reads these.
+    pub summaries: Vec<Value>,
+}
+
+impl Manifests {
+    pub fn read(given: &[PathBuf], module_root: &Path) -> Result<Self> {
+        let generated: Vec<_> = GENERATED.iter().map(|path| module_root.join(path)).filter(|it| it.exists()).collect();
+        let paths = if given.is_empty() { &generated } else { given };
+        ensure!(
+            !paths.is_empty(),
+            "{} has no {}: run `make manifests`, or name the operator's role and CRDs with --manifests",
+            module_root.display(),
+            GENERATED[0]
+        );
+        let mut manifests = Self::default();
+        for path in paths {
+            for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
+                manifests.add_file(&file).with_context(|| file.display().to_string())?;
+            }
+        }
+        Ok(manifests)
+    }
+
+    fn add_file(&mut self, file: &Path) -> Result<()> {
+        let objects = bulkhead_yaml::documents(&fs::read_to_string(file)?)?;
+        objects.into_iter().filter(|object| !object.is_null()).try_for_each(|object| self.add(object))
+    }
+
+    fn add(&mut self, mut object: Value) -> Result<()> {
+        match object["kind"].as_str() {
+            Some(CRD) => {
+                self.crds.push(object.to_string());
+                let versions = object.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
+                for version in versions.into_iter().flatten().filter_map(Value::as_object_mut) {
+                    version.remove("schema");
+                }
+            }
+            Some(kind) if KINDS.contains(&kind) => {}
+            Some(kind) => bail!("it has a {kind}, and a plugin takes only these kinds: {}", KINDS.join(", ")),
+            None => bail!("it has a document with no kind"),
+        }
+        self.summaries.push(object);
+        Ok(())
+    }
+}
+
+/// A file itself, or the manifests in a folder, in order.
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if fs::metadata(path)?.is_file() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let file = entry?.path();
+        let is_manifest = file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
+        if is_manifest && file.file_stem().is_some_and(|stem| stem != "kustomization") {
+            files.push(file);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn module_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let file = root.path().join(name);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, text).unwrap();
+        }
+        root
+    }
+
+    #[test]
+    fn only_what_kubebuilder_generates_is_taken() {
+        let root = module_with(&[
+            ("config/rbac/role.yaml", "---\nkind: ClusterRole\n---\nkind: Role\n"),
+            ("config/rbac/editor_role.yaml", "kind: ClusterRole"),
+            ("config/crd/bases/a.yaml", "kind: CustomResourceDefinition\nspec: {versions: [{name: v1, schema: {}}]}"),
+            ("config/crd/bases/kustomization.yaml", "resources: [a.yaml]"),
+        ]);
+        let Manifests { crds, summaries } = Manifests::read(&[], root.path()).unwrap();
+        let kinds: Vec<_> = summaries.iter().map(|it| &it["kind"]).collect();
+        assert_eq!(kinds, ["ClusterRole", "Role", CRD]);
+        assert!(crds[0].contains("schema") && !summaries[2].to_string().contains("schema"));
+    }
+
+    #[test]
+    fn a_kind_that_would_be_dropped_is_refused_with_its_file() {
+        let root = module_with(&[("all.yaml", "kind: Deployment")]);
+        let error = format!("{:#}", Manifests::read(&[root.path().into()], root.path()).unwrap_err());
+        assert!(error.contains("all.yaml: it has a Deployment"), "{error}");
+    }
+
+    #[test]
+    fn a_module_with_no_manifests_is_refused() {
+        let error = Manifests::read(&[], module_with(&[]).path()).unwrap_err();
+        assert!(error.to_string().contains("--manifests"));
+    }
+}

@@ -1,0 +1,5 @@
+//! Operators in Go as plugins. `make test-go` builds those of `tests/go` and runs these tests.
+
+mod differential;
+mod operator;
+mod refusals;
