@@ -53,6 +53,10 @@ impl Call for Query {
         Ok(found)
     }
 
+    async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
+        scope.reader()?.list(&self, scope.limits.reply_bytes()).await
+    }
+
     fn step(&self, run: &Run) -> Option<Step> {
         // An index's value may come from a Secret.
         let index = self.index.as_ref().map(|(name, _)| format!("a value in the index {name}"));
@@ -98,10 +102,6 @@ impl Call for SetIndexValues {
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
         scope.run.set_index_values(&self.watch, &self.index, self.entries).await
-    }
-
-    async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
-        scope.reader()?.list(&self, scope.limits.reply_bytes()).await
     }
 }
 

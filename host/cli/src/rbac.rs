@@ -1,6 +1,7 @@
 //! `bulkhead rbac`: the least that the host and each plugin must be allowed.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -9,7 +10,9 @@ use crate::print_objects;
 use bulkhead_capability::Rule;
 use bulkhead_runtime::cluster::Key;
 use bulkhead_supervisor::namespaced_name;
-use bulkhead_supervisor::rbac::{Needs, lease_rule, least, objects, plugin_object_rules, retry_rule, review_rules, webhook_rules};
+use bulkhead_supervisor::rbac::{
+    Needs, lease_rule, least, objects, plugin_object_rules, retry_rule, review_rules, webhook_rules,
+};
 use bulkhead_webhook::Identity;
 
 #[derive(clap::Args)]

@@ -173,7 +173,7 @@ impl FailureRecorder {
         let (RecordedReview::Admission { review: json, .. } | RecordedReview::Conversion { object: json, .. }) =
             &review;
         recorded.holds_secret_data |= may_hold_secret_data(json);
-        let trigger = Trigger::Change { kind: "review".into(), object: None };
+        let trigger = Trigger::change("review".into(), None);
         let request = ReconcileRequest { controller: webhook.into(), key, trigger };
         self.save_any(request, Some(review), recorded, &Outcome::Retry { message, max_delay: None }, log).await;
     }

@@ -158,7 +158,7 @@ impl Follower {
             };
             if !is_same {
                 *state = Some(new);
-                self.changed.wake(&Trigger::Change { kind: "Secret".into(), object: Some(self.source.secret.clone()) });
+                self.changed.wake(&Trigger::change("Secret".into(), Some(self.source.secret.clone())));
             }
             !is_same
         });

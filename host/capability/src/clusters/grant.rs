@@ -5,7 +5,7 @@ use bulkhead_runtime::cluster::{CacheSpec, Key, Kubeconfig};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::grant::some_names;
+use crate::names::some_names;
 use crate::{Grant, Rule};
 
 /// In a request, it stands for the namespaces that the operator allows.

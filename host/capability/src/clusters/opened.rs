@@ -26,7 +26,7 @@ impl Opened {
     }
 
     pub(super) fn trigger(&self) -> Trigger {
-        Trigger::Change { kind: format!("cluster@{}", self.remote.name).into(), object: None }
+        Trigger::change(format!("cluster@{}", self.remote.name).into(), None)
     }
 
     /// For a call that is about to begin. Pass the result to `failed`.

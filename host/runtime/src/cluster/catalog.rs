@@ -76,7 +76,7 @@ impl Catalog {
         let list: Option<ResourceList> = self.read(Request::discovery(api_version)?, turn).await?;
         let mut kinds = Vec::new();
         let mut subresources = HashMap::<String, Vec<String>>::new();
-        for Served { name, kind, namespaced, verbs } in list.and_then(|list| list.resources).unwrap_or_default() {
+        for Served { name, kind, namespaced, verbs, .. } in list.and_then(|list| list.resources).unwrap_or_default() {
             let verbs = verbs.unwrap_or_default();
             match name.split_once('/') {
                 Some((plural, subresource)) => subresources.entry(plural.into()).or_default().push(subresource.into()),

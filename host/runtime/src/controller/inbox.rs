@@ -167,7 +167,7 @@ impl EventQueue {
 impl Batch {
     fn trigger(&self) -> Trigger {
         let object = Some(self.changes[self.taken].key.clone());
-        Trigger::Change { kind: self.source.kind.kind.as_str().into(), object }
+        Trigger::change(self.source.kind.kind.as_str().into(), object)
     }
 }
 

@@ -52,7 +52,8 @@ impl Action for ExpectRequests {
         let server = self.server.as_deref();
         stage.servers.get(server)?;
         for pattern in stage.expand(&self.patterns)? {
-            let enough = async |stage: &Stage<'_>| fitting(&pattern, &stage.servers.get(server)?.requests(), self.count);
+            let enough =
+                async |stage: &Stage<'_>| fitting(&pattern, &stage.servers.get(server)?.requests(), self.count);
             let mut found = stage.wait(enough).await?;
             // Waiting longer would not make them fewer.
             if let Some(count) = self.count.filter(|count| found.len() > *count) {
@@ -95,8 +96,7 @@ fn checked(mut pattern: Value) -> Result<Value> {
 
 /// Fails if there are too few.
 fn fitting(pattern: &Value, requests: &[Value], count: Option<usize>) -> Result<Vec<Value>> {
-    let fits = |request: &&Value| pattern::find(pattern, std::slice::from_ref(*request)).is_some();
-    let found: Vec<_> = requests.iter().filter(fits).cloned().collect();
+    let found: Vec<_> = pattern::fitting(pattern, requests).cloned().collect();
     let wanted = count.unwrap_or(1);
     match pattern::difference(pattern, requests) {
         _ if found.len() >= wanted => Ok(found),
