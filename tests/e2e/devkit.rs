@@ -47,6 +47,11 @@ fn installer_passes_its_scenarios() {
 }
 
 #[test]
+fn replicator_passes_its_scenarios_in_a_second_cluster() {
+    assert_passes("replicator", "examples/replicator/tests");
+}
+
+#[test]
 fn secret_sync_passes_its_scenarios_against_a_mock_server() {
     assert_passes("secret-sync", "examples/secret-sync/tests");
 }
@@ -54,6 +59,11 @@ fn secret_sync_passes_its_scenarios_against_a_mock_server() {
 #[test]
 fn user_data_passes_its_scenarios() {
     assert_passes("user-data", "plugins/user-data/tests");
+}
+
+#[test]
+fn webapp_passes_its_scenarios_with_its_webhooks_served() {
+    assert_passes("webapp", "examples/webapp/tests");
 }
 
 #[test]

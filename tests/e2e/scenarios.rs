@@ -5,6 +5,7 @@
 use std::fs;
 use std::path::Path;
 
+use crate::contract::relic_crd;
 use crate::support::*;
 
 /// A folder's scenarios run in one command, so they also show that each gets a clean cluster.
@@ -38,7 +39,7 @@ fn faults_find_what_a_crash_or_a_lost_reply_leaves_undone() -> Result<()> {
 }
 
 #[test]
-fn an_upgrade_brings_the_new_builds_crds_and_their_garbage_is_collected() -> Result<()> {
+fn an_upgrade_brings_the_new_builds_crds_with_their_converter_and_garbage_collection() -> Result<()> {
     let folder = Scratch::new("upgrade")?;
     let greeting = named("example.bulkhead.dev/v1", "Greeting", "", "hello");
     let mut wanted = greeting.clone();
@@ -57,5 +58,30 @@ fn an_upgrade_brings_the_new_builds_crds_and_their_garbage_is_collected() -> Res
         ],
     });
     folder.write("upgrade.yaml", format!("# Passes\n{scenario}"))?;
+    folder.write("with-converter.yaml", format!("# Passes\n{}", upgrade_to_a_converter()))?;
     assert_verdicts("greeter", folder.path(), &["--step-timeout", "90"])
+}
+
+/// The old build has stored a WebApp in its only version, so the new CRD cannot be listed until the new build runs.
+fn upgrade_to_a_converter() -> Value {
+    let mut crd = relic_crd(json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+    crd["metadata"]["name"] = "webapps.examples.bulkhead.dev".into();
+    crd["spec"]["group"] = "examples.bulkhead.dev".into();
+    crd["spec"]["names"] = json!({"kind": "WebApp", "plural": "webapps"});
+    crd["spec"]["versions"][0]["name"] = "v1alpha1".into();
+    let app = |version, image| {
+        let mut app = named(&format!("examples.bulkhead.dev/{version}"), "WebApp", "", "shop");
+        app["spec"] = json!({"image": image});
+        app
+    };
+    json!({
+        "build": component("puppet"),
+        "settings": {"config": {"controllers": [{"keys": ["old-build"]}]}},
+        "given": [crd, app("v1alpha1", json!("shop:1.2"))],
+        "steps": [
+            {"upgrade": component("webapp"), "settings": {}},
+            {"expect": [app("v1", json!({"tag": "1.2"})), named("apps/v1", "Deployment", "", "shop")]},
+        ],
+        "rest": false,
+    })
 }

@@ -236,8 +236,11 @@ impl Admin {
             let kind = GroupVersionKind::gvk(group, required(version, "name")?, kind);
             let Some(served) = self.discover(&kind).await? else { return Ok(false) };
             // Discovery can be ahead of the kind's storage.
-            if self.api_in(&served, None).list(&ListParams::default().limit(1)).await.is_err() {
-                return Ok(false);
+            match self.api_in(&served, None).list(&ListParams::default().limit(1)).await {
+                Ok(_) => {}
+                // Its converter may start only once the CRD is there.
+                Err(kube::Error::Api(status)) if status.message.contains("conversion webhook") => {}
+                Err(_) => return Ok(false),
             }
         }
         Ok(true)

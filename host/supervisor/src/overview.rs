@@ -80,8 +80,9 @@ pub(crate) fn caches(caches: &Caches) -> Vec<CacheStatus> {
             Content::Fields(_) => "named fields",
         };
         let (objects, bytes) = store.size();
+        let filled = store.health().borrow().listed.is_some();
         let problem = store.health().borrow().problem.as_ref().map(ToString::to_string);
-        CacheStatus { watch: store.spec.to_string(), shape: shape.into(), objects, bytes, problem }
+        CacheStatus { watch: store.spec.to_string(), shape: shape.into(), objects, bytes, filled, problem }
     };
     let mut all: Vec<_> = caches.all().into_iter().map(describe).collect();
     all.sort_by(|one, other| (&one.watch, &one.shape).cmp(&(&other.watch, &other.shape)));

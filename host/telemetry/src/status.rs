@@ -142,6 +142,9 @@ pub struct WebhookStatus {
     pub denials: u64,
     pub failures: u64,
     pub last_failure: Option<String>,
+    /// That failure was its latest review.
+    #[serde(default)]
+    pub is_failing: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -240,6 +243,9 @@ pub struct CacheStatus {
     pub shape: String,
     pub objects: usize,
     pub bytes: usize,
+    /// Whether its first list is complete.
+    #[serde(default)]
+    pub filled: bool,
     /// Why it is not being fed.
     pub problem: Option<String>,
 }

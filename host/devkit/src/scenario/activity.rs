@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use bulkhead_telemetry::status::{ControllerStatus, PastReconcile, Status};
+use bulkhead_telemetry::status::{ClusterStatus, ControllerStatus, PastReconcile, Status};
 
 /// A key that asks to run again sooner than this is spinning.
 const SHORTEST_TIMER: SignedDuration = SignedDuration::from_millis(100);
@@ -57,7 +57,7 @@ impl Run {
         }
     }
 
-    fn label(&self) -> String {
+    pub fn label(&self) -> String {
         format!("{}/{} {}", self.plugin, self.controller, self.key)
     }
 
@@ -119,6 +119,10 @@ impl Activity {
             };
             return false;
         }
+        if let Some(cluster) = status.plugins.iter().flat_map(|plugin| &plugin.clusters).find(|it| is_opening(it)) {
+            self.disturb(format!("the cluster {} is still being opened", cluster.name), now);
+            return false;
+        }
         if let Some(first) = self.first_of_burst.take().filter(|first| !first.is_on_timer()) {
             self.disturb(keeps_running(&first), now);
         }
@@ -166,6 +170,12 @@ impl Activity {
 /// The keys of a controller that waits, as for a CRD, do not run.
 fn is_busy(controller: &ControllerStatus) -> bool {
     controller.running > 0 || (controller.queued > 0 && controller.waiting.is_none())
+}
+
+/// The keys that wait for it are neither running nor queued.
+fn is_opening(cluster: &ClusterStatus) -> bool {
+    let is_filling = cluster.caches.iter().any(|cache| !cache.filled && cache.problem.is_none());
+    cluster.state == "connecting" || (cluster.state == "up" && is_filling)
 }
 
 fn keeps_running(run: &Run) -> String {

@@ -23,17 +23,22 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn start(journal: &Arc<Journal>) -> Result<Self> {
+    pub async fn start(journal: &Arc<Journal>, server: Server) -> Result<Self> {
         let plane = ControlPlane::start(Options::default()).await?;
         let admin = plane.admin()?;
         let proxy = Proxy::start(plane.client_config()?).await?;
-        journal.attach(&proxy, Server::Home);
+        journal.attach(&proxy, server);
         let pristine = Checkpoint::take(&plane, &admin).await?;
         Ok(Self { admin, proxy, plane, prepared: pristine.clone(), pristine, crds: None })
     }
 
+    /// Where the host reaches it.
+    pub fn origin(&self) -> String {
+        self.proxy.url()
+    }
+
     pub fn host_kubeconfig(&self) -> String {
-        self.plane.host_kubeconfig_through(&self.proxy.url())
+        self.plane.host_kubeconfig_through(&self.origin())
     }
 
     /// Has `reset` go back to a cluster with only these CRDs.

@@ -8,10 +8,13 @@ use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::clusters::{CLUSTER, Clusters};
 use super::ignore::Ignored;
+use super::journal::Server;
 use super::registry::Image;
-use super::server::{Route, Servers};
-use super::step::{Step, check_object, component, deserialize, one_or_many};
+use super::server::{Route, SERVER, Servers};
+use super::step::{Step, Surroundings, check_object, component, deserialize, one_or_many};
+use super::variables::is_plain_name;
 use bulkhead_control_plane::{Manifest, read_manifests};
 use bulkhead_supervisor::Settings;
 
@@ -21,8 +24,8 @@ pub struct Scenario {
     pub(super) settings: Value,
     /// The build that it begins with, if not the one under test.
     pub(super) build: Option<PathBuf>,
-    /// What is in the cluster before the host starts.
-    pub(super) given: Vec<Manifest>,
+    /// What is in each of its clusters before the host starts.
+    pub(super) given: BTreeMap<Server, Vec<Manifest>>,
     pub(super) images: BTreeMap<String, Image>,
     pub(super) servers: BTreeMap<String, Vec<Route>>,
     pub(super) steps: Vec<Step>,
@@ -39,9 +42,16 @@ struct Document {
     given: Option<Value>,
     images: Option<BTreeMap<String, Image>>,
     servers: Option<BTreeMap<String, Option<Vec<Route>>>>,
+    clusters: Option<BTreeMap<String, Option<OtherCluster>>>,
     steps: Vec<Value>,
     rest: Option<bool>,
     ignore: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a mapping with `given`, or nothing")]
+struct OtherCluster {
+    given: Option<Value>,
 }
 
 /// A folder stands for the YAML files directly in it, so that its subfolders can hold manifests.
@@ -67,24 +77,44 @@ impl Scenario {
         read().with_context(|| path.display().to_string())
     }
 
+    pub(super) fn other_clusters(&self) -> Vec<&String> {
+        self.given
+            .keys()
+            .filter_map(|server| if let Server::Other(name) = server { Some(name) } else { None })
+            .collect()
+    }
+
     fn parse(path: &Path, document: Value) -> Result<Self> {
         ensure!(document.get("kind").is_none(), "this is a manifest, not a scenario: move it to a subfolder");
-        let Document { settings, build, given, images, servers, steps, rest, ignore } = deserialize(document)?;
+        let Document { settings, build, given, images, servers, clusters, steps, rest, ignore } =
+            deserialize(document)?;
         let settings = Value::Object(settings.unwrap_or_default());
         let images = images.unwrap_or_default();
-        let servers = servers.into_iter().flatten().map(|(name, routes)| (name, routes.unwrap_or_default())).collect();
-        let origins = Servers::check(&servers).context("servers")?;
-        origins.expand(&settings).and_then(Settings::from_document).context("settings")?;
+        let servers: BTreeMap<_, _> =
+            servers.into_iter().flatten().map(|(name, routes)| (name, routes.unwrap_or_default())).collect();
+        let mut stand_ins = Servers::check(&servers).context("servers")?;
+        let clusters = clusters.unwrap_or_default();
+        let cluster_names: Vec<_> = clusters.keys().collect();
+        Clusters::stand_in(&cluster_names, &mut stand_ins);
+        stand_ins.expand(&settings).and_then(Settings::from_document).context("settings")?;
         for (name, image) in &images {
             image.check(name).with_context(|| format!("images: {name}"))?;
         }
         let build = build.map(|build| component(path, &build)).transpose().context("build")?;
         let ignored = read_ignored(ignore).context("ignore")?;
-        let given = read_given(path, given.map(one_or_many).unwrap_or_default()).context("given")?;
+        let mut given = BTreeMap::from([(Server::Home, read_given(path, given).context("given")?)]);
+        for (name, cluster) in &clusters {
+            ensure!(is_plain_name(name), "clusters: {name:?}: a name has letters, digits, `-` and `_`");
+            let own = read_given(path, cluster.as_ref().and_then(|cluster| cluster.given.clone()));
+            given.insert(Server::Other(name.clone()), own.with_context(|| format!("clusters: {name}: given"))?);
+        }
 
         ensure!(!steps.is_empty(), "`steps` is empty, so nothing would be tested");
-        let steps =
-            steps.into_iter().zip(1..).map(|(step, n)| Step::parse(step, path).with_context(|| format!("step {n}")));
+        let taken = [(SERVER, !servers.is_empty()), (CLUSTER, !clusters.is_empty())];
+        let taken = taken.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();
+        let surroundings = Surroundings { path, stand_ins, clusters: cluster_names, taken };
+        let parse = |(step, number)| Step::parse(step, &surroundings).with_context(|| format!("step {number}"));
+        let steps = steps.into_iter().zip(1..).map(parse);
         let steps: Vec<_> = steps.collect::<Result<_>>()?;
         let ends_with_rest = rest.unwrap_or(true) && !steps.last().is_some_and(Step::is_rest);
         Ok(Self { path: path.into(), settings, build, given, images, servers, steps, ends_with_rest, ignored })
@@ -96,9 +126,9 @@ fn read_ignored(items: Option<Value>) -> Result<Vec<Ignored>> {
     items.iter().map(|item| Ignored::parse(item)).collect()
 }
 
-fn read_given(scenario: &Path, items: Vec<Value>) -> Result<Vec<Manifest>> {
+fn read_given(scenario: &Path, items: Option<Value>) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
-    for (item, number) in items.into_iter().zip(1..) {
+    for (item, number) in items.into_iter().flat_map(one_or_many).zip(1..) {
         match item {
             Value::String(path) => manifests.extend(read_manifests(&[scenario.with_file_name(path)])?),
             object => {
@@ -125,8 +155,14 @@ mod tests {
     fn a_file_as_people_save_it_reads_like_a_clean_one() {
         let text = "\u{feff}# A\r\n---\r\nsettings:\r\ngiven: map.yaml\r\nsteps:\r\n- restart\r\n- stop:\r\n---\r\n";
         let scenario = read(text).unwrap();
-        assert_eq!(scenario.given[0].object["metadata"]["name"], "beside");
+        assert_eq!(scenario.given[&Server::Home][0].object["metadata"]["name"], "beside");
         assert_eq!(scenario.steps.len(), 2);
+    }
+
+    #[test]
+    fn the_settings_of_a_step_may_name_the_scenarios_servers() {
+        let upgrade = "{upgrade: , settings: {allow: {rules: [], http: [{origin: '${server.api}'}]}}}";
+        read(&format!("{{servers: {{api: []}}, steps: [{upgrade}]}}")).unwrap();
     }
 
     #[test]
@@ -149,6 +185,11 @@ mod tests {
             ("steps: [{delete: {apiVersion: v1, kind: Secret, metadata: {name: a}}, cascade: all}]", "`foreground`"),
             ("steps: [{upgrade: gone.wasm}]", "gone.wasm is not a file"),
             ("steps: [{upgrade: , settings: {confg: {}}}]", "step 1: settings: unknown key"),
+            ("steps: [{event: A, cluster: east}]", "step 1: there is no cluster east: declare it under `clusters`"),
+            ("{clusters: {east: }, steps: [{log: a, cluster: east}]}", "`log` has no option `cluster`"),
+            ("{clusters: {east: {give: []}}, steps: [stop]}", "clusters.east"),
+            ("{clusters: {a: }, steps: [{expect: {apiVersion: v1, kind: Pod}, as: cluster}]}", "another name"),
+            ("steps: [{refused: {apiVersion: v1, kind: Pod, metadata: {name: a}}}]", "`refused` needs `message`"),
             ("steps: [install]", "needs a `name`"),
             ("{steps: [stop], ignore: [{a: b}]}", "ignore: [0]: invalid type"),
             ("{steps: [stop], given: [gone.yaml]}", "gone.yaml: No such file"),

@@ -13,6 +13,18 @@ use bulkhead_control_plane::proxy::{self, Delivery, Proxy};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Server {
     Home,
+    /// One of the scenario's `clusters`.
+    Other(String),
+}
+
+impl Server {
+    /// What follows the name of an object that is there.
+    pub fn suffix(&self) -> String {
+        match self {
+            Self::Home => String::new(),
+            Self::Other(name) => format!(" in {name}"),
+        }
+    }
 }
 
 /// The objects of one kind in one cluster.
@@ -89,7 +101,7 @@ impl Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [self.namespace.as_str(), self.name.as_str()];
         let key: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-        f.write_str(format!("{} {}", self.operation, key.join("/")).trim_end())
+        write!(f, "{}{}", format!("{} {}", self.operation, key.join("/")).trim_end(), self.server.suffix())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod activity;
 mod cluster;
+mod clusters;
 mod end_state;
 mod failure;
 mod faults;
@@ -21,6 +22,7 @@ mod snapshot;
 mod stage;
 mod step;
 mod variables;
+mod webhooks;
 
 pub use failure::Failure;
 pub use file::{Scenario, scenario_files};

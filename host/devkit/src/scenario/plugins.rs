@@ -7,16 +7,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::Value;
 
+use super::webhooks::Webhooks;
 use bulkhead_control_plane::Scratch;
 use bulkhead_supervisor::{Files, Loader};
 
 pub struct Plugins {
     /// That of the plugin under test.
     pub(super) name: String,
-    /// Has each host find the code that `loader` has compiled.
+    /// Has each host find the code that `loader` has compiled, and serve webhooks.
     pub(super) host_environment: Vec<(&'static str, OsString)>,
     under_test: PathBuf,
     loader: Loader,
+    webhooks: Webhooks,
     folder: Scratch,
 }
 
@@ -31,12 +33,14 @@ pub struct Plugin {
 
 impl Plugins {
     /// Copies the component, so that a build in the meantime does not change what is tested.
-    pub fn new(component: &Path, loader: Loader, host_environment: Vec<(&'static str, OsString)>) -> Result<Self> {
+    pub fn new(component: &Path, loader: Loader, mut host_environment: Vec<(&'static str, OsString)>) -> Result<Self> {
         let folder = Scratch::new("plugins")?;
         let name = name_of(component);
         let under_test = folder.path().join(format!("{name}.wasm"));
         fs::copy(component, &under_test).with_context(|| format!("cannot read {}", component.display()))?;
-        Ok(Self { name, host_environment, under_test, loader, folder })
+        let webhooks = Webhooks::new()?;
+        host_environment.extend(webhooks.host_environment());
+        Ok(Self { name, host_environment, under_test, loader, webhooks, folder })
     }
 
     /// Compiles a build, or else the one under test, so that the host finds it in the cache.
@@ -49,7 +53,7 @@ impl Plugins {
             let folder = format!("{}/", self.folder.path().display());
             anyhow!("the plugin is refused: {}", refusal.to_string().replace(&folder, ""))
         })?;
-        Ok(Plugin { name: name.into(), component: component.into(), settings, crds: loaded.manifest.crds()? })
+        Ok(Plugin { name: name.into(), component: component.into(), settings, crds: self.webhooks.crds_of(&loaded)? })
     }
 }
 

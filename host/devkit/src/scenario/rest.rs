@@ -4,7 +4,7 @@
 //! writes the time on each run looks calm until something else watches that object. The check therefore has each key run
 //! once more, by restarting the host, and wants nothing to change.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail};
@@ -95,12 +95,15 @@ fn judge(mut changes: Vec<Change>, writes: &[Write], runs: &[Run]) -> (Vec<Chang
     let writes_of = |id: Id| writes.iter().filter(move |write| write.is_accepted && id.is_addressed_by(write));
     changes.retain(|change| writes_of(change.id.clone()).next().is_some());
 
+    // A key that has waited for something with a timer, as for another cluster after a start, is not periodic.
+    let latest: HashMap<_, _> = runs.iter().map(|run| (run.label(), run.requeue)).collect();
+    let has_period = |run: &Run| latest[&run.label()].is_some_and(|timer| PERIODS.contains(&timer));
+
     let mut periodic = Vec::new();
     loop {
         // A controller that follows a periodic one is periodic too.
-        let triggers: HashSet<_> = periodic.iter().map(|change: &Change| change.id.to_string()).collect();
-        let is_periodic =
-            |run: &&Run| run.requeue.is_some_and(|it| PERIODS.contains(&it)) || triggers.contains(&run.trigger);
+        let triggers: HashSet<_> = periodic.iter().map(|change: &Change| change.id.kind_and_key()).collect();
+        let is_periodic = |run: &&Run| has_period(run) || triggers.contains(&without_cluster(&run.trigger));
         let is_excused = |write: &Write| {
             let could_be_its =
                 |run: &Run| run.plugin == write.plugin && write.controller.iter().all(|it| *it == run.controller);
@@ -112,6 +115,12 @@ fn judge(mut changes: Vec<Change>, writes: &[Write], runs: &[Run]) -> (Vec<Chang
             return (periodic, changes);
         }
     }
+}
+
+/// The host writes a kind in another cluster as `Kind@secret`.
+fn without_cluster(trigger: &str) -> String {
+    let parts = trigger.split_once(' ').and_then(|(kind, key)| Some((kind.split_once('@')?.0, key)));
+    parts.map_or_else(|| trigger.into(), |(kind, key)| format!("{kind} {key}"))
 }
 
 #[cfg(test)]
@@ -139,9 +148,15 @@ mod tests {
     }
 
     #[test]
+    fn a_timer_that_a_key_no_longer_asks_for_excuses_nothing() {
+        assert_eq!(restless(&[run("a", "start", Some(10_000)), run("a", "cluster@fleet/east watch", None)]).len(), 2);
+    }
+
+    #[test]
     fn a_periodic_controller_excuses_one_that_it_wakes_and_no_other() {
         let heartbeat = run("a", "start", Some(5000));
         assert_eq!(restless(&[heartbeat.clone(), run("b", "Shop shop/b", None)]), ["Shop shop/b: n is 2, not 1"]);
+        assert!(restless(&[heartbeat.clone(), run("b", "Shop@fleet/east shop/a", None)]).is_empty());
         assert!(restless(&[heartbeat, run("b", "Shop shop/a", None)]).is_empty());
     }
 

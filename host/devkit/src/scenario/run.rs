@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
-use super::cluster::Cluster;
+use super::clusters::Clusters;
 use super::failure::Failure;
 use super::faults::{self, Tally};
 use super::file::Scenario;
 use super::ignore::Ignored;
-use super::journal::Journal;
+use super::journal::{Journal, Server};
 use super::plugins::Plugins;
 use super::registry::Registry;
 use super::server::Servers;
@@ -25,8 +25,7 @@ pub struct Runner {
     patience: Duration,
     with_faults: bool,
     journal: Arc<Journal>,
-    /// None until the first scenario needs it.
-    cluster: Option<Cluster>,
+    clusters: Clusters,
 }
 
 /// What there is to say of a scenario that has passed. It prints as indented lines.
@@ -55,7 +54,7 @@ impl Display for Passed {
 impl Runner {
     /// `patience` is how long a step waits for what it expects.
     pub fn new(plugins: Plugins, patience: Duration, with_faults: bool) -> Self {
-        Self { plugins, patience, with_faults, journal: Arc::default(), cluster: None }
+        Self { plugins, patience, with_faults, journal: Arc::default(), clusters: Clusters::default() }
     }
 
     /// The outer error is one of this machine, such as a missing program, which no other scenario would escape.
@@ -63,22 +62,21 @@ impl Runner {
         let mut variables = Variables::default();
         let _registry = Registry::serve(&scenario.images, &mut variables).await?;
         let servers = Servers::serve(&scenario.servers, &mut variables).await?;
+        self.clusters.provide(&scenario.other_clusters(), &self.journal, &mut variables).await?;
         let settings = variables.expand(&scenario.settings).context("settings")?;
 
         let plugins = &self.plugins;
         let journal = &self.journal;
-        let used = self.cluster.take();
-        let cluster = async { if let Some(used) = used { Ok(used) } else { Cluster::start(journal).await } };
+        let clusters = &mut self.clusters;
         let plugin = async { Ok(plugins.load(&plugins.name, scenario.build.as_deref(), settings).await) };
-        let (cluster, plugin) = tokio::try_join!(cluster, plugin)?;
-        let cluster = self.cluster.insert(cluster);
+        let ((), plugin) = tokio::try_join!(clusters.start(&Server::Home, journal), plugin)?;
         let plugin = match plugin {
             Ok(plugin) => plugin,
             Err(refusal) => return Ok(Err(refusal.into())),
         };
         let ignored = scenario.ignored.clone();
         let patience = self.patience;
-        let setup = Setup { scenario, cluster, journal, plugins, plugin, servers, variables, patience, ignored };
+        let setup = Setup { scenario, clusters, journal, plugins, plugin, servers, variables, patience, ignored };
         Ok(test(setup, self.with_faults).await)
     }
 }

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::variables::{self, Variables};
 
 /// The variable that has each server's origin under its name.
-const SERVER: &str = "server";
+pub const SERVER: &str = "server";
 
 type Reply = (StatusCode, HeaderMap, Bytes);
 

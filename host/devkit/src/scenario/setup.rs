@@ -3,29 +3,31 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use serde_json::Value;
 
-use super::cluster::Cluster;
+use super::clusters::Clusters;
 use super::failure::Failure;
 use super::file::Scenario;
 use super::host::Host;
 use super::ignore::Ignored;
-use super::journal::{Fault, Journal};
+use super::journal::{Fault, Journal, Server};
 use super::plugins::{Plugin, Plugins};
 use super::rest;
 use super::server::Servers;
 use super::stage::{Purpose, Stage};
 use super::variables::Variables;
+use super::webhooks::apply_given;
 use bulkhead_control_plane::Manifest;
 
 pub struct Setup<'a> {
     pub scenario: &'a Scenario,
-    pub cluster: &'a mut Cluster,
+    pub clusters: &'a mut Clusters,
     pub journal: &'a Journal,
     pub plugins: &'a Plugins,
     /// The build that the scenario begins with.
     pub plugin: Plugin,
     pub servers: Servers,
-    /// The addresses of the scenario's servers, which stay the same so that end states can be compared.
+    /// The addresses of the scenario's servers and clusters, which stay the same so that end states can be compared.
     pub variables: Variables,
     pub patience: Duration,
     pub ignored: Vec<Ignored>,
@@ -34,10 +36,13 @@ pub struct Setup<'a> {
 impl Setup<'_> {
     /// Comes before the first run.
     pub async fn prepare(&mut self) -> Result<()> {
-        let own = |crd: &serde_json::Value| Manifest { file: "the plugin's CRDs".into(), object: crd.clone() };
-        let mut crds: Vec<_> = self.plugin.crds.iter().map(own).collect();
-        crds.extend(self.given()?.into_iter().filter(is_crd));
-        self.cluster.prepare(&crds).await
+        let own = |crd: &Value| Manifest { file: "the plugin's CRDs".into(), object: crd.clone() };
+        for (server, given) in &self.scenario.given {
+            let mut crds: Vec<_> = self.crds_in(server).iter().map(own).collect();
+            crds.extend(self.expand(given)?.into_iter().filter(is_crd));
+            self.clusters.get_mut(server)?.prepare(&crds).await?;
+        }
+        Ok(())
     }
 
     /// Takes the steps on a clean cluster, and then has `finish` look at the result.
@@ -48,27 +53,42 @@ impl Setup<'_> {
         finish: impl AsyncFnOnce(&mut Stage<'_>) -> Result<T>,
     ) -> Result<T, Failure> {
         let scenario = self.scenario;
-        let mut stage = self.set_stage(purpose, fault).await?;
+        let to_convert = self.reset_clusters().await?;
+        let mut stage = self.set_stage(purpose, fault)?;
         let played = async {
+            stage.host.start().await?;
+            apply_given(&stage.admin, &to_convert).await.context("given")?;
             take_steps(&mut stage, scenario).await?;
             finish(&mut stage).await
         };
         played.await.map_err(|cause| Failure { cause, log: stage.host.log() })
     }
 
-    async fn set_stage(&mut self, purpose: Purpose, fault: Option<Fault>) -> Result<Stage<'_>> {
-        self.cluster.reset().await?;
-        let mut given = self.given()?;
-        given.retain(|manifest| !is_crd(manifest));
-        self.cluster.admin.apply_manifests(&given).await.context("given")?;
+    /// Leaves each with only what is `given`, but for the objects that it returns, which need the plugin's converter.
+    async fn reset_clusters(&self) -> Result<Vec<Manifest>> {
+        let mut to_convert = Vec::new();
+        for (server, given) in &self.scenario.given {
+            let cluster = self.clusters.get(server)?;
+            cluster.reset().await?;
+            let mut given = self.expand(given)?;
+            given.retain(|manifest| !is_crd(manifest));
+            to_convert.extend(given.extract_if(.., |manifest| manifest.needs_converter(self.crds_in(server))));
+            apply_given(&cluster.admin, &given).await.with_context(|| format!("given{}", server.suffix()))?;
+        }
+        Ok(to_convert)
+    }
+
+    fn set_stage(&mut self, purpose: Purpose, fault: Option<Fault>) -> Result<Stage<'_>> {
         self.servers.reset(&self.scenario.servers, &self.variables)?;
         self.journal.begin(fault);
-        let host = Host::new(&self.cluster.host_kubeconfig(), &self.plugins.host_environment)?;
+        let home = self.clusters.get(&Server::Home)?;
+        let host = Host::new(&home.host_kubeconfig(), &self.plugins.host_environment)?;
         host.put(&self.plugin)?;
         Ok(Stage {
             host,
-            admin: self.cluster.admin.clone(),
-            cluster: self.cluster,
+            admin: home.admin.clone(),
+            server: Server::Home,
+            clusters: self.clusters,
             journal: self.journal,
             plugins: self.plugins,
             deployed: vec![self.plugin.clone()],
@@ -82,8 +102,13 @@ impl Setup<'_> {
         })
     }
 
-    fn given(&self) -> Result<Vec<Manifest>> {
-        let mut given = self.scenario.given.clone();
+    /// The plugin's own CRDs are installed only where its host is.
+    fn crds_in(&self, server: &Server) -> &[Value] {
+        if *server == Server::Home { &self.plugin.crds } else { &[] }
+    }
+
+    fn expand(&self, given: &[Manifest]) -> Result<Vec<Manifest>> {
+        let mut given = given.to_vec();
         for manifest in &mut given {
             manifest.object = self.variables.expand(&manifest.object).context("given")?;
         }
@@ -92,7 +117,6 @@ impl Setup<'_> {
 }
 
 async fn take_steps(stage: &mut Stage<'_>, scenario: &Scenario) -> Result<()> {
-    stage.host.start().await?;
     for (step, number) in scenario.steps.iter().zip(1..) {
         step.take(stage).await.with_context(|| format!("step {number}"))?;
     }

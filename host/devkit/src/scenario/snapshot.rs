@@ -25,13 +25,17 @@ impl Id {
     pub fn is_addressed_by(&self, write: &Write) -> bool {
         write.addresses(&self.collection, &self.namespace, &self.name)
     }
+
+    /// As the host names a trigger, without the cluster.
+    pub fn kind_and_key(&self) -> String {
+        let Self { kind, namespace, name, .. } = self;
+        if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
+    }
 }
 
-/// As the host names a trigger.
 impl Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, namespace, name, .. } = self;
-        if namespace.is_empty() { write!(f, "{kind} {name}") } else { write!(f, "{kind} {namespace}/{name}") }
+        write!(f, "{}{}", self.kind_and_key(), self.collection.server.suffix())
     }
 }
 

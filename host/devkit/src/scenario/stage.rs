@@ -1,4 +1,4 @@
-//! What the steps of a scenario act on during one run: a cluster, the host, and the values learnt so far.
+//! What the steps of a scenario act on during one run: the clusters, the host, and the values learnt so far.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -9,10 +9,10 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::activity::{Activity, Calm, Run};
-use super::cluster::Cluster;
+use super::clusters::Clusters;
 use super::host::Host;
 use super::ignore::Ignored;
-use super::journal::{Collection, Journal, listed};
+use super::journal::{Collection, Journal, Server, listed};
 use super::pattern;
 use super::plugins::{Plugin, Plugins};
 use super::server::Servers;
@@ -37,7 +37,10 @@ pub enum Purpose {
 
 pub struct Stage<'a> {
     pub host: Host,
-    pub cluster: &'a mut Cluster,
+    pub clusters: &'a mut Clusters,
+    /// The cluster of the current step.
+    pub server: Server,
+    /// For that cluster.
     pub admin: Admin,
     pub journal: &'a Journal,
     pub plugins: &'a Plugins,
@@ -58,6 +61,13 @@ pub struct Stage<'a> {
 
 /// Values and objects.
 impl Stage<'_> {
+    /// Has the steps that follow act on this cluster.
+    pub fn turn_to(&mut self, server: &Server) -> Result<()> {
+        self.admin = self.clusters.get(server)?.admin.clone();
+        self.server = server.clone();
+        Ok(())
+    }
+
     /// The objects with each `${…}` filled in.
     pub fn expand(&self, objects: &[Value]) -> Result<Vec<Value>> {
         objects.iter().map(|object| self.variables.expand(object)).collect()
@@ -90,7 +100,7 @@ impl Stage<'_> {
         let written = writes.iter().filter(|write| write.is_accepted).filter_map(|write| write.collection.as_ref());
         let mut snapshot = Snapshot::default();
         for collection in written.chain(earlier.into_iter().flatten()).collect::<BTreeSet<_>>() {
-            snapshot.read(&self.cluster.admin, collection).await?;
+            snapshot.read(&self.clusters.get(&collection.server)?.admin, collection).await?;
         }
         earlier.iter().for_each(|collections| snapshot.narrow_to(collections, &writes));
         snapshot.ignore(self.ignored);
@@ -104,11 +114,8 @@ impl Stage<'_> {
     pub async fn deploy(&mut self, plugin: Plugin) -> Result<()> {
         let mut has_new_kinds = false;
         for crd in &plugin.crds {
-            has_new_kinds |= self.cluster.admin.get(crd).await?.is_none();
-            self.cluster.admin.apply(crd).await.context("the plugin's CRDs")?;
-        }
-        if has_new_kinds {
-            self.cluster.notice_new_crds().await?;
+            has_new_kinds |= self.admin.get(crd).await?.is_none();
+            self.admin.apply(crd).await.context("the plugin's CRDs")?;
         }
         let was_running = self.host.is_running();
         if was_running {
@@ -119,7 +126,14 @@ impl Stage<'_> {
             Some(old) => *old = plugin,
             None => self.deployed.push(plugin),
         }
-        if was_running { self.host.start().await } else { Ok(()) }
+        if was_running {
+            self.host.start().await?;
+        }
+        // Only now, since the garbage collector's lists may need the new build's converter.
+        if has_new_kinds {
+            self.clusters.get_mut(&Server::Home)?.notice_new_crds().await?;
+        }
+        Ok(())
     }
 
     /// Carries out a fault's kill, and fails if the host has ended unasked.

@@ -14,6 +14,8 @@ pub struct Absent {
 }
 
 impl Action for Absent {
+    const HAS_OBJECTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         Ok(Self { patterns: arguments.patterns()? })
     }

@@ -8,6 +8,8 @@ use crate::scenario::stage::Stage;
 pub trait Action: Sized {
     /// Whether it does something for the plugin to answer, as opposed to looking on.
     const ACTS: bool = false;
+    /// Whether it is about the objects of one cluster, which the option `cluster` then chooses.
+    const HAS_OBJECTS: bool = false;
 
     /// Finds every mistake that needs no cluster to show.
     fn parse(arguments: &mut Arguments) -> Result<Self>;

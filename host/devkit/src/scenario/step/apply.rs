@@ -15,6 +15,7 @@ pub struct Apply {
 
 impl Action for Apply {
     const ACTS: bool = true;
+    const HAS_OBJECTS: bool = true;
 
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         let objects = arguments.objects()?;

@@ -7,12 +7,24 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::scenario::variables;
+use crate::scenario::journal::Server;
+use crate::scenario::variables::{self, Variables};
 use bulkhead_control_plane::required;
 use bulkhead_supervisor::Settings;
 
 const USUAL_DURATION: Duration = Duration::from_secs(3);
 const LONGEST_SECONDS: f64 = 24.0 * 3600.0;
+
+/// What a step is checked against, of the scenario around it.
+pub struct Surroundings<'a> {
+    pub path: &'a Path,
+    /// For the addresses of its servers and clusters.
+    pub stand_ins: Variables,
+    /// The names of its other clusters.
+    pub clusters: Vec<&'a String>,
+    /// The variables that it sets itself.
+    pub taken: Vec<&'static str>,
+}
 
 pub struct Arguments<'a> {
     action: &'a str,
@@ -20,11 +32,11 @@ pub struct Arguments<'a> {
     options: Map<String, Value>,
     /// The options that the step has asked for.
     known: Vec<&'static str>,
-    scenario: &'a Path,
+    scenario: &'a Surroundings<'a>,
 }
 
 impl<'a> Arguments<'a> {
-    pub fn new(action: &'a str, value: Value, options: Map<String, Value>, scenario: &'a Path) -> Self {
+    pub fn new(action: &'a str, value: Value, options: Map<String, Value>, scenario: &'a Surroundings<'a>) -> Self {
         Self { action, value, options, known: Vec::new(), scenario }
     }
 
@@ -84,21 +96,31 @@ impl<'a> Arguments<'a> {
     pub fn name_for(&mut self, objects: &[Value]) -> Result<Option<String>> {
         let Some(name) = self.option::<Value>("as")? else { return Ok(None) };
         ensure!(objects.len() == 1, "`as` names one object, but this step has {}", objects.len());
+        let taken = self.scenario.taken.iter().find(|taken| name == **taken);
+        ensure!(taken.is_none(), "`as` needs another name, since {name} holds the scenario's addresses");
         let name = name.as_str().filter(|name| variables::is_free_name(name));
         Ok(Some(name.context("`as` takes a name of letters, digits, `-` and `_`, other than `registry`")?.into()))
     }
 
     /// The value, if there is one, as the path of a component.
     pub fn component(&mut self) -> Result<Option<PathBuf>> {
-        self.has_value().then(|| component(self.scenario, &self.value::<String>()?)).transpose()
+        self.has_value().then(|| component(self.scenario.path, &self.value::<String>()?)).transpose()
     }
 
     /// The option `settings`: a plugin's settings file.
     pub fn settings(&mut self) -> Result<Option<Value>> {
         let settings = self.option::<Option<Map<String, Value>>>("settings")?;
         let settings = settings.map(|keys| Value::Object(keys.unwrap_or_default()));
-        settings.clone().map(Settings::from_document).transpose().context("settings")?;
+        let check = |settings| self.scenario.stand_ins.expand(settings).and_then(Settings::from_document);
+        settings.as_ref().map(check).transpose().context("settings")?;
         Ok(settings)
+    }
+
+    /// The option `cluster`: where the step's objects are.
+    pub fn cluster(&mut self) -> Result<Server> {
+        let Some(name) = self.option::<String>("cluster")? else { return Ok(Server::Home) };
+        ensure!(self.scenario.clusters.contains(&&name), "there is no cluster {name}: declare it under `clusters`");
+        Ok(Server::Other(name))
     }
 
     /// Fails if an option is left over.

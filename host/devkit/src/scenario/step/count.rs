@@ -16,6 +16,8 @@ pub struct Count {
 }
 
 impl Action for Count {
+    const HAS_OBJECTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         let patterns = arguments.patterns()?;
         Ok(Self { patterns, wanted: arguments.option("is")?.context("`count` needs `is` beside it, with a number")? })

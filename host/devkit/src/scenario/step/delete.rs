@@ -35,6 +35,7 @@ impl From<Cascade> for PropagationPolicy {
 
 impl Action for Delete {
     const ACTS: bool = true;
+    const HAS_OBJECTS: bool = true;
 
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         Ok(Self { objects: arguments.objects()?, cascade: arguments.option("cascade")? })

@@ -12,6 +12,8 @@ pub struct Event {
 }
 
 impl Action for Event {
+    const HAS_OBJECTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         let mut pattern = match arguments.value()? {
             Value::String(reason) if !reason.is_empty() => json!({"reason": reason}),

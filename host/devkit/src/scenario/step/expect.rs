@@ -13,6 +13,8 @@ pub struct Expect {
 }
 
 impl Action for Expect {
+    const HAS_OBJECTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         let patterns = arguments.patterns()?;
         Ok(Self { name: arguments.name_for(&patterns)?, patterns })

@@ -16,6 +16,8 @@ use bulkhead_control_plane::describe;
 pub struct Holds(Throughout);
 
 impl Action for Holds {
+    const HAS_OBJECTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         Throughout::parse(arguments).map(Self)
     }
@@ -28,6 +30,8 @@ impl Action for Holds {
 pub struct Never(Throughout);
 
 impl Action for Never {
+    const HAS_OBJECTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         Throughout::parse(arguments).map(Self)
     }

@@ -17,6 +17,8 @@ pub struct Respond {
 }
 
 impl Action for Respond {
+    const ACTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         let routes = one_or_many(arguments.value()?).into_iter().map(deserialize);
         let routes = routes.collect::<Result<Vec<Route>>>().context("`respond`")?;
@@ -52,11 +54,16 @@ impl Action for ExpectRequests {
         let server = self.server.as_deref();
         stage.servers.get(server)?;
         for pattern in stage.expand(&self.patterns)? {
-            let enough =
-                async |stage: &Stage<'_>| fitting(&pattern, &stage.servers.get(server)?.requests(), self.count);
-            let mut found = stage.wait(enough).await?;
+            let got = |stage: &Stage<'_>, count| fitting(&pattern, &stage.servers.get(server)?.requests(), count);
+            let mut count = self.count;
+            // A fault adds requests or spares some, so all that holds then is whether there are any.
+            if !stage.is_checking() && count != Some(0) {
+                stage.wait_unless_lost(async |stage| got(stage, count).map(drop)).await?;
+                count = None;
+            }
+            let mut found = stage.wait(async |stage| got(stage, count)).await?;
             // Waiting longer would not make them fewer.
-            if let Some(count) = self.count.filter(|count| found.len() > *count) {
+            if let Some(count) = count.filter(|count| found.len() > *count) {
                 bail!("the server got {} requests like {pattern}, and not {count}", found.len());
             }
             stage.remember(self.name.as_deref(), found.pop().unwrap_or_default());

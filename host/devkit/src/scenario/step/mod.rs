@@ -18,24 +18,24 @@ mod metric;
 mod no_errors;
 mod patch;
 mod quiet;
+mod refused;
 mod rest;
 mod sleep;
 mod upgrade;
 
 use std::mem;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::activity::Calm;
-use super::journal::listed;
+use super::journal::{Server, listed};
 use super::stage::Stage;
 use action::Action;
 use amount::Amount;
 use arguments::Arguments;
-pub use arguments::{check_object, component, deserialize, one_or_many};
+pub use arguments::{Surroundings, check_object, component, deserialize, one_or_many};
 
 macro_rules! actions {
     ($($word:literal => $module:ident::$action:ident,)+) => {
@@ -59,6 +59,12 @@ macro_rules! actions {
                 }
             }
 
+            fn has_objects(&self) -> bool {
+                match self {
+                    $(Self::$action(_) => $module::$action::HAS_OBJECTS,)+
+                }
+            }
+
             async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
                 match self {
                     $(Self::$action(action) => action.take(stage).await,)+
@@ -72,6 +78,7 @@ actions! {
     "apply" => apply::Apply,
     "patch" => patch::Patch,
     "delete" => delete::Delete,
+    "refused" => refused::Refused,
     "expect" => expect::Expect,
     "absent" => absent::Absent,
     "count" => count::Count,
@@ -96,6 +103,7 @@ actions! {
 
 pub struct Step {
     action: AnyAction,
+    server: Server,
     /// How long it waits, in place of `--step-timeout`.
     within: Option<Duration>,
     /// How many writes the plugins may answer it with.
@@ -104,7 +112,7 @@ pub struct Step {
 
 impl Step {
     /// A step is a mapping with one action and its options, or just the word of an action.
-    pub fn parse(step: Value, scenario: &Path) -> Result<Self> {
+    pub fn parse(step: Value, scenario: &Surroundings) -> Result<Self> {
         let mut keys = match step {
             Value::Object(keys) => keys,
             Value::String(word) => Map::from_iter([(word, Value::Null)]),
@@ -114,13 +122,15 @@ impl Step {
         let value = keys.remove(&word).unwrap_or_default();
         let mut arguments = Arguments::new(&word, value, keys, scenario);
         let action = AnyAction::parse(&word, &mut arguments)?;
+        let server = if action.has_objects() { arguments.cluster()? } else { Server::Home };
         let within = arguments.seconds("within")?;
         let writes = arguments.option("writes")?;
         arguments.finish()?;
-        Ok(Self { action, within, writes })
+        Ok(Self { action, server, within, writes })
     }
 
     pub async fn take(&self, stage: &mut Stage<'_>) -> Result<()> {
+        stage.turn_to(&self.server)?;
         let patience = self.within.unwrap_or(stage.patience);
         let usual = mem::replace(&mut stage.patience, patience);
         let taken = self.take_action(stage).await;
@@ -150,7 +160,8 @@ impl Step {
 
 fn action_among(keys: &Map<String, Value>) -> Result<String> {
     let all: Vec<_> = keys.keys().collect();
-    let actions: Vec<_> = keys.keys().filter(|key| WORDS.contains(&key.as_str())).collect();
+    let is_option = |key: &str| key == "count" && keys.contains_key("expect-requests");
+    let actions: Vec<_> = keys.keys().filter(|key| WORDS.contains(&key.as_str()) && !is_option(key)).collect();
     match (&actions[..], &all[..]) {
         ([word], _) | ([], [word]) => Ok((*word).clone()),
         ([], _) => bail!("this has {all:?}, but none of the steps `{}`", WORDS.join("`, `")),

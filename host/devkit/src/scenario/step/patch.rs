@@ -15,6 +15,7 @@ pub struct Patch {
 
 impl Action for Patch {
     const ACTS: bool = true;
+    const HAS_OBJECTS: bool = true;
 
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         let patches = arguments.objects()?;

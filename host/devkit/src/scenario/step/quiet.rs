@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::action::Action;
 use super::arguments::Arguments;
 use crate::scenario::activity::Calm;
-use crate::scenario::journal::{Write, listed};
+use crate::scenario::journal::{Server, Write, listed};
 use crate::scenario::pattern;
 use crate::scenario::stage::Stage;
 use bulkhead_control_plane::describe;
@@ -32,6 +32,8 @@ struct Watched {
 }
 
 impl Action for Quiet {
+    const HAS_OBJECTS: bool = true;
+
     fn parse(arguments: &mut Arguments) -> Result<Self> {
         let patterns = arguments.has_value().then(|| arguments.patterns()).transpose()?;
         Ok(Self { patterns, duration: arguments.duration()? })
@@ -48,6 +50,8 @@ impl Action for Quiet {
         let after = self.watched(stage).await?;
 
         let mut writes = stage.journal.writes_since(position);
+        let is_everywhere = self.patterns.is_none() && stage.server == Server::Home;
+        writes.retain(|write| is_everywhere || write.server == stage.server);
         writes.retain(|write| self.patterns.is_none() || after.iter().any(|object| object.is_addressed_by(write)));
         ensure!(writes.is_empty(), "within {:?}, there were writes:{}", self.duration, listed(&writes));
         match before.symmetric_difference(&after).next() {
