@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
-use super::watcher::Watcher;
+use super::watcher::{ListSlots, Watcher};
 use super::{CacheSpec, Client, Store, Subscriber, Subscription};
 use bulkhead_telemetry::metrics::METRICS;
 
@@ -19,11 +20,12 @@ const LINGER: Duration = Duration::from_secs(4);
 pub struct Caches {
     client: Client,
     stores: Arc<Mutex<HashMap<CacheSpec, Arc<Store>>>>,
+    list_slots: Arc<ListSlots>,
 }
 
 impl Caches {
     pub(super) fn new(client: Client) -> Self {
-        Self { client, stores: Arc::default() }
+        Self { client, stores: Arc::default(), list_slots: Arc::default() }
     }
 
     /// Subscribes to the cache of this spec, and starts its watch if there is none.
@@ -38,10 +40,12 @@ impl Caches {
         }
         let alike = stores.values().find(|it| it.spec.resource == spec.resource && it.spec.shape == spec.shape);
         let shared = alike.map(|store| store.shared.clone()).unwrap_or_default();
-        let store = Store::new(spec.clone(), shared, &subscriber.reader().account);
+        let account = &subscriber.reader().account;
+        let list_slots = self.list_slots.of(account.usage.plugin(), &spec.resource);
+        let store = Store::new(spec.clone(), shared, account);
         let subscription = store.subscribe(subscriber);
         stores.insert(spec, store.clone());
-        self.client.runtime().spawn(self.clone().run_watcher(store));
+        self.client.runtime().spawn(self.clone().run_watcher(store, list_slots));
         subscription
     }
 
@@ -63,12 +67,12 @@ impl Caches {
     }
 
     /// However the watcher ends, the cache's readers are told, and subscribe to a new one.
-    async fn run_watcher(self, store: Arc<Store>) {
+    async fn run_watcher(self, store: Arc<Store>, list_slots: Arc<Semaphore>) {
         tracing::debug!(watch = %store.spec, "watch started");
         tokio::select! {
             biased;
             () = store.memory.evicted().cancelled() => {}
-            ended = AssertUnwindSafe(Watcher::new(&self.client, &store).run()).catch_unwind() => {
+            ended = AssertUnwindSafe(Watcher::new(&self.client, &store, &list_slots).run()).catch_unwind() => {
                 if ended.is_err() {
                     tracing::error!(watch = %store.spec, "the host failed in a watch, and starts it again");
                     METRICS.watch_errors.with_label_values(&[store.spec.resource.to_string()]).inc();

@@ -2,6 +2,7 @@
 
 mod decode;
 mod list;
+mod list_slots;
 #[cfg(test)]
 mod tests;
 
@@ -11,11 +12,13 @@ use std::time::Duration;
 use bytes::Bytes;
 pub use decode::Page;
 use http_body_util::BodyExt;
+pub(super) use list_slots::ListSlots;
 use serde::de::IgnoredAny;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::decode::Event;
-use self::list::{list, selected};
+use self::list::{Listed, list, selected};
 use super::store::Incoming;
 use super::{
     Backoff, Client, Error, ErrorKind, FieldSelector, LabelSelector, Request, Store, Target, Verb, version_number,
@@ -42,6 +45,7 @@ enum Phase {
 pub(super) struct Watcher<'a> {
     client: &'a Client,
     store: &'a Arc<Store>,
+    list_slots: &'a Semaphore,
     phase: Phase,
     backoff: Backoff,
     /// The last watch ended early and brought nothing.
@@ -49,15 +53,16 @@ pub(super) struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    pub fn new(client: &'a Client, store: &'a Arc<Store>) -> Self {
-        Self { client, store, phase: Phase::List, backoff: Backoff::default(), fruitless: false }
+    pub fn new(client: &'a Client, store: &'a Arc<Store>, list_slots: &'a Semaphore) -> Self {
+        Self { client, store, list_slots, phase: Phase::List, backoff: Backoff::default(), fruitless: false }
     }
 
     /// Returns only when the kind is no longer served.
     pub async fn run(mut self) {
         let client = self.client;
         let store = self.store;
-        let catch_up = || Watcher::new(client, store).catch_up();
+        let list_slots = self.list_slots;
+        let catch_up = || Watcher::new(client, store, list_slots).catch_up();
         let mut catching_up = std::pin::pin!(catch_up());
         loop {
             if let Some(outage) = client.outage() {
@@ -104,7 +109,7 @@ impl<'a> Watcher<'a> {
             _ = store.health().wait_for(|health| health.wanted > health.listed).await;
             self.client.available().await;
             let watched_before = store.version();
-            match list(self.client, store).await {
+            match self.list().await {
                 Ok(listed) => {
                     // A list from before `watched_before` is that of a server restored from a backup.
                     let watched = watched_before.max(1)..=store.version();
@@ -124,9 +129,14 @@ impl<'a> Watcher<'a> {
         }
     }
 
+    async fn list(&self) -> Result<Listed<'a>, Error> {
+        let _slot = self.list_slots.acquire().await;
+        list(self.client, self.store).await
+    }
+
     async fn step(&mut self) -> Result<(), Error> {
         match &self.phase {
-            Phase::List => self.phase = Phase::Watch(list(self.client, self.store).await?.publish(self.store)),
+            Phase::List => self.phase = Phase::Watch(self.list().await?.publish(self.store)),
             Phase::Resume(version) if self.server_is_behind(version).await? => self.phase = Phase::List,
             Phase::Resume(version) => self.phase = Phase::Watch(version.clone()),
             Phase::Watch(from) => {

@@ -78,10 +78,12 @@ impl Server {
             labels: LabelSelector::default(),
             fields: FieldSelector::default(),
             shape: Shape::default(),
+            excluded: Default::default(),
         };
         let store = Store::new(spec, Arc::default(), &Account::new(&Budget::new(ByteSize::gib(1)), "test"));
         let filled = store.clone();
-        let watcher = AbortOnDropHandle::new(tokio::spawn(async move { Watcher::new(&client, &filled).run().await }));
+        let run = async move { Watcher::new(&client, &filled, &Semaphore::new(1)).run().await };
+        let watcher = AbortOnDropHandle::new(tokio::spawn(run));
         Self { requests, store, watcher }
     }
 
