@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::audit::AuditLog;
 use crate::contender::{Running, Usage};
@@ -41,15 +41,37 @@ pub async fn run(bench: &Bench, contenders: &[(Running, Stage)]) -> Result<()> {
     Ok(())
 }
 
+/// One edit for each contender, after it has had nothing to do for long enough to give back what it can.
+pub async fn after_idleness(bench: &Bench, contenders: &[(Running, Stage)]) -> Result<()> {
+    sleep(Duration::from_secs(bench.sizes.idle_seconds)).await;
+    for (running, stage) in contenders {
+        let events = watch_children(stage).await?;
+        let audit = AuditLog::from_now(&stage.plane)?;
+        let sent = Timestamp::now();
+        stage.set_text(CONTROLLER, 0, "after idleness").await?;
+        timeout(PATIENCE, first_sightings(events, 1)).await??;
+        running.finish(async || Ok(())).await?;
+        let writes = audit.first_writes("configmaps")?;
+        let write = writes.get(&child_name(CONTROLLER, &widget_name(0))).context("the write was not audited")?;
+        let delay = write.received.duration_since(sent);
+        bench.samples.add(Metric::AfterIdlenessMilliseconds, running.contender, delay.as_millis_f64());
+    }
+    Ok(())
+}
+
+async fn watch_children(stage: &Stage) -> Result<kube::client::Body> {
+    let listed: Value = serde_json::from_str(&stage.get("/api/v1/configmaps?limit=1").await?)?;
+    let version = listed["metadata"]["resourceVersion"].as_str().context("the list has no version")?;
+    let watch = http::Request::get(format!("/api/v1/configmaps?watch=true&resourceVersion={version}"));
+    Ok(stage.client.send(watch.body(Vec::new().into())?).await?.into_body())
+}
+
 /// Sends edits for one turn in each `round`.
 async fn edit(bench: &Bench, running: &Running, stage: &Stage, first_turn: Instant, round: Duration) -> Result<Edits> {
     let Sizes { churn_per_second: per_turn, churn_seconds: turns, converge_widgets, .. } = bench.sizes;
     let count = per_turn * turns;
     ensure!(count as usize <= converge_widgets, "each edit needs a Widget of its own");
-    let listed: Value = serde_json::from_str(&stage.get("/api/v1/configmaps?limit=1").await?)?;
-    let version = listed["metadata"]["resourceVersion"].as_str().context("the list has no version")?;
-    let watch = http::Request::get(format!("/api/v1/configmaps?watch=true&resourceVersion={version}"));
-    let events = stage.client.send(watch.body(Vec::new().into())?).await?.into_body();
+    let events = watch_children(stage).await?;
 
     let collections_before = stage.collections().await?;
     let audit = AuditLog::from_now(&stage.plane)?;

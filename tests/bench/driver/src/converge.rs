@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bulkhead_control_plane::Options;
+use futures::future::try_join_all;
 use rustix::process::Signal;
 
 use crate::contender::{Contender, Running};
@@ -26,6 +27,8 @@ pub async fn run(bench: &Bench) -> Result<()> {
         stage.create_widgets(CONTROLLER, count).await?;
         stages.push((contender, stage.writes().await?, stage));
     }
+    let server_cpu = async || try_join_all(stages.iter().map(|(.., stage)| stage.server_cpu())).await;
+    let server_cpu_before = server_cpu().await?;
     let mut stopped = Vec::new();
     for (contender, _, stage) in &stages {
         let mut running = Running::start(*contender, &controllers, &bench.programs, stage).await?;
@@ -33,6 +36,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
         stopped.push(running);
     }
     let times = take_turns(&mut stopped).await?;
+    for (running, (before, after)) in stopped.iter().zip(server_cpu_before.into_iter().zip(server_cpu().await?)) {
+        bench.samples.add(Metric::ServerCpuMicroseconds, running.contender, (after - before) * 1e6 / count as f64);
+    }
 
     let mut restarted = Vec::new();
     for (((contender, writes_before, stage), mut running), time) in stages.into_iter().zip(stopped).zip(times) {
@@ -53,7 +59,8 @@ pub async fn run(bench: &Bench) -> Result<()> {
         record(Metric::RestartWrites, stage.writes().await? - writes);
         restarted.push((running, stage));
     }
-    churn::run(bench, &restarted).await
+    churn::run(bench, &restarted).await?;
+    churn::after_idleness(bench, &restarted).await
 }
 
 /// Lets each stopped contender run in turn until it has a turn with no work, and says for how long each worked.

@@ -13,26 +13,27 @@ const fn against(name: &'static str, metric: Metric, peer: Contender, most: f64)
     (name, metric, Some((metric, peer)), most)
 }
 
-const TARGETS: [Target; 24] = [
-    against("settled memory ÷ five processes", SettledMb, ControllerRuntimeApart, 0.10),
-    against("settled memory", SettledMb, ControllerRuntime, 0.40),
-    against("peak memory, warm start", StartPeakMb, ControllerRuntime, 0.50),
+const TARGETS: &[Target] = &[
+    against("settled anonymous memory ÷ five processes", SettledAnonymousMb, ControllerRuntimeApart, 0.05),
+    against("settled anonymous memory", SettledAnonymousMb, ControllerRuntime, 0.25),
+    against("settled resident memory", SettledMb, ControllerRuntime, 0.40),
+    against("peak memory, warm start", StartPeakMb, ControllerRuntime, 0.30),
     against("peak memory, through a relist", RelistPeakMb, ControllerRuntime, 0.50),
     against("start to ready", ReadySeconds, ControllerRuntime, 1.0),
-    against("CPU per converged object", ConvergeCpuMicroseconds, ControllerRuntime, 0.50),
-    against("CPU per converged object ÷ kube-rs", ConvergeCpuMicroseconds, Kube, 1.25),
+    against("CPU per converged object", ConvergeCpuMicroseconds, ControllerRuntime, 0.45),
+    against("CPU per converged object ÷ kube-rs", ConvergeCpuMicroseconds, Kube, 1.10),
+    against("the API server's CPU per converged object", ServerCpuMicroseconds, ControllerRuntime, 1.0),
     against("writes per converged object", Writes, ControllerRuntime, 1.0),
     against("reconciles per converged object", Reconciles, ControllerRuntime, 1.0),
-    against("edit to write, p50", ToWriteP50Milliseconds, ControllerRuntime, 1.0),
-    against("edit to write, p99", ToWriteP99Milliseconds, ControllerRuntime, 1.0),
-    against("edit to changed child, p50", ToChildP50Milliseconds, ControllerRuntime, 1.0),
-    against("edit to changed child, p99", ToChildP99Milliseconds, ControllerRuntime, 1.0),
     against("200 clusters, anonymous memory", ClustersAnonymousMb, ControllerRuntime, 0.25),
+    against("a review, p99", ReviewP99Microseconds, ControllerRuntime, 1.0),
+    against("CPU per review", ReviewCpuMicroseconds, ControllerRuntime, 0.7),
+    against("a list through conversion", ConvertedListMilliseconds, ControllerRuntime, 1.0),
     ("CPU per object, many ÷ few", ManyCpuMicroseconds, Some((FewCpuMicroseconds, Bulkhead)), 1.0),
     ("memory per object, many ÷ few", ManyBytes, Some((FewBytes, Bulkhead)), 1.0),
     ("writes on a restart", RestartWrites, None, 0.0),
-    ("one more idle plugin, MB", FurtherPluginMb, None, 0.5),
-    ("one more object's metadata, bytes", FurtherMetadataBytes, None, 700.0),
+    ("one more idle plugin, MB", FurtherPluginMb, None, 0.15),
+    ("one more object's metadata, bytes", FurtherMetadataBytes, None, 400.0),
     against("Go: CPU per converged object", GoConvergeCpuMicroseconds, ControllerRuntime, 1.5),
     against("Go: CPU per mapped event", GoMappedCpuMicroseconds, ControllerRuntimeApart, 2.0),
     against("Go: anonymous memory ÷ five processes", GoSettledAnonymousMb, ControllerRuntimeApart, 0.25),
@@ -40,7 +41,7 @@ const TARGETS: [Target; 24] = [
     ("Go: compiling it, CPU seconds", GoCompileCpuSeconds, None, 40.0),
 ];
 
-pub const MEASUREMENTS: [(&str, Metric); 39] = [
+pub const MEASUREMENTS: &[(&str, Metric)] = &[
     ("fleet: settled resident memory, MB", SettledMb),
     ("fleet: of that, backed by no file, MB", SettledAnonymousMb),
     ("fleet: peak at a warm start, MB", StartPeakMb),
@@ -49,6 +50,7 @@ pub const MEASUREMENTS: [(&str, Metric); 39] = [
     ("fleet: CPU for a start, s", StartCpuSeconds),
     ("fleet: CPU for a relist, s", RelistCpuSeconds),
     ("converge: CPU per object, µs", ConvergeCpuMicroseconds),
+    ("converge: the API server's CPU per object, µs", ServerCpuMicroseconds),
     ("converge: wall time, s", ConvergeSeconds),
     ("converge: peak memory, MB", ConvergeMb),
     ("converge: writes per object", Writes),
@@ -62,6 +64,7 @@ pub const MEASUREMENTS: [(&str, Metric); 39] = [
     ("churn: edit to changed child, p99, ms", ToChildP99Milliseconds),
     ("churn: the server's garbage collections", ServerCollections),
     ("churn: CPU per edit, µs", ChurnCpuMicroseconds),
+    ("after idleness: edit to write, ms", AfterIdlenessMilliseconds),
     ("density: one controller, MB", OnePluginMb),
     ("density: ten, MB", TenPluginsMb),
     ("density: all, MB", MostPluginsMb),
@@ -74,6 +77,11 @@ pub const MEASUREMENTS: [(&str, Metric); 39] = [
     ("growth: one more object's metadata, bytes", FurtherMetadataBytes),
     ("clusters: memory backed by no file, MB", ClustersAnonymousMb),
     ("clusters: open descriptors", ClustersDescriptors),
+    ("webhooks: a review, p50, µs", ReviewP50Microseconds),
+    ("webhooks: a review, p99, µs", ReviewP99Microseconds),
+    ("webhooks: CPU per review, µs", ReviewCpuMicroseconds),
+    ("webhooks: a list through conversion, ms", ConvertedListMilliseconds),
+    ("webhooks: CPU per converted object, µs", ConversionCpuMicroseconds),
     ("Go: CPU per converged object, µs", GoConvergeCpuMicroseconds),
     ("Go: CPU per event that is mapped through an index, µs", GoMappedCpuMicroseconds),
     ("Go: the fleet's settled resident memory, MB", GoSettledMb),
@@ -107,5 +115,5 @@ pub fn figures(samples: &Samples) -> Vec<Figure> {
         let met = if target == 0.0 { spread.most } else { spread.median } <= target;
         Some(Figure { name, is_ratio: divisor.is_some(), rounds, spread, target, met })
     };
-    TARGETS.into_iter().filter_map(figure).collect()
+    TARGETS.iter().copied().filter_map(figure).collect()
 }

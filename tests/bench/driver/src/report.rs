@@ -40,7 +40,7 @@ fn targets(figures: &[Figure]) -> String {
 }
 
 fn measurements(samples: &Samples) -> String {
-    let rows = MEASUREMENTS.into_iter().filter_map(|(name, metric)| {
+    let rows = MEASUREMENTS.iter().filter_map(|&(name, metric)| {
         let medians = Contender::ALL.map(|it| Spread::of(samples.of(metric, it)).map(|spread| number(spread.median)));
         medians[0].is_some().then(|| [name.into()].into_iter().chain(medians.map(Option::unwrap_or_default)).collect())
     });

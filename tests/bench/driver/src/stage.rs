@@ -137,6 +137,11 @@ impl Stage {
         sum_of_series(&self.get("/metrics").await?, "apiserver_request_total", is_write)
     }
 
+    /// The CPU time that the API server has used since it started, in seconds.
+    pub async fn server_cpu(&self) -> Result<f64> {
+        sum_of_series(&self.get("/metrics").await?, "process_cpu_seconds_total", |_| true)
+    }
+
     /// How often the API server has collected its garbage, which slows all that it does meanwhile.
     pub async fn collections(&self) -> Result<f64> {
         sum_of_series(&self.get("/metrics").await?, "go_gc_duration_seconds_count", |_| true)
