@@ -22,13 +22,17 @@ impl Call for Get {
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
         let found = scope.run.get(&self.watch, &self.key).await?;
         if found.is_none() {
-            scope.authorizer.require_visible(self.key.namespace())?;
+            require_visible(scope, &self.watch, self.key.namespace())?;
         }
-        Ok(found.filter(|object| !scope.authorizer.grant.http.hides_object(object)))
+        Ok(found)
     }
 
     async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
-        scope.reader()?.get(&self.watch, &self.key).await
+        let found = scope.reader()?.get(&self.watch, &self.key).await?;
+        if found.is_none() {
+            scope.authorizer.require_visible(self.key.namespace())?;
+        }
+        Ok(found)
     }
 
     fn step(&self, run: &Run) -> Option<Step> {
@@ -36,7 +40,7 @@ impl Call for Get {
     }
 
     fn note(object: &Self::Reply, notes: &Notes) {
-        notes.found(object);
+        notes.end(if object.is_some() { Answer::Found } else { Answer::Missing });
     }
 }
 
@@ -45,16 +49,19 @@ impl Call for Query {
     type Reply = Vec<String>;
 
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
-        let mut found = scope.run.list(&self, scope.plugin.limits.reply_bytes()).await?;
+        let found = scope.run.list(&self, scope.plugin.limits.reply_bytes()).await?;
         if found.is_empty() {
-            scope.authorizer.require_visible(self.namespace.as_deref())?;
+            require_visible(scope, &self.watch, self.namespace.as_deref())?;
         }
-        found.retain(|object| !scope.authorizer.grant.http.hides_object(object));
         Ok(found)
     }
 
     async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
-        scope.reader()?.list(&self, scope.limits.reply_bytes()).await
+        let found = scope.reader()?.list(&self, scope.limits.reply_bytes()).await?;
+        if found.is_empty() {
+            scope.authorizer.require_visible(self.namespace.as_deref())?;
+        }
+        Ok(found)
     }
 
     fn step(&self, run: &Run) -> Option<Step> {
@@ -65,8 +72,17 @@ impl Call for Query {
     }
 
     fn note(objects: &Self::Reply, notes: &Notes) {
-        notes.end_with(Answer::Listed(objects.len()), objects);
+        notes.end(Answer::Listed(objects.len()));
     }
+}
+
+/// For a read that found nothing. The watch that shows a confined plugin its clusters is outside its namespaces.
+fn require_visible(scope: &Scope, watch: &str, namespace: Option<&str>) -> Result<(), Error> {
+    let is_watched = || namespace.is_some_and(|namespace| scope.run.watch_names(watch, namespace));
+    if scope.authorizer.confinement.is_none() || is_watched() {
+        return Ok(());
+    }
+    scope.authorizer.require_visible(namespace)
 }
 
 #[derive(Serialize)]
@@ -82,6 +98,10 @@ impl Call for Unindexed {
     async fn perform(self, scope: &mut Scope) -> Result<Self::Reply, Error> {
         scope.run.unindexed(&self.watch, &self.index).await
     }
+
+    async fn perform_in_review(self, scope: &ReviewScope) -> Result<Self::Reply, Error> {
+        scope.reader()?.unindexed(&self.watch, &self.index).await
+    }
 }
 
 #[derive(Serialize)]
@@ -96,12 +116,23 @@ impl Call for SetIndexValues {
     type Reply = ();
 
     async fn perform(self, scope: &mut Scope) -> Result<(), Error> {
+        self.set(&scope.run).await
+    }
+
+    /// The index is that of the webhook's own watch, so nothing else can see the change.
+    async fn perform_in_review(self, scope: &ReviewScope) -> Result<(), Error> {
+        self.set(scope.reader()?).await
+    }
+}
+
+impl SetIndexValues {
+    async fn set(self, run: &Run) -> Result<(), Error> {
         let size = self.entries.iter().map(|entry| 1 + entry.values.len()).sum::<usize>();
         if size > MOST_INDEX_VALUES {
             let message = format!("one call may have {MOST_INDEX_VALUES} entries and values together");
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
-        scope.run.set_index_values(&self.watch, &self.index, self.entries).await
+        run.set_index_values(&self.watch, &self.index, self.entries).await
     }
 }
 

@@ -92,7 +92,7 @@ impl Options {
     ) -> Result<String, Error> {
         object.key()?;
         let content = if metadata_only { Content::Metadata } else { Content::Whole };
-        Ok(Object::cut(object, &Shape { content, managed_fields: self.managed_fields }).to_json(&resource.kind))
+        Ok(Object::cut_to_json(object, &Shape { content, managed_fields: self.managed_fields }, &resource.kind))
     }
 }
 
@@ -166,8 +166,8 @@ impl Call for ListPage {
         run.will_list(&resource, target.namespace(), &options.labels);
         let reply = authorizer.send(request, &target).await?;
         let page = Page::parse(&reply.body)?;
-        let items = page.items().map(|item| options.present(item, &resource, options.metadata_only));
-        let items = items.filter(|item| !item.as_ref().is_ok_and(|object| authorizer.grant.http.hides_object(object)));
+        let items = page.items().filter(|item| !authorizer.hides(&resource, item));
+        let items = items.map(|item| options.present(item, &resource, options.metadata_only));
         let next = match confinement.zip(namespace) {
             Some((confinement, namespace)) => confinement.next_page(namespace, page.next()),
             None => page.next().map(Into::into),

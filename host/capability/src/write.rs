@@ -1,5 +1,7 @@
 //! The `client` import's writes.
 
+use std::sync::LazyLock;
+
 use serde::Serialize;
 
 use crate::client::Options;
@@ -8,6 +10,9 @@ use crate::payload::{Payload, as_yaml, delete_options, json_patch};
 use crate::{Call, Method, Scope, fight, preview};
 use bulkhead_runtime::cluster::{Error, Key, Parts, Request, Resource, Target, Verb, Written, version_number};
 use bulkhead_runtime::controller::{Answer, Intent, Notes, Run, Step};
+
+/// Stands in for the key of a create.
+static UNNAMED: LazyLock<Key> = LazyLock::new(|| Key::new(None, ""));
 
 #[derive(Serialize)]
 pub struct Write {
@@ -50,7 +55,7 @@ impl Call for Write {
 
     fn step(&self, run: &Run) -> Option<Step> {
         let verb = if self.method == Method::Apply { "apply" } else { self.method.verb().as_str() };
-        Some(self.options.step(run, verb, &self.key.clone().unwrap_or_else(|| Key::new(None, ""))))
+        Some(self.options.step(run, verb, self.key.as_ref().unwrap_or(&UNNAMED)))
     }
 
     fn note(object: &String, notes: &Notes) {
@@ -73,6 +78,9 @@ impl Write {
             (_, subresource) => Target::object(resource, &key, subresource)?,
         };
         let request = self.request(scope, &target)?.body(method.content_type(), body);
+        if method == Method::Create {
+            authorizer.check_not_hidden("create", &target, key.name()).map_err(|it| authorizer.refuse(it.message))?;
+        }
         if may_create {
             authorizer.require(Verb::Create, &target, None)?;
         }
@@ -112,7 +120,7 @@ impl Write {
     fn prepare(&self, resource: &Resource) -> Result<Prepared, Error> {
         let options = &self.options;
         let mut version = self.options.resource_version.clone();
-        let mut key = resource.scoped(self.key.as_ref().unwrap_or(&Key::new(None, "")));
+        let mut key = resource.scoped(self.key.as_ref().unwrap_or(&UNNAMED));
         let mut uid = options.uid.clone();
         let body = match self.method {
             Method::Delete => delete_options(options),

@@ -5,10 +5,8 @@ use std::borrow::Cow;
 use super::author::Stamp;
 use super::json::{self, Members, ObjectWriter};
 use super::packed::Packed;
+use super::shape::LAST_APPLIED;
 use super::{Content, FieldPath, Kind, Labels, Mark, Parts, Shape};
-
-/// kubectl keeps a copy of the whole object here, a Secret's data included.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Compact JSON, cut to a [`Shape`].
 ///
@@ -28,6 +26,17 @@ pub struct Object {
 
 impl Object {
     pub fn cut(parts: &Parts<'_>, shape: &Shape) -> Self {
+        Self::cut_stamped(parts, shape, Stamp::of(&parts.metadata))
+    }
+
+    /// As `cut` and then `to_json`, without what only a cache needs.
+    pub fn cut_to_json(parts: &Parts<'_>, shape: &Shape, kind: &Kind) -> String {
+        let version = parts.version();
+        let metadata = cut_metadata(&parts.metadata, shape, version);
+        json_of(kind, version, &metadata, &cut_content(&parts.content, shape))
+    }
+
+    pub(super) fn cut_stamped(parts: &Parts<'_>, shape: &Shape, stamp: Stamp) -> Self {
         let version = parts.version();
         let content = cut_content(&parts.content, shape);
         let metadata = cut_metadata(&parts.metadata, shape, version).as_str().into();
@@ -37,7 +46,7 @@ impl Object {
             content: Packed::Plain(content.as_str().into()),
             marks: Mark::all(&parts.metadata),
             is_deleting: parts.metadata.text("deletionTimestamp").is_some(),
-            stamp: Stamp::of(&parts.metadata),
+            stamp,
         }
     }
 
@@ -119,28 +128,28 @@ impl Object {
 
     /// The object as a plugin sees it.
     pub fn to_json(&self, kind: &Kind) -> String {
-        self.json_with(kind, &self.metadata, &self.content.text())
+        json_of(kind, self.version, &self.metadata, &self.content.text())
     }
 
     /// The object as a plugin would see it in a watch of only metadata.
     pub fn metadata_json(&self, kind: &Kind) -> String {
         let shape = Shape { content: Content::Metadata, managed_fields: true };
-        self.json_with(kind, &cut_metadata(&self.metadata(), &shape, self.version), "")
+        json_of(kind, self.version, &cut_metadata(&self.metadata(), &shape, self.version), "")
     }
+}
 
-    fn json_with(&self, kind: &Kind, kept_metadata: &str, content: &str) -> String {
-        let mut metadata = ObjectWriter::with_capacity(kept_metadata.len() + 48);
-        metadata.splice(kept_metadata);
-        if self.version != 0 {
-            metadata.member("resourceVersion", &format!("\"{}\"", self.version));
-        }
-        let mut object = ObjectWriter::with_capacity(kept_metadata.len() + content.len() + 192);
-        object.member("apiVersion", &json::quote(&kind.api_version));
-        object.member("kind", &json::quote(&kind.kind));
-        object.member("metadata", &metadata.finish());
-        object.splice(content);
-        object.finish()
+fn json_of(kind: &Kind, version: u64, kept_metadata: &str, content: &str) -> String {
+    let mut metadata = ObjectWriter::with_capacity(kept_metadata.len() + 48);
+    metadata.splice(kept_metadata);
+    if version != 0 {
+        metadata.member("resourceVersion", &format!("\"{version}\""));
     }
+    let mut object = ObjectWriter::with_capacity(kept_metadata.len() + content.len() + 192);
+    object.member("apiVersion", &json::quote(&kind.api_version));
+    object.member("kind", &json::quote(&kind.kind));
+    object.member("metadata", &metadata.finish());
+    object.splice(content);
+    object.finish()
 }
 
 fn cut_metadata(metadata: &Members<'_>, shape: &Shape, version: u64) -> String {
@@ -149,7 +158,7 @@ fn cut_metadata(metadata: &Members<'_>, shape: &Shape, version: u64) -> String {
         let value = match field {
             "managedFields" if !shape.managed_fields => continue,
             "resourceVersion" if version != 0 => continue,
-            "annotations" if shape.content != Content::Whole => without_last_applied(value),
+            "annotations" if !shape.keeps_last_applied() => without_last_applied(value),
             _ => value.into(),
         };
         match &shape.content {
@@ -230,6 +239,12 @@ mod tests {
             assert_eq!(object["metadata"]["annotations"], json!({"x.y/z": "1"}));
             assert!(!object.to_string().contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn kubectls_annotation_is_kept_for_a_shape_that_names_it() {
+        let object = seen(fields(&[&["metadata"], &["metadata", "annotations", LAST_APPLIED]]));
+        assert_eq!(object["metadata"]["annotations"], sample()["metadata"]["annotations"]);
     }
 
     #[test]

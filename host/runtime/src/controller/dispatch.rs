@@ -109,8 +109,10 @@ impl Controller {
         // Taken first, so that whoever finds the key at rest also finds this run, and the next run comes after it.
         let mut history = self.history.lock();
         let next = self.schedule.finish(key, outcome, now);
-        let (failures, key_count) =
-            self.schedule.view(|view| (view.standing(key).map_or(0, |it| it.failures), view.key_count()));
+        let (failures, key_count) = self.schedule.view(|view| {
+            let standing = outcome.error().and_then(|_| view.standing(key));
+            (standing.map_or(0, |it| it.failures), view.key_count())
+        });
         let ended = Ended { key, trigger, id, took: now - began, outcome, next, steps, steps_left_out };
         history.add(&ended, failures, key_count, now);
         history.publish_size(self.schedule.fights.bytes());

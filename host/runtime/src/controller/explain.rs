@@ -76,9 +76,9 @@ impl Controller {
                 let relation = if is_primary && named == key { Relation::Object } else { Relation::Owner };
                 relate(named, relation);
             }
-            if held.is_none() && is_primary {
+            if held.is_none() {
                 notes.push(self.why_not_held(watch, &key));
-                if !self.history.lock().runs_of(&key).is_empty() {
+                if is_primary && !self.history.lock().runs_of(&key).is_empty() {
                     relate(key.clone(), Relation::Object);
                 }
             }

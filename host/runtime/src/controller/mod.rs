@@ -85,6 +85,8 @@ pub struct Controller {
     /// The plugin. All its controllers see each other's writes.
     pub owner: Arc<str>,
     pub spec: ControllerSpec,
+    /// The kind of each declared watch, for the steps of its runs to share.
+    kinds: Box<[Arc<str>]>,
     schedule: Arc<Schedule>,
     history: Mutex<History>,
     inbox: Mutex<Inbox>,
@@ -126,6 +128,7 @@ impl Controller {
         let schedule = Schedule::new(&format!("{}/{}", owner.name(), spec.name), &spec.keys, Charge::of(&reader));
         let controller = Arc::new(Self {
             owner: owner.name().into(),
+            kinds: spec.watches.iter().map(|watch| watch.kind.kind.as_str().into()).collect(),
             spec,
             schedule: Arc::new(schedule),
             history: Mutex::new(History::new(Charge::of(&reader))),

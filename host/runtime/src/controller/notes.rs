@@ -1,11 +1,13 @@
 //! The calls that a run has made: what each concerned and how it went, but never an object's content.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::cluster::{Error, ErrorKind, Key};
+use crate::cluster::{Error, ErrorKind, Key, Kind, Object};
 
+const USUAL_STEPS: usize = 8;
 const MOST_STEPS: usize = 32;
 const LONGEST_ERROR: usize = 512;
 const LONGEST_DETAIL: usize = 128;
@@ -18,7 +20,7 @@ pub struct Step {
     /// Of the object. For a call that concerns none, it is whatever else the call is for.
     pub(super) kind: Arc<str>,
     pub(super) object: Option<Key>,
-    pub(super) subresource: Option<Box<str>>,
+    pub(super) subresource: Option<Cow<'static, str>>,
     pub(super) detail: Option<Box<str>>,
     pub(super) answer: Answer,
 }
@@ -47,7 +49,11 @@ impl Step {
 
     #[must_use]
     pub fn subresource(self, subresource: Option<&str>) -> Self {
-        Self { subresource: subresource.map(|it| cut(it, LONGEST_DETAIL).into()), ..self }
+        let keep = |name: &str| match name {
+            "status" => Cow::Borrowed("status"),
+            other => Cow::Owned(cut(other, LONGEST_DETAIL).into()),
+        };
+        Self { subresource: subresource.map(keep), ..self }
     }
 
     /// What narrows a list.
@@ -61,7 +67,7 @@ impl Step {
     }
 
     fn is_of_secrets(&self) -> bool {
-        self.kind.split('@').next() == Some("Secret")
+        self.kind.strip_prefix("Secret").is_some_and(|cluster| cluster.is_empty() || cluster.starts_with('@'))
     }
 }
 
@@ -75,8 +81,22 @@ struct Noted {
     left_out: u32,
     last_conflict: Option<String>,
     /// Kept only until the run ends, to take their values out of its error.
-    secrets: Vec<String>,
+    secrets: Vec<Secret>,
     secret_bytes: usize,
+}
+
+enum Secret {
+    Cached(Arc<Object>),
+    Reply(String),
+}
+
+impl Noted {
+    fn keep_secret(&mut self, bytes: usize, secret: impl FnOnce() -> Secret) {
+        if self.secret_bytes + bytes <= MOST_SECRET_BYTES {
+            self.secret_bytes += bytes;
+            self.secrets.push(secret());
+        }
+    }
 }
 
 impl Notes {
@@ -87,13 +107,16 @@ impl Notes {
             noted.steps.remove(noted.steps.iter().position(Step::is_routine).unwrap_or(0));
             noted.left_out = noted.left_out.saturating_add(1);
         }
+        if noted.steps.is_empty() {
+            noted.steps.reserve(USUAL_STEPS);
+        }
         noted.steps.push(step);
     }
 
     /// The name of a new object is known only from its body, or even from the reply.
     pub fn name(&self, object: &Key) {
         if let Some(step) = self.0.lock().steps.last_mut().filter(|step| step.answer == Answer::Pending) {
-            step.object = Some(object.clone()).filter(Key::is_reasonable);
+            step.object = Some(object).filter(|it| it.is_reasonable()).cloned();
         }
     }
 
@@ -101,20 +124,22 @@ impl Notes {
         self.end_with(answer, &[]);
     }
 
-    /// `objects` are those that the plugin is given.
+    /// `objects` are those that the plugin is given from the server.
     pub fn end_with(&self, answer: Answer, objects: &[String]) {
         let noted = &mut *self.0.lock();
         let Some(step) = noted.steps.last_mut().filter(|step| step.answer == Answer::Pending) else { return };
         step.answer = answer;
-        for secret in objects.iter().filter(|_| step.is_of_secrets()) {
-            if noted.secret_bytes + secret.len() <= MOST_SECRET_BYTES {
-                noted.secret_bytes += secret.len();
-                noted.secrets.push(secret.clone());
-            }
+        if step.is_of_secrets() {
+            objects.iter().for_each(|secret| noted.keep_secret(secret.len(), || Secret::Reply(secret.clone())));
         }
     }
 
-    /// Ends a read of one object.
+    /// The plugin is given this Secret from a cache. It is read again only if the run fails.
+    pub(super) fn gave_secret(&self, secret: &Arc<Object>) {
+        self.0.lock().keep_secret(secret.text_size(), || Secret::Cached(secret.clone()));
+    }
+
+    /// Ends a request for one object.
     pub fn found(&self, object: &Option<String>) {
         self.end_with(if object.is_some() { Answer::Found } else { Answer::Missing }, object.as_slice());
     }
@@ -133,7 +158,12 @@ impl Notes {
 
     /// The Secrets that the plugin was given, as JSON.
     pub fn take_secrets(&self) -> Vec<String> {
-        std::mem::take(&mut self.0.lock().secrets)
+        let secrets = std::mem::take(&mut self.0.lock().secrets);
+        let json = |secret| match secret {
+            Secret::Cached(object) => object.to_json(&Kind::new("v1", "Secret")),
+            Secret::Reply(json) => json,
+        };
+        secrets.into_iter().map(json).collect()
     }
 
     /// The call that is under way.

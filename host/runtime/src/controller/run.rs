@@ -84,8 +84,22 @@ impl Run {
             return Err(Error::bad_request(format_args!("{} {:?} needs a namespace", watch.kind, key.name())));
         }
         let Some(store) = stores.iter().find(|store| store.spec.covers(key.namespace())) else { return Ok(None) };
+        if store.spec.excluded.contains(&key) {
+            let message = format!("{} {key} is kept from the plugin by its allow.http or allow.clusters", watch.kind);
+            return Err(Error::new(ErrorKind::NotGranted, message));
+        }
         self.patiently(&watch, store.shows_writes_to(&self.controller.owner, &key)).await?;
-        Ok(store.get(&key, || self.depend_on_object(&watch, &key)).map(|object| object.to_json(&watch.spec.kind)))
+        let Some(object) = store.get(&key, || self.depend_on_object(&watch, &key)) else { return Ok(None) };
+        if resource.is_secrets() {
+            self.notes.gave_secret(&object);
+        }
+        Ok(Some(object.to_json(&watch.spec.kind)))
+    }
+
+    /// Whether the watch of this name is for this namespace by name, and not as one of all.
+    pub fn watch_names(&self, name: &str, namespace: &str) -> bool {
+        let watch = self.controller.watch(self.remote.as_ref(), name);
+        watch.is_ok_and(|watch| watch.spec.namespaces.iter().any(|it| it == namespace))
     }
 
     /// What each of the controller's caches that could hold an object has of it, whatever the watch's name.
@@ -153,6 +167,9 @@ impl Run {
                     }
                     self.reserve_for_reply(bytes).await?;
                     found.push(json);
+                    if !query.metadata_only && store.spec.resource.is_secrets() {
+                        self.notes.gave_secret(&object);
+                    }
                 }
             }
         }
@@ -258,14 +275,20 @@ impl Run {
 impl Run {
     /// A call that concerns an object or, if the key has no name, the objects of its namespace.
     pub fn step(&self, verb: &'static str, kind: &str, object: &Key) -> Step {
-        let kind = self.remote.as_ref().map_or_else(|| kind.into(), |remote| format!("{kind}@{}", remote.name).into());
+        let kind = match &self.remote {
+            Some(remote) => format!("{kind}@{}", remote.name).into(),
+            None => self.controller.kinds.iter().find(|it| ***it == *kind).map_or_else(|| kind.into(), Arc::clone),
+        };
         Step::new(verb, kind, Some(object.clone()))
     }
 
     /// Like `step`, for a read from the watch of this name.
     pub fn cached_step(&self, verb: &'static str, watch: &str, object: &Key) -> Option<Step> {
-        let watch = self.controller.watch(self.remote.as_ref(), watch).ok()?;
-        Some(Step::new(verb, watch.kind.clone(), Some(object.clone())))
+        let kind = match self.controller.spec.watches.iter().position(|it| it.name == watch) {
+            Some(declared) if self.remote.is_none() => self.controller.kinds[declared].clone(),
+            _ => self.controller.watch(self.remote.as_ref(), watch).ok()?.kind.clone(),
+        };
+        Some(Step::new(verb, kind, Some(object.clone())))
     }
 }
 

@@ -75,14 +75,17 @@ impl Event {
             return Err(Error::from_status(None, None, status, RequestInfo::default()));
         }
         let version = object.resource_version().ok_or_else(unreadable)?.into();
+        let mut writers = LastWriters::default();
         let change = match type_ {
             "BOOKMARK" => None,
-            "ADDED" | "MODIFIED" => Some((key(store, &object)?, Some(cut(store, &object)))),
+            "ADDED" | "MODIFIED" => {
+                writers = LastWriters::of(&object.metadata);
+                let new = store.share(Object::cut_stamped(&object, &store.spec.shape, writers.stamp));
+                Some((key(store, &object)?, Some(new)))
+            }
             "DELETED" => Some((key(store, &object)?, None)),
             _ => return Err(unreadable()),
         };
-        let new = change.as_ref().and_then(|(_, new)| new.as_ref());
-        let writers = new.map(|new| LastWriters::of(&object.metadata, new.stamp)).unwrap_or_default();
         Ok(Self { version, change, writers })
     }
 }

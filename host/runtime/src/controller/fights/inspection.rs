@@ -1,14 +1,28 @@
 //! A run's part in finding a fight.
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use bulkhead_telemetry::status::FightStatus;
+use parking_lot::Mutex;
 
 use super::{Pair, Round};
 use crate::cluster::diff::{FieldChange, changed_fields};
 use crate::cluster::{Key, Parts, Resource};
 use crate::controller::trigger::{Action, Edit};
 use crate::controller::{Run, Trigger};
+
+const MOST_KNOWN_WRITES: usize = 512;
+
+/// The latest inspected writes of all plugins, the newest first. The server keeps no `managedFields` for an object that
+/// was created empty, and two plugins that fight over it can name each other only by these.
+static KNOWN_WRITES: Mutex<VecDeque<KnownWrite>> = Mutex::new(VecDeque::new());
+
+struct KnownWrite {
+    uid: String,
+    version: u64,
+    manager: String,
+}
 
 /// A write that may be a move in a fight. The object has to be read from the server before it is sent.
 pub struct Inspection<'a> {
@@ -46,13 +60,21 @@ impl Inspection<'_> {
     /// `before` is the object with its `managedFields`, if it existed. Returns a fight if this has shown a new one.
     pub fn finish(self, before: Option<&str>, reply: &str) -> Option<FightStatus> {
         let changes = changed_fields(before, Some(reply));
-        let changes = changes.into_iter().map(|change| (self.rival(&change, before), change));
-        let round = Round {
-            changes: changes.map(|(rival, change)| (change, rival)).collect(),
-            kind: self.resource.kind.clone(),
-            uid: Parts::parse(reply).ok()?.metadata.text("uid")?.chars().take(128).collect(),
-            manager: self.manager.chars().take(128).collect(),
+        let after = Parts::parse(reply).ok()?;
+        let uid: String = after.metadata.text("uid")?.chars().take(128).collect();
+        let manager: String = self.manager.chars().take(128).collect();
+        let last_writer = before.and_then(|before| known_writer(&uid, Parts::parse(before).ok()?.version()));
+        if !changes.is_empty() {
+            let mut known = KNOWN_WRITES.lock();
+            known.truncate(MOST_KNOWN_WRITES - 1);
+            known.push_front(KnownWrite { uid: uid.clone(), version: after.version(), manager: manager.clone() });
+        }
+        let with_rival = |change| {
+            let rival = self.rival(&change, before).or_else(|| last_writer.clone());
+            (change, rival)
         };
+        let changes = changes.into_iter().map(with_rival).collect();
+        let round = Round { changes, kind: self.resource.kind.clone(), uid, manager };
         let controller = &self.run.controller;
         let begun = controller.schedule.fights.inspected(&self.pair, round, Instant::now());
         begun.inspect(|_| controller.troubled.notify_one())
@@ -71,6 +93,10 @@ impl Inspection<'_> {
         let rival = owner.or(owners.first().map(String::as_str)).or((authors.len() == 1).then(|| authors[0]));
         rival.map(|name| name.chars().take(128).collect())
     }
+}
+
+fn known_writer(uid: &str, version: u64) -> Option<String> {
+    KNOWN_WRITES.lock().iter().find(|it| it.version == version && it.uid == uid).map(|it| it.manager.clone())
 }
 
 /// A new object has undone nothing, and nor has an edit of the spec if the answer to it goes into the status.

@@ -15,16 +15,19 @@ const OTHER_KEY: u64 = 3;
 
 /// The verbs, kinds and managers that a controller's records have in common. Further ones are spelled out.
 #[derive(Clone, Default)]
-pub(super) struct Words(Vec<Arc<str>>);
+pub(super) struct Words {
+    known: Vec<Arc<str>>,
+    bytes: usize,
+}
 
 impl Words {
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|word| word.len() + 3 * size_of::<Arc<str>>()).sum()
+        self.bytes
     }
 }
 
 pub(super) struct Writer<'a> {
-    pub bytes: Vec<u8>,
+    pub bytes: &'a mut Vec<u8>,
     pub words: &'a mut Words,
 }
 
@@ -55,19 +58,20 @@ pub(super) fn take_framed<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 impl Writer<'_> {
     pub fn number(&mut self, number: u64) {
-        push_number(&mut self.bytes, number);
+        push_number(self.bytes, number);
     }
 
     pub fn text(&mut self, text: &str) {
-        push_framed(&mut self.bytes, text.as_bytes());
+        push_framed(self.bytes, text.as_bytes());
     }
 
     pub fn word(&mut self, word: &str) {
-        let Words(words) = &mut *self.words;
+        let Words { known: words, bytes } = &mut *self.words;
         let mut position = words.iter().position(|known| **known == *word);
         if position.is_none() && words.len() < MOST_WORDS {
             position = Some(words.len());
             words.push(word.into());
+            *bytes += word.len() + 3 * size_of::<Arc<str>>();
         }
         self.number(position.map_or(0, |position| position as u64 + 1));
         if position.is_none() {
@@ -85,7 +89,7 @@ impl Writer<'_> {
         if key == own {
             return self.number(SAME_KEY);
         }
-        match key.name().split_once(own.name()).filter(|_| key.namespace() == own.namespace()) {
+        match around(key.name(), own.name()).filter(|_| key.namespace() == own.namespace()) {
             Some((prefix, suffix)) => {
                 self.number(DERIVED_KEY);
                 self.text(prefix);
@@ -97,6 +101,11 @@ impl Writer<'_> {
             }
         }
     }
+}
+
+/// What `name` has before and after `part`. Only its ends are tried, since a search costs more than it saves.
+fn around<'a>(name: &'a str, part: &str) -> Option<(&'a str, &'a str)> {
+    name.strip_prefix(part).map(|suffix| ("", suffix)).or_else(|| Some((name.strip_suffix(part)?, "")))
 }
 
 /// Each read gives none if the bytes are not what a [`Writer`] wrote.
@@ -116,7 +125,7 @@ impl<'a> Reader<'a> {
 
     pub fn word(&mut self) -> Option<&'a str> {
         match self.number()?.checked_sub(1) {
-            Some(position) => self.words.0.get(position as usize).map(|word| &**word),
+            Some(position) => self.words.known.get(position as usize).map(|word| &**word),
             None => self.text(),
         }
     }

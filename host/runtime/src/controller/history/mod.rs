@@ -2,7 +2,7 @@
 //!
 //! Each run becomes one compact [record], which is kept in up to three places:
 //!
-//! - among the controller's most recent runs;
+//! - among the controller's most [recent] runs;
 //! - as the [last run](last_runs) of its key;
 //! - with the runs that led up to it, if it has [failed](troubled).
 //!
@@ -11,12 +11,13 @@
 
 mod bytes;
 mod last_runs;
+mod recent;
 mod record;
 #[cfg(test)]
 mod tests;
 mod troubled;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,13 +30,15 @@ pub(super) use troubled::REPEAT;
 
 use self::bytes::{Words, push_framed};
 use self::last_runs::LastRuns;
+use self::recent::Recent;
 use self::troubled::Troubled;
 use super::Notes;
 use crate::cluster::Key;
 
-/// Latency is taken over this many runs, and as many are kept if they fit.
-const RECENT_RUNS: usize = 100;
-const RECENT_BYTES: usize = 64 << 10;
+/// Latency is taken over this many runs.
+const TIMED_RUNS: usize = 100;
+/// The buffer in which records are written keeps this size between runs.
+const USUAL_RECORD_BYTES: usize = 256;
 const SHOWN_IN_STATUS: usize = 20;
 const SHOWN_OF_A_KEY: usize = 5;
 const RATE_SECONDS: u64 = 60;
@@ -62,13 +65,14 @@ pub(super) struct History {
     began: Instant,
     /// Seconds since `began` in which runs ended, and how many.
     seconds: VecDeque<(u64, u32)>,
-    /// The newest first, as is `recent`.
+    /// The newest first.
     latencies: VecDeque<f32>,
-    recent: VecDeque<Box<[u8]>>,
-    recent_bytes: usize,
+    recent: Recent,
     last_runs: LastRuns,
     troubled: Troubled,
-    running: HashMap<Key, Arc<Notes>>,
+    /// No more than the controller has workers.
+    running: Vec<(Key, Arc<Notes>)>,
+    buffer: Vec<u8>,
     words: Words,
     memory: Charge,
 }
@@ -94,41 +98,40 @@ impl History {
             began: Instant::now(),
             seconds: VecDeque::new(),
             latencies: VecDeque::new(),
-            recent: VecDeque::new(),
-            recent_bytes: 0,
+            recent: Recent::default(),
             last_runs: LastRuns::default(),
             troubled: Troubled::default(),
-            running: HashMap::new(),
+            running: Vec::new(),
+            buffer: Vec::new(),
             words: Words::default(),
             memory,
         }
     }
 
     pub fn begin(&mut self, key: &Key, notes: &Arc<Notes>) {
-        self.running.insert(key.clone(), notes.clone());
+        self.running.push((key.clone(), notes.clone()));
     }
 
     /// `failures` is 0 for a key that the host does not keep. The controller has `key_count` keys.
     pub fn add(&mut self, run: &Ended<'_>, failures: u32, key_count: usize, now: Instant) {
-        self.running.remove(run.key);
+        self.running.retain(|(key, _)| key != run.key);
         self.count(run, now);
-        let record = record::write(run, Timestamp::now(), &mut self.words);
-        self.last_runs.insert(&record, LAST_RUNS.for_keys(key_count));
+        record::write(run, Timestamp::now(), &mut self.words, &mut self.buffer);
+        let record = &self.buffer;
+        self.last_runs.insert(record, LAST_RUNS.for_keys(key_count));
         match failures {
             0 => self.troubled.forget(run.key),
-            _ => self.troubled.add(run, &record, failures, TROUBLED.for_keys(key_count), now),
+            _ => self.troubled.add(run, record, failures, TROUBLED.for_keys(key_count), now),
         }
-        self.recent_bytes += record.len();
-        self.recent.push_front(record);
-        while self.recent.len() > RECENT_RUNS || (self.recent.len() > 1 && self.recent_bytes > RECENT_BYTES) {
-            self.recent_bytes -= self.recent.pop_back().map_or(0, |oldest| oldest.len());
-        }
+        self.recent.push(record);
+        self.buffer.clear();
+        self.buffer.shrink_to(USUAL_RECORD_BYTES);
     }
 
     fn count(&mut self, run: &Ended<'_>, now: Instant) {
         self.reconciles += 1;
         self.errors += u64::from(run.outcome.error().is_some());
-        self.latencies.truncate(RECENT_RUNS - 1);
+        self.latencies.truncate(TIMED_RUNS - 1);
         self.latencies.push_front(run.took.as_secs_f32());
         let second = now.saturating_duration_since(self.began).as_secs();
         match self.seconds.front_mut() {
@@ -144,7 +147,7 @@ impl History {
     }
 
     fn bytes(&self) -> usize {
-        self.recent_bytes + self.last_runs.bytes() + self.troubled.bytes() + self.words.bytes()
+        self.recent.bytes() + self.last_runs.bytes() + self.troubled.bytes() + self.words.bytes()
     }
 
     /// The controller has stopped working. What it remembers of each key would soon be out of date.
@@ -184,7 +187,7 @@ impl History {
             let seconds = latencies.get(latencies.len() * percent / 100)?;
             Some(Duration::from_secs_f32(*seconds).as_secs_f64())
         };
-        let recent = self.recent.iter().take(SHOWN_IN_STATUS).filter_map(|record| self.read(record));
+        let recent = self.recent.records().take(SHOWN_IN_STATUS).filter_map(|record| self.read(&record));
         Activity {
             per_second: lately.fold(0.0, |sum, (_, count)| sum + f64::from(*count))
                 / (now + 1).min(RATE_SECONDS) as f64,
@@ -205,7 +208,8 @@ impl History {
     /// The newest first. Of retries that have failed alike, only the last is among them.
     pub fn runs_of(&self, key: &Key) -> Vec<ExplainedRun> {
         let own = record::bytes_of_key(key);
-        let recent = self.recent.iter().map(|record| &**record).filter(|record| record.starts_with(&own));
+        let recent: Vec<_> = self.recent.records().filter(|record| record.starts_with(&own)).collect();
+        let recent = recent.iter().map(Vec::as_slice);
         let mut runs = Vec::<ExplainedRun>::new();
         // Each place has the key's newest runs or none, so what the next one adds is older.
         for run in
@@ -223,7 +227,8 @@ impl History {
 
     /// The call that the key's run is waiting for.
     pub fn pending_call(&self, key: &Key) -> Option<ExplainedCall> {
-        self.running.get(key)?.pending().as_ref().map(record::pending_call)
+        let (_, notes) = self.running.iter().rfind(|(running, _)| running == key)?;
+        notes.pending().as_ref().map(record::pending_call)
     }
 
     pub fn snapshot(&self) -> Snapshot {

@@ -43,13 +43,13 @@ pub(super) fn key_bytes(record: &[u8]) -> &[u8] {
 
 /// What [`key_bytes`] gives for the records of this key.
 pub(super) fn bytes_of_key(key: &Key) -> Vec<u8> {
-    let mut writer = Writer { bytes: Vec::new(), words: &mut Words::default() };
-    writer.key(key);
-    writer.bytes
+    let mut bytes = Vec::new();
+    Writer { bytes: &mut bytes, words: &mut Words::default() }.key(key);
+    bytes
 }
 
-pub(super) fn write(run: &Ended<'_>, ended: Timestamp, words: &mut Words) -> Box<[u8]> {
-    let mut writer = Writer { bytes: Vec::with_capacity(128), words };
+pub(super) fn write(run: &Ended<'_>, ended: Timestamp, words: &mut Words, bytes: &mut Vec<u8>) {
+    let mut writer = Writer { bytes, words };
     writer.key(run.key);
     writer.bytes.extend(run.id.to_le_bytes());
     writer.number(ended.as_millisecond() as u64);
@@ -67,7 +67,6 @@ pub(super) fn write(run: &Ended<'_>, ended: Timestamp, words: &mut Words) -> Box
     write_trigger(&mut writer, run.trigger, run.key);
     writer.number(run.steps_left_out.into());
     run.steps.iter().for_each(|step| write_step(&mut writer, step, run.key));
-    writer.bytes.as_slice().into()
 }
 
 pub(super) fn read(record: &[u8], words: &Words) -> Option<Remembered> {

@@ -83,7 +83,7 @@ fn keys_that_come_and_go_stay_within_the_bounds_and_leave_a_failing_one_alone() 
             Instant::now(),
         );
     }
-    assert!(history.bytes() < LAST_RUNS.least + TROUBLED.least + RECENT_BYTES + (16 << 10), "{}", history.bytes());
+    assert!(history.bytes() < LAST_RUNS.least + TROUBLED.least + (80 << 10), "{}", history.bytes());
     assert_eq!(history.last_error(&key(0)).as_deref(), Some("cause"));
 }
 
