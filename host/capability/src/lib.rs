@@ -13,8 +13,9 @@ pub mod ensure;
 pub mod events;
 mod fight;
 mod grant;
-pub mod inbox;
+mod hidden;
 pub mod http;
+pub mod inbox;
 mod limits;
 pub mod log;
 pub mod manifest;
@@ -41,6 +42,7 @@ use std::sync::Arc;
 pub use authorizer::Authorizer;
 pub use confinement::Confinement;
 pub use grant::{Grant, Rule};
+pub use hidden::HiddenSecrets;
 pub use limits::Limits;
 pub use method::Method;
 pub use rate::Rate;
@@ -91,6 +93,15 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Directs the next call to one of the opened clusters, or with none to the host's own.
+    fn turn_to(&mut self, cluster: Option<&str>) {
+        let opened = cluster.and_then(|name| self.clusters.get(name));
+        if opened.is_some() || self.authorizer.cluster_name.is_some() {
+            self.authorizer = opened.map_or(&self.plugin.authorizer, |opened| &opened.authorizer).clone();
+            self.run.remote = opened.map(|opened| opened.remote.clone());
+        }
+    }
+
     /// Waits until the memory budget has room for so many bytes, which count until the result is dropped.
     async fn reserve(&self, bytes: usize) -> Result<Option<Buffer>, Error> {
         let Some(reservation) = self.reservation.as_ref().filter(|_| bytes > 0) else { return Ok(None) };

@@ -32,6 +32,11 @@ pub trait Call: Serialize + Send {
         std::future::ready(Err(Error::bad_request(format_args!("{} is not available during a review", Self::NAME))))
     }
 
+    /// The name of the cluster that it is for, if not the host's own.
+    fn cluster(&self) -> Option<&str> {
+        None
+    }
+
     /// For a reply whose secrets no look at its words would find.
     fn secrecy(_: &Self::Reply) -> Secrecy<Self::Reply> {
         Secrecy::Plain
@@ -140,6 +145,10 @@ impl Session {
         Self { config, log, request: Some(request), review: None, mode: Mode::Replaying(replay) }
     }
 
+    pub fn replaying_review(config: Arc<str>, log: Arc<RunLog>, review: Review, replay: Replay) -> Self {
+        Self { config, log, request: None, review: Some(review), mode: Mode::Replaying(replay) }
+    }
+
     pub fn is_live(&self) -> bool {
         matches!(self.mode, Mode::Live { .. })
     }
@@ -169,7 +178,7 @@ impl Session {
                 call_log.iter().for_each(|call_log| call_log.asked(C::NAME, &call));
                 let reply = match scope {
                     AnyScope::Reconcile(scope) => perform_noted(call, scope).await,
-                    AnyScope::Review(scope) => call.perform_in_review(scope).await,
+                    AnyScope::Review(scope) => perform_noted_in_review(call, scope).await,
                 };
                 call_log.iter().for_each(|call_log| call_log.answered_with(&reply, C::secrecy));
                 span.end(reply.as_ref().err().map(|error| error.message.as_str()));
@@ -198,7 +207,22 @@ impl Session {
     }
 }
 
+/// The notes of a review only tell which Secrets it was given.
+async fn perform_noted_in_review<C: Call>(call: C, scope: &ReviewScope) -> Result<C::Reply, Error> {
+    let Some(reader) = &scope.reader else { return call.perform_in_review(scope).await };
+    if let Some(step) = call.step(reader) {
+        reader.notes.begin(step);
+    }
+    let reply = call.perform_in_review(scope).await;
+    match &reply {
+        Ok(reply) => C::note(reply, &reader.notes),
+        Err(error) => reader.notes.fail(error),
+    }
+    reply
+}
+
 async fn perform_noted<C: Call>(call: C, scope: &mut Scope) -> Result<C::Reply, Error> {
+    scope.turn_to(call.cluster());
     let has_step = call.step(&scope.run).map(|step| scope.run.notes.begin(step)).is_some();
     let reply = call.perform(scope).await;
     let notes = &scope.run.notes;

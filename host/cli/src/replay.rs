@@ -1,4 +1,4 @@
-//! `bulkhead replay`: runs a recorded reconcile again, with no cluster.
+//! `bulkhead replay`: runs a recorded reconcile or review again, with no cluster.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::print;
 use bulkhead_budget::Account;
 use bulkhead_capability::Session;
 use bulkhead_capability::log::PluginLog;
-use bulkhead_capability::recording::{Answer, Entry, may_hold_secret_data, unfold};
+use bulkhead_capability::recording::{Answer, Entry, unfold};
 use bulkhead_capability::replay::{ChangedWrite, Origin, Progress, Replay, ReplayedCall, changed_writes};
 use bulkhead_runtime::controller::Outcome;
 use bulkhead_sandbox::Guest;
@@ -58,15 +58,28 @@ pub async fn execute(args: Args) -> Result<()> {
     let replay = Replay::new(recording.calls.clone(), recording.time);
     let config = Value::Object(plugin.config.clone()).to_string();
     let log = PluginLog::new(name.clone(), None, &plugin.limits);
-    let session = Session::replaying(config.into(), log.of(None), request, replay.clone());
     let account = Account::new(loader.sandbox.budget(), &name);
-    let outcome = Guest::new(account, program, plugin.limits).reconcile(session, &replay.ended).await;
+    let guest = Guest::new(account, program, plugin.limits);
+    let mut is_denial = false;
+    let outcome = match recording.review()? {
+        None => {
+            let session = Session::replaying(config.into(), log.of(None), request, replay.clone());
+            guest.reconcile(session, &replay.ended).await
+        }
+        Some(review) => {
+            let session = Session::replaying_review(config.into(), log.of(None), review, replay.clone());
+            let reviewed = guest.review(session, &replay.ended).await;
+            is_denial = reviewed.as_ref().is_ok_and(|reviewed| reviewed.is_denial);
+            reviewed.map_or_else(|message| Outcome::Retry { message, max_delay: None }, |_| Outcome::Done)
+        }
+    };
 
     let progress = replay.progress();
     lines.extend(calls(&progress, args.bodies)?);
     let recorded_end = ending(&recording.error, recording.terminal);
     let end = match &outcome {
         _ if progress.was_stopped() => "it is not known, since the recording has no answer to the last call".into(),
+        Outcome::Done if is_denial => "it denied the request".into(),
         Outcome::Done => "it succeeded".into(),
         Outcome::RequeueAfter(delay) => format!("it succeeded, to run again after {delay:?}"),
         Outcome::Retry { message, .. } => ending(message, false),
@@ -89,8 +102,9 @@ pub async fn execute(args: Args) -> Result<()> {
     }
     print(&lines.iter().map(|line| format!("{}\n", one_line(line))).collect::<String>())?;
     if args.fixed {
-        ensure!(!progress.was_stopped(), "the recording cannot tell whether the reconcile now succeeds");
-        ensure!(outcome.error().is_none(), "the reconcile still fails");
+        let run = if recording.review.is_some() { "review" } else { "reconcile" };
+        ensure!(!progress.was_stopped(), "the recording cannot tell whether the {run} now succeeds");
+        ensure!(outcome.error().is_none(), "the {run} still fails");
     } else {
         ensure!(is_same, "the plugin does not behave as recorded");
     }
@@ -135,7 +149,7 @@ fn writes(progress: &Progress, shows_bodies: bool) -> Vec<String> {
 /// What a plugin has read from a Secret may be in any of its writes.
 fn holds_secret_data(progress: &Progress) -> bool {
     let mut calls = progress.recorded.iter().chain(progress.made.iter().map(|(call, _)| call));
-    calls.any(|call| may_hold_secret_data(&serde_json::to_string(&call.entry).unwrap_or_default()))
+    calls.any(ReplayedCall::may_hold_secret_data)
 }
 
 /// The lines that differ, and a few around them.
@@ -156,6 +170,7 @@ fn answer(entry: &Entry) -> String {
         Some(Answer::Reply(Value::Array(items))) => format!("{} found", items.len()),
         Some(Answer::Reply(Value::Null)) => "nothing".into(),
         Some(Answer::Reply(plain @ (Value::Bool(_) | Value::Number(_)))) => plain.to_string(),
+        Some(Answer::Reply(reply)) if entry.call == "http.send" => format!("status {}", reply["status"]),
         Some(Answer::Reply(_)) => "ok".into(),
     }
 }

@@ -9,12 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Loaded;
 use crate::recording::{FailureRecorder, RecordedReview};
+use crate::redact::redact_secrets;
 use bulkhead_budget::Account;
 use bulkhead_capability::log::{PluginLog, RunLog};
 use bulkhead_capability::metrics::PluginMetrics;
 use bulkhead_capability::recording::CallLog;
-use bulkhead_capability::webhook::{Match, OwnKinds, Review, Reviewed};
-use bulkhead_capability::{Limits, ReviewScope, Session};
+use bulkhead_capability::webhook::{GrantedWebhook, Review, Reviewed};
+use bulkhead_capability::{Authorizer, Limits, ReviewScope, Session};
 use bulkhead_runtime::controller::{Controller, ControllerSpec, Readiness, Run};
 use bulkhead_sandbox::Guest;
 use bulkhead_telemetry::logging::Level;
@@ -30,6 +31,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 pub struct Common {
     pub account: Arc<Account>,
+    pub authorizer: Arc<Authorizer>,
     pub config: Arc<str>,
     pub log: Arc<PluginLog>,
     pub metrics: Arc<PluginMetrics>,
@@ -50,7 +52,6 @@ impl Reviews {
     pub fn start(
         loaded: &Loaded,
         common: &Common,
-        dry_run: bool,
         watch: impl Fn(ControllerSpec) -> Arc<Controller>,
     ) -> anyhow::Result<Self> {
         let mut reviews = Self::default();
@@ -64,18 +65,16 @@ impl Reviews {
             Box::new(Reviewer { name: name.into(), common: common.clone(), guest: guest.clone(), watcher })
         };
 
-        if !specs.admission.is_empty() && !dry_run {
+        if !specs.admission.is_empty() && !common.authorizer.dry_run {
             let guest = reviews.add_guest(loaded, &common);
-            let own = OwnKinds::of(&crds);
-            for spec in &specs.admission {
+            for GrantedWebhook { spec, matches } in &loaded.webhooks {
                 let watcher = (!spec.watches.is_empty()).then(|| {
                     let name = format!("webhook-{}", spec.name);
                     watch(ControllerSpec { watches: spec.watches.clone(), ..ControllerSpec::new(name) })
                 });
                 reviews.watchers.extend(watcher.clone());
-                let matches = Match::of(spec, &loaded.grant.webhooks, &own);
-                let route =
-                    Route::admission(&common.account, spec.clone(), matches, handler(&spec.name, &guest, watcher));
+                let handler = handler(&spec.name, &guest, watcher);
+                let route = Route::admission(&common.account, spec.clone(), matches.clone(), handler);
                 reviews.routes.push(Arc::new(route));
             }
         }
@@ -123,6 +122,9 @@ impl Handler for Reviewer {
 
     fn review(&self, review: Review, deadline: Instant) -> BoxFuture<'_, Result<Reviewed, String>> {
         Box::pin(async move {
+            if let Some(reviewed) = self.common.authorizer.hidden.answer(&review) {
+                return Ok(reviewed);
+            }
             let Common { account, log, recorder, .. } = &*self.common;
             let key = review.key().clone();
             let log = log.of_review(self.name.clone(), key.clone());
@@ -138,20 +140,33 @@ impl Handler for Reviewer {
                 recorder.clone().map(|recorder| (recorder.call_log(), RecordedReview::of(&review), recorder));
             let call_log = recording.as_ref().map(|(call_log, ..)| call_log.clone());
 
-            let reviewed = timeout_at(deadline, self.call(review, log.clone(), span.clone(), call_log)).await;
+            let reader = self.watcher.clone().map(|watcher| Run::reading(watcher, key.clone()));
+            let notes = reader.as_ref().map(|reader| reader.notes.clone());
+            let of_secret = match &review {
+                Review::Admission(it) if it.request.kind.kind == "Secret" => Some(it.request.clone()),
+                _ => None,
+            };
+
+            let reviewed = timeout_at(deadline, self.call(review, reader, log.clone(), span.clone(), call_log)).await;
             let reviewed = reviewed.unwrap_or_else(|_| Err(self.explain_timeout()));
-            span.end(reviewed.as_ref().err().map(String::as_str));
-            let Err(error) = &reviewed else { return reviewed };
-            log.report(Level::Warn, "review failed", Some(error));
+            let Err(error) = reviewed else {
+                span.end(None);
+                return reviewed;
+            };
+            // The message goes to the API server's client too.
+            let mut secrets = notes.map(|notes| notes.take_secrets()).unwrap_or_default();
+            secrets.extend(of_secret.iter().flat_map(|it| it.object.iter().chain(&it.old_object)).cloned());
+            let shown = redact_secrets(&error, &secrets);
+            span.end(Some(&shown));
+            log.report(Level::Warn, "review failed", Some(&shown));
             if let Some((call_log, review, recorder)) = recording {
                 let name = self.name.clone();
-                let error = error.clone();
                 // The API server is waiting, and need not wait for the disk.
                 tokio::spawn(
                     async move { recorder.save_review(&name, key, review, call_log.take(), error, &log).await },
                 );
             }
-            reviewed
+            Err(shown)
         })
     }
 }
@@ -160,6 +175,7 @@ impl Reviewer {
     async fn call(
         &self,
         review: Review,
+        reader: Option<Run>,
         log: Arc<RunLog>,
         span: Span,
         call_log: Option<CallLog>,
@@ -168,9 +184,8 @@ impl Reviewer {
         while self.waiting().is_some() {
             sleep(POLL_INTERVAL).await;
         }
-        let Common { config, metrics, limits, .. } = &*self.common;
-        let reader = self.watcher.clone().map(|watcher| Run::reading(watcher, review.key().clone()));
-        let scope = ReviewScope { limits: *limits, metrics: metrics.clone(), reader };
+        let Common { authorizer, config, metrics, limits, .. } = &*self.common;
+        let scope = ReviewScope { limits: *limits, authorizer: authorizer.clone(), metrics: metrics.clone(), reader };
         let session = Session::reviewing(config.clone(), log, scope, review, span, call_log);
         self.guest.review(session, &CancellationToken::new()).await
     }

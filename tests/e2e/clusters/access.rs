@@ -84,6 +84,31 @@ async fn neither_the_rules_nor_the_account_at_home_count_in_another_cluster() ->
 }
 
 #[tokio::test]
+async fn rules_on_secrets_reach_a_kubeconfig_only_if_the_admin_says_so() -> Result<()> {
+    let east = Member::shared().await;
+    let mut fleet = Fleet::new(&[&east]).await;
+    fleet.register("east", &east.kubeconfig()).await?;
+    fleet.register("other", "").await?;
+    fleet.start().await;
+    let secret = fleet.cluster.named("v1", "Secret", "east");
+    let uid = fleet.cluster.expect(&secret).await["metadata"]["uid"].take();
+    let steps = json!([{"try": [{"get": secret}]}, {"try": [{"listLive": secret}]}]);
+    let refused = json!({"kind": "NotGranted"});
+    matches(&fleet.perform("a", steps).await?["results"], &json!([refused, refused]))?;
+
+    for (key, value, results) in [
+        ("secretNames", json!(["east"]), json!([refused, ["other"]])),
+        ("readableSecrets", json!(true), json!([uid, ["east", "other"]])),
+    ] {
+        fleet.settings["allow"]["clusters"][0][key] = value;
+        let settings = fleet.settings.clone();
+        fleet.host.settings("puppet", settings);
+        fleet.expect_run("a", json!({"results": results})).await;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn caches_are_shared_by_credentials_and_never_by_server_or_name() -> Result<()> {
     let east = Member::shared().await;
     let narrow = Cluster::shared().await;

@@ -2,7 +2,7 @@
 
 mod access;
 mod debugging;
-mod fleet;
+pub mod fleet;
 mod isolation;
 mod outages;
 mod replicator;

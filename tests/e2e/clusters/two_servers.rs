@@ -19,6 +19,8 @@ async fn a_second_server_is_kept_apart() -> Result<()> {
     fleet.settings["config"]["remote"] = json!({"namespace": namespace, "resources": ["configmaps", "gadgets"]});
     let direct = east.cluster.plane().url();
     fleet.settings["allow"]["clusters"][0]["origins"] = json!([direct, east.proxy.url(), twin.proxy.url()]);
+    // Other Secrets of the namespace would be kept from the plugin, and one is its gate.
+    fleet.settings["allow"]["clusters"][0]["secretNames"] = json!(["east", "moving"]);
     fleet.start().await;
     let certificate = east.cluster.plane().certificate_pem();
     fleet.register("east", &kubeconfig(&direct, &certificate, &json!({"token": token(&east.cluster)}))).await?;
@@ -26,7 +28,8 @@ async fn a_second_server_is_kept_apart() -> Result<()> {
     namesakes_wake_their_own_readers(&fleet, &east).await?;
     kinds_are_each_clusters_own(&fleet, &east).await?;
     a_child_is_tied_to_its_owner_at_home(&fleet, &east).await?;
-    a_handle_stays_with_its_cluster(&fleet, &east, &twin).await
+    a_handle_stays_with_its_cluster(&fleet, &east, &twin).await?;
+    an_explanation_and_a_fight_name_the_cluster(&fleet, &east).await
 }
 
 async fn namesakes_wake_their_own_readers(fleet: &Fleet, east: &Member) -> Result<()> {
@@ -123,5 +126,32 @@ async fn a_handle_stays_with_its_cluster(fleet: &Fleet, east: &Member, twin: &Me
     let moving = fleet.name("moving");
     fleet.expect_run("writer", json!({"results": [moving, uid, null, moving, {"reason": "ClusterPending"}]})).await;
     assert!(east.proxy.requests().writes().is_empty() && twin.proxy.requests().writes().is_empty());
+    Ok(())
+}
+
+async fn an_explanation_and_a_fight_name_the_cluster(fleet: &Fleet, east: &Member) -> Result<()> {
+    let ours = fleet.map("shared", json!({"data": {"value": "ours"}}));
+    let theirs = fleet.map("shared", json!({"data": {"value": "theirs"}}));
+    fleet.cluster.apply(&ours).await?;
+    east.cluster.apply(&theirs).await?;
+    let write = json!({"write": {"method": "patch", "object": ours}});
+    fleet.set("fighter", json!({"steps": [write, in_cluster("east", json!([{"read": ours}, write]))]})).await?;
+
+    let there = format!("ConfigMap@{}", fleet.name("east"));
+    let calls = json!([
+        {"kind": "Puppet"},
+        {"verb": "patch", "kind": "ConfigMap", "name": "shared"},
+        {"verb": "open", "kind": "Secret", "name": "east", "result": "found"},
+        {"verb": "read", "kind": there, "name": "shared", "result": "found"},
+        {"verb": "patch", "kind": there, "name": "shared", "result": "done"},
+    ]);
+    fleet.expect_explained("fighter", json!({"runs": [{"calls": calls}]})).await;
+    eventually("a fight is found", async || {
+        east.cluster.expect(&ours).await;
+        east.cluster.patch(&theirs).await?;
+        fleet.check_metric("bulkhead_fights", &[], 1).await
+    })
+    .await;
+    fleet.expect_explained("fighter", json!({"fights": [{"kind": there, "name": "shared"}]})).await;
     Ok(())
 }

@@ -185,6 +185,17 @@ impl Stage {
         })
     }
 
+    /// Waits until the explanation of a Puppet's key [`matches`] the pattern, with only its last run.
+    #[track_caller]
+    pub fn expect_explained(&self, name: &str, pattern: Value) -> impl Future<Output = ()> {
+        let path = format!("/explain?kind=Puppet&namespace={}&name={name}", self.cluster.namespace());
+        eventually("a key is explained so", async move || {
+            let mut key = serde_json::from_str::<Value>(&self.host.get(&path).await?.1)?["keys"][0].take();
+            key["runs"].as_array_mut().context("it has not run")?.truncate(1);
+            matches(&key, &pattern).with_context(|| key.to_string())
+        })
+    }
+
     #[track_caller]
     pub fn expect_metric(&self, name: &str, labels: &[(&str, &str)], wanted: usize) -> impl Future<Output = ()> {
         eventually("a metric is as expected", async move || self.check_metric(name, labels, wanted).await)

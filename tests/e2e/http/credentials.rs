@@ -5,7 +5,7 @@ use http::Method;
 
 use super::server::{Certificate, Server};
 use super::setup::*;
-use crate::faults::stage::{PUPPETS, Stage, controller};
+use crate::faults::stage::{Stage, controller};
 use crate::support::*;
 
 #[tokio::test]
@@ -108,32 +108,6 @@ async fn a_change_of_the_secret_wakes_the_keys_that_used_it_and_no_others() -> R
     expect_message(lacks).await;
     stage.settle().await?;
     assert_eq!([server.count("/a"), server.count("/bystander")], [2, 1]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_plugin_that_may_do_anything_with_secrets_does_not_reach_a_credential() -> Result<()> {
-    let server = Server::plain();
-    let mut stage = Stage::new().await;
-    set_secret(&stage, "login", json!({"token": "canary"})).await?;
-    set_secret(&stage, "other", json!({})).await?;
-    let watches = json!([{"apiVersion": PUPPETS, "kind": "Puppet", "keyBy": "object"}, {"kind": "Secret"}]);
-    let http = json!([{"origin": server.origin, "credentials": [token(&stage)]}]);
-    let settings = settings(&stage, json!({"watches": watches}), http);
-    stage.host.settings("puppet", settings).start().await;
-
-    let login = json!({"kind": "Secret", "metadata": {"name": "login"}});
-    let steps = json!([
-        {"read": login},
-        {"list": {"watch": "Secret"}},
-        {"listLive": login},
-        {"try": [{"get": login}]},
-        {"try": [{"write": {"method": "patch", "object": login}}]},
-    ]);
-    let results = stage.perform("main", steps).await?["results"].take();
-    assert_eq!([&results[0], &results[1], &results[2]], [&json!(null), &json!(["other"]), &json!(["other"])]);
-    assert_fails(&results[3], "NotGranted", "it holds a credential");
-    assert_fails(&results[4], "NotGranted", "it holds a credential");
     Ok(())
 }
 

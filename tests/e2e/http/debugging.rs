@@ -26,6 +26,10 @@ async fn a_dry_run_shows_a_write_and_does_not_send_it() -> Result<()> {
     matches(&read_and_write(&stage, &server).await?, &json!({"kind": "Other", "reason": "DryRun"}))?;
     let log = stage.host.log();
     assert!(log.contains(&format!("> POST {}?key=***", server.url("/things"))) && !log.contains("canary"));
+
+    let read = json!({"verb": "send", "kind": format!("GET to {}", server.origin), "number": 200});
+    let write = json!({"kind": format!("POST to {}", server.origin), "result": "failed"});
+    stage.expect_explained("main", json!({"runs": [{"calls": [{"verb": "read"}, read, write]}]})).await;
     Ok(())
 }
 

@@ -2,9 +2,10 @@
 
 mod credentials;
 mod debugging;
+mod hidden;
 mod protocol;
 mod secret_sync;
-mod server;
+pub mod server;
 mod setup;
 mod store;
 mod vault;

@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::grant::Action;
-use crate::{Confinement, Grant, Limits, Rate, Rule};
+use crate::{Confinement, Grant, HiddenSecrets, Limits, Rate, Rule};
 use bulkhead_leader::WriteGate;
 use bulkhead_runtime::cluster::{
-    Backoff, CacheSpec, Caller, Client, Cluster, Error, ErrorKind, Key, Kind, Reply, Request, Resource, Target, Verb,
+    Backoff, CacheSpec, Caller, Client, Cluster, Error, ErrorKind, Excluded, Key, Kind, Parts, Reply, Request,
+    Resource, Target, Verb,
 };
 use bulkhead_runtime::controller::Access;
 use bulkhead_telemetry::metrics::METRICS;
@@ -36,6 +37,7 @@ pub struct Authorizer {
     pub dry_run: bool,
     /// Of the cluster, if that is not the host's own.
     pub cluster_name: Option<String>,
+    pub hidden: HiddenSecrets,
     sent: AtomicU64,
     /// For its own requests.
     client: Client,
@@ -60,6 +62,7 @@ impl Authorizer {
         Self {
             plugin: usage.plugin().into(),
             usage,
+            hidden: HiddenSecrets::of(&grant),
             grant,
             confinement: None,
             cluster,
@@ -90,7 +93,8 @@ impl Authorizer {
         let caller = self.caller.without_account();
         let client = cluster.client.clone();
         let new = Self::new(self.usage.clone(), grant, caller, limits, cluster, client, self.writes.clone());
-        Self { dry_run: self.dry_run, cluster_name: Some(name.into()), ..new }
+        let confinement = self.confinement.as_ref().map(Confinement::in_other_cluster);
+        Self { confinement, dry_run: self.dry_run, cluster_name: Some(name.into()), ..new }
     }
 
     /// How many of the plugin's requests it has sent.
@@ -127,12 +131,7 @@ impl Authorizer {
                 format_args!("plugin {plugin} may not {verb} {target}: no plugin may"),
             ));
         }
-        if let Some(name) = target.name().filter(|_| target.resource().is_secrets())
-            && self.grant.http.hides(&Key::new(target.namespace(), name))
-        {
-            let message = format!("plugin {plugin} may not {verb} {target}: it holds a credential of allow.http");
-            return Err(Error::new(ErrorKind::NotGranted, message));
-        }
+        self.check_not_hidden(verb, target, target.name().or(selected).unwrap_or_default())?;
         let with_subresource = target.subresource().map(|subresource| format!("{plural}/{subresource}"));
         let group = target.resource().kind.group();
         let resource = with_subresource.as_ref().unwrap_or(plural);
@@ -155,6 +154,24 @@ impl Authorizer {
             ErrorKind::NotGranted,
             format_args!("plugin {plugin} may not {verb} {target}: it must request {rule}"),
         ))
+    }
+
+    /// `name` is empty for a request that names no object.
+    pub(crate) fn check_not_hidden(&self, verb: &str, target: &Target<'_>, name: &str) -> Result<(), Error> {
+        if !target.resource().is_secrets() || !self.hidden.contains(&Key::new(target.namespace(), name)) {
+            return Ok(());
+        }
+        let message = format!(
+            "plugin {} may not {verb} {target}: it holds a credential of allow.http, or a kubeconfig of \
+             allow.clusters, where `secretNames` or `readableSecrets` can change that",
+            self.plugin
+        );
+        Err(Error::new(ErrorKind::NotGranted, message))
+    }
+
+    /// Whether this item of a list must not reach the plugin.
+    pub(crate) fn hides(&self, resource: &Resource, item: &Parts<'_>) -> bool {
+        resource.is_secrets() && item.key().is_ok_and(|key| self.hidden.contains(&key))
     }
 
     /// Like `allows`, and counts a refusal.
@@ -301,6 +318,13 @@ impl Access for Authorizer {
             self.cluster.client.share_warnings(&spec.resource.kind, &self.caller);
             Ok(())
         })
+    }
+
+    fn excluded_from(&self, spec: &CacheSpec) -> Excluded {
+        if !spec.resource.is_secrets() || self.grant.shows_clusters_in(spec) {
+            return Excluded::default();
+        }
+        self.hidden.within(spec.namespace.as_deref())
     }
 
     fn watchable_in(&self, group: &str) -> Vec<String> {

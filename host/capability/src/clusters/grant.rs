@@ -23,6 +23,9 @@ pub struct ClusterGrant {
     /// Any Secret there, if left out.
     #[serde(default, deserialize_with = "some_names", skip_serializing_if = "Vec::is_empty")]
     pub secret_names: Vec<String>,
+    /// Whether the plugin's own rules reach these Secrets as they do others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub readable_secrets: bool,
     /// What a kubeconfig's `server` and `proxy-url` may be, such as `https://*.example:6443`.
     #[schemars(with = "Vec<String>")]
     pub origins: Vec<OriginPattern>,
@@ -138,7 +141,8 @@ impl ClusterGrant {
         let origins: Vec<_> = self.origins.iter().map(OriginPattern::to_string).collect();
         let unverified = if self.insecure_skip_tls_verify { ", even unverified" } else { "" };
         let title = format!("clusters {}/{secrets}", self.namespace);
-        let first = format!("{title}: at {}{unverified}", origins.join(", "));
+        let readable = if self.readable_secrets { ", with the Secrets readable" } else { "" };
+        let first = format!("{title}: at {}{unverified}{readable}", origins.join(", "));
         [first].into_iter().chain(self.rules.iter().map(move |rule| format!("{title}: {rule}")))
     }
 }

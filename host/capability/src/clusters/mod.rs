@@ -12,12 +12,14 @@ mod registry;
 use std::sync::Arc;
 
 use bulkhead_runtime::cluster::{Error, Key};
+use bulkhead_runtime::controller::{Answer, Notes, Run, Step};
 pub use grant::{ANY_NAMESPACE, ClusterGrant};
 pub use opened::Opened;
 pub use registry::Clusters;
 use serde::Serialize;
 
 use self::follower::Source;
+use crate::recording::Secrecy;
 use crate::{Call, Scope};
 
 /// As Cluster API has it.
@@ -54,6 +56,14 @@ impl Call for Open {
             scope.clusters.insert(name.clone(), opened);
         }
         Ok(Some(name))
+    }
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        Some(run.step("open", "Secret", &self.key))
+    }
+
+    fn note(name: &Self::Reply, notes: &Notes) {
+        notes.end(if name.is_some() { Answer::Found } else { Answer::Missing });
     }
 }
 
@@ -107,17 +117,26 @@ impl<C: Call> Call for InCluster<C> {
         let opened = find(scope, &self.cluster)?;
         let mark = opened.mark();
         let result = match opened.availability().check() {
-            Ok(()) => {
-                scope.authorizer = opened.authorizer.clone();
-                scope.run.remote = Some(opened.remote.clone());
-                let result = self.call.perform(scope).await;
-                scope.authorizer = scope.plugin.authorizer.clone();
-                scope.run.remote = None;
-                result
-            }
+            Ok(()) => self.call.perform(scope).await,
             Err(error) => Err(error),
         };
         result.map_err(|error| opened.failed(&scope.run, noted(scope, error), &mark))
+    }
+
+    fn cluster(&self) -> Option<&str> {
+        Some(&self.cluster)
+    }
+
+    fn secrecy(reply: &C::Reply) -> Secrecy<C::Reply> {
+        C::secrecy(reply)
+    }
+
+    fn step(&self, run: &Run) -> Option<Step> {
+        self.call.step(run)
+    }
+
+    fn note(reply: &C::Reply, notes: &Notes) {
+        C::note(reply, notes);
     }
 }
 

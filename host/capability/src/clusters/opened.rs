@@ -14,7 +14,7 @@ pub struct Opened {
     pub server: Origin,
     /// With the plugin's rules there, and a request rate of its own.
     pub authorizer: Arc<Authorizer>,
-    pub(super) remote: Arc<RemoteCluster>,
+    pub(crate) remote: Arc<RemoteCluster>,
     pub(super) availability: watch::Receiver<Availability>,
     /// It has come up, or gone down.
     pub(super) turned: Signal,

@@ -9,7 +9,6 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use super::credential::{Credential, Kind, Written, not_null, object_name};
 use bulkhead_net::{Endpoint, Origin, OriginPattern};
 use bulkhead_runtime::cluster::Key;
-use bulkhead_runtime::cluster::json::Members;
 
 const MOST_ORIGINS: usize = 256;
 /// Each is a watch at the API server.
@@ -100,7 +99,7 @@ impl HttpGrant {
     /// Every Secret that it names, for a credential or for a CA.
     pub fn secrets(&self) -> BTreeSet<&Key> {
         let cas = self.0.iter().filter_map(|grant| Some(&grant.ca.as_ref()?.secret));
-        self.credentials().filter_map(Credential::secret).chain(cas).collect()
+        self.credential_secrets().chain(cas).collect()
     }
 
     /// Every ServiceAccount whose tokens it names.
@@ -133,20 +132,9 @@ impl HttpGrant {
         uncovered.map(|grant| format!("http: [{{origin: \"{}\"}}]", grant.origin)).collect()
     }
 
-    /// Whether this Secret holds a credential. The plugin's own rules then do not reach it, however wide they are.
-    pub(crate) fn hides(&self, secret: &Key) -> bool {
-        self.credentials().any(|credential| credential.secret() == Some(secret))
-    }
-
-    /// Whether this object, as a plugin would get it, is a Secret that it [hides](Self::hides).
-    pub(crate) fn hides_object(&self, json: &str) -> bool {
-        if self.is_empty() || !json.contains("\"Secret\"") {
-            return false;
-        }
-        let object = Members::of(json);
-        let metadata = Members::of(object.get("metadata").unwrap_or_default());
-        let key = Key::new(metadata.text("namespace").as_deref(), &metadata.text("name").unwrap_or_default());
-        object.get("apiVersion") == Some("\"v1\"") && object.get("kind") == Some("\"Secret\"") && self.hides(&key)
+    /// The Secrets that hold credentials. A CA is none.
+    pub(crate) fn credential_secrets(&self) -> impl Iterator<Item = &Key> {
+        self.credentials().filter_map(Credential::secret)
     }
 
     pub(super) fn origins(&self) -> &[OriginGrant] {

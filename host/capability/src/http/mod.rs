@@ -30,6 +30,7 @@ use crate::log::cut;
 use crate::recording::{Blob, Secrecy};
 use crate::{Call, Scope};
 use bulkhead_runtime::cluster::Error;
+use bulkhead_runtime::controller::{Answer, Notes, Run, Step};
 
 /// The contract's `request`, as the plugin gave it.
 #[derive(Clone, Default)]
@@ -54,6 +55,15 @@ impl Call for Request {
 
     fn secrecy(response: &Response) -> Secrecy<Response> {
         response.secrecy()
+    }
+
+    fn step(&self, _: &Run) -> Option<Step> {
+        let (_, origin) = parse_url(&self.url).ok()?;
+        Some(Step::new("send", format!("{} to {origin}", cut(&self.method, 32)).into(), None))
+    }
+
+    fn note(response: &Response, notes: &Notes) {
+        notes.end(Answer::Status(response.status));
     }
 }
 

@@ -16,6 +16,10 @@ pub(super) enum Role {
     Write,
     /// Changes something outside the clusters, and only the server can say what it answers.
     Send,
+    /// Reads from a server outside the clusters.
+    Fetch,
+    /// Reads from the store, where any value may be gone.
+    Recall,
     /// Has an effect that the plugin's author wants to compare, and no answer.
     Announce,
     /// Has no answer, and no effect worth comparing.
@@ -51,7 +55,9 @@ impl ReplayedCall {
             "cache.get" | "client.get" => Role::Get,
             "cache.fetch" | "client.list-page" => Role::List,
             "client.write" | "client.ensure" => Role::Write,
-            "http.send" if !matches!(arguments["method"].as_str(), Some("GET" | "HEAD")) => Role::Send,
+            "http.send" if matches!(arguments["method"].as_str(), Some("GET" | "HEAD")) => Role::Fetch,
+            "http.send" => Role::Send,
+            "store.get" => Role::Recall,
             "events.emit" | "queue.enqueue" | "verbosity.set" => Role::Announce,
             "metrics.report" | "metrics.forget" | "store.set" | "store.delete" => Role::Note,
             "clock.now" => Role::Clock,
@@ -65,9 +71,14 @@ impl ReplayedCall {
         Self { entry, arguments, role, subject }
     }
 
-    /// `kinds` are by the names of watches.
+    /// The cluster and the name of the watch that it reads.
+    pub(super) fn watch(&self) -> Option<String> {
+        Some(format!("{} {}", self.subject.cluster, self.arguments["watch"].as_str()?))
+    }
+
+    /// `kinds` are by [`watch`](Self::watch).
     pub(super) fn learn_kind(&mut self, kinds: &HashMap<String, String>) {
-        if let Some(kind) = self.arguments["watch"].as_str().and_then(|watch| kinds.get(watch)) {
+        if let Some(kind) = self.watch().and_then(|watch| kinds.get(&watch)) {
             self.subject.kind.clone_from(kind);
         }
     }
@@ -92,8 +103,16 @@ impl ReplayedCall {
         let words = NAMING.iter().filter_map(|pointer| self.entry.arguments.pointer(pointer)?.as_str());
         let created =
             (self.role == Role::Write && self.arguments["key"].is_null()).then_some(self.subject.key.as_str());
-        let words = words.chain(created).filter(|word| !word.is_empty());
+        let cluster = self.subject.cluster.as_str().into_iter().flat_map(|name| ["in", name]);
+        let words = words.chain(created).chain(cluster).filter(|word| !word.is_empty());
         words.fold(self.entry.call.clone(), |summary, word| format!("{summary} {}", crate::log::cut(word, 200)))
+    }
+
+    /// Also if it has brought what a server sent, in which the host cannot tell what is secret.
+    pub fn may_hold_secret_data(&self) -> bool {
+        let is_from_outside = matches!(self.role, Role::Send | Role::Fetch | Role::Recall);
+        (is_from_outside && self.reply().is_some_and(|reply| !reply.is_null() && reply["body"] != ""))
+            || crate::recording::may_hold_secret_data(&serde_json::to_string(&self.entry).unwrap_or_default())
     }
 
     pub(super) fn asks_the_same(&self, other: &Self) -> bool {
@@ -142,7 +161,12 @@ impl ReplayedCall {
     /// Whether it is a write that this read would show.
     pub(super) fn shows_in(&self, read: &Self) -> bool {
         let is_of_kind = self.subject.cluster == read.subject.cluster && self.subject.kind == read.subject.kind;
-        self.has_written() && is_of_kind && (read.role == Role::List || self.subject.key == read.subject.key)
+        let has_key = self.subject.key == read.subject.key;
+        match read.role {
+            Role::Fetch => self.role == Role::Send && self.arguments["origin"] == read.arguments["origin"],
+            Role::Recall => matches!(self.entry.call.as_str(), "store.set" | "store.delete") && has_key,
+            _ => self.has_written() && is_of_kind && (read.role == Role::List || has_key),
+        }
     }
 }
 

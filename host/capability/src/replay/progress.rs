@@ -40,10 +40,7 @@ pub struct Progress {
 impl Progress {
     pub(super) fn new(entries: Vec<Entry>, time: jiff::Timestamp) -> Self {
         let mut recorded: Vec<_> = entries.into_iter().map(ReplayedCall::new).collect();
-        let kind_of = |call: &ReplayedCall| {
-            let watch = call.arguments["watch"].as_str()?;
-            Some((watch.to_owned(), call.objects().first()?["kind"].as_str()?.to_owned()))
-        };
+        let kind_of = |call: &ReplayedCall| Some((call.watch()?, call.objects().first()?["kind"].as_str()?.to_owned()));
         let kinds = recorded.iter().filter_map(kind_of).collect();
         recorded.iter_mut().for_each(|call| call.learn_kind(&kinds));
         let used = vec![false; recorded.len()];
@@ -84,7 +81,7 @@ impl Progress {
 
     /// The recorded call whose answer is also this one's.
     fn find(&self, call: &ReplayedCall) -> Option<usize> {
-        let is_read = matches!(call.role, Role::Get | Role::List);
+        let is_read = matches!(call.role, Role::Get | Role::List | Role::Fetch | Role::Recall);
         let is_valid = |position: &usize| {
             let recorded = &self.recorded[*position];
             recorded.asks_the_same(call) && (!is_read || self.follows_the_same_writes(call, *position))
@@ -108,7 +105,7 @@ impl Progress {
             Role::Write if call.arguments["method"] == "delete" => Some("".into()),
             Role::Write => self.predict(call).map(as_text),
             Role::Get if call.subresource().is_none() => self.last_written(call)?.clone().map(as_text),
-            Role::Announce | Role::Note => Some(Value::Null),
+            Role::Announce | Role::Note | Role::Recall => Some(Value::Null),
             Role::Clock => {
                 let mut readings = self.made.iter().filter(|(made, _)| made.role == Role::Clock);
                 let last = readings.next_back().and_then(|(reading, _)| reading.reply()?.as_u64());
@@ -118,7 +115,7 @@ impl Progress {
                 let mut bytes = vec![0; call.arguments.as_u64()?.try_into().ok()?];
                 getrandom::fill(&mut bytes).ok().map(|()| json!(Blob(bytes)))
             }
-            Role::Get | Role::List | Role::Send | Role::Query => None,
+            Role::Get | Role::List | Role::Send | Role::Fetch | Role::Query => None,
         }
     }
 

@@ -120,6 +120,35 @@ fn a_request_to_a_server_is_never_given_an_invented_reply() {
 }
 
 #[test]
+fn a_servers_reply_does_not_show_a_request_that_is_no_longer_sent() {
+    let send = |method, origin| ("http.send", json!({"method": method, "origin": origin}));
+    let replay =
+        replay([(send("POST", "a"), json!(201)), (send("GET", "a"), json!(200)), (send("GET", "b"), json!(204))]);
+    assert_eq!(ask(&replay, send("GET", "b")), Some(json!(204)));
+    assert_eq!(ask(&replay, send("GET", "a")), None);
+}
+
+#[test]
+fn the_store_misses_what_was_not_recorded_or_has_been_deleted_since() {
+    let store = |call, key| (call, json!({"key": key}));
+    let replay = replay([(store("store.get", "token"), json!("dg=="))]);
+    assert_eq!(ask(&replay, store("store.get", "other")), Some(Value::Null));
+    assert_eq!(ask(&replay, store("store.get", "token")), Some(json!("dg==")));
+    ask(&replay, store("store.delete", "token"));
+    assert_eq!(ask(&replay, store("store.get", "token")), Some(Value::Null));
+    assert!(replay.progress().recorded[0].may_hold_secret_data());
+}
+
+#[test]
+fn a_call_that_moves_to_another_cluster_is_another_call() {
+    let emit = |cluster| ("events.emit", json!({"cluster": cluster, "key": "n/a"}));
+    let replay = replay([(emit("fleet/east"), Value::Null)]);
+    ask(&replay, emit("fleet/west"));
+    assert_eq!(changes(&replay), ["added n/a", "dropped n/a"]);
+    assert_eq!(replay.progress().made[0].0.summary(), "events.emit n/a in fleet/west");
+}
+
+#[test]
 fn time_and_chance_go_on_past_the_recording() {
     let replay = replay([(("clock.now", Value::Null), json!(5))]);
     assert_eq!([(); 2].map(|()| ask(&replay, ("clock.now", Value::Null)).unwrap()), [5, 6]);

@@ -144,15 +144,22 @@ impl Drop for Claim {
 
 #[cfg(test)]
 mod tests {
+    use std::net::TcpListener;
+    use std::sync::LazyLock;
+
     use serde_json::json;
 
     use super::*;
 
-    /// The guard refuses the address, so nothing is dialled.
-    fn kubeconfig(port: u16, token: &str) -> Kubeconfig {
+    static SERVERS: LazyLock<[TcpListener; 2]> =
+        LazyLock::new(|| [0, 0].map(|port| TcpListener::bind(("127.0.0.1", port)).unwrap()));
+
+    /// For the first or the second server. The guard refuses their address, so nothing is dialled.
+    fn kubeconfig(server: usize, token: &str) -> Kubeconfig {
+        let address = SERVERS[server - 1].local_addr().unwrap();
         let file = json!({
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-            "clusters": [{"name": "c", "cluster": {"server": format!("https://localhost:{port}"), "insecure-skip-tls-verify": true}}],
+            "clusters": [{"name": "c", "cluster": {"server": format!("https://{address}"), "insecure-skip-tls-verify": true}}],
             "users": [{"name": "u", "user": {"token": token}}],
         });
         Kubeconfig::parse(file.to_string().as_bytes()).unwrap()
@@ -165,7 +172,8 @@ mod tests {
     #[tokio::test]
     async fn a_connection_is_shared_only_where_server_and_credentials_are_the_same() {
         let remotes = remotes();
-        let claim = |source, port, token| remotes.claim(source, &kubeconfig(port, token), &Guard::default()).unwrap();
+        let claim =
+            |source, server, token| remotes.claim(source, &kubeconfig(server, token), &Guard::default()).unwrap();
         let first = claim("a/east", 1, "wide");
         let shares = |other: Claim| Arc::ptr_eq(&first.cluster, &other.cluster);
         assert!(shares(claim("b/west", 1, "wide")));
@@ -200,6 +208,6 @@ mod tests {
         let claim = remotes().claim("a/east", &kubeconfig(1, "token"), &Guard::default()).unwrap();
         let mut availability = claim.availability();
         let down = availability.wait_for(|state| *state != Availability::Connecting).await.unwrap().check();
-        assert!(down.unwrap_err().message.contains("the host may not connect to localhost:1"));
+        assert!(down.unwrap_err().message.contains("the host may not connect to 127.0.0.1:"));
     }
 }

@@ -13,8 +13,8 @@ use super::own_writes::OwnWrites;
 use super::shared::SharedObjects;
 use super::snapshot::Snapshot;
 use super::{
-    Cause, Change, Content, Error, FieldSelector, Key, LabelSelector, Labels, LastWriters, Object, Parts, Resource,
-    Shape, Subscriber, Written,
+    Cause, Change, Content, Error, Excluded, FieldSelector, Key, LabelSelector, Labels, LastWriters, Object, Parts,
+    Resource, Shape, Subscriber, Written,
 };
 
 /// Roughly what each object takes besides its text: its key, its place in the maps, and the allocator's headers.
@@ -30,6 +30,8 @@ pub struct CacheSpec {
     pub labels: LabelSelector,
     pub fields: FieldSelector,
     pub shape: Shape,
+    /// The cache never holds these, so no read, index, event or trigger can tell of them.
+    pub excluded: Excluded,
 }
 
 impl CacheSpec {
@@ -40,7 +42,9 @@ impl CacheSpec {
 
     /// Whether its selectors match this whole object.
     pub fn selects(&self, object: &str, parts: &Parts<'_>) -> bool {
-        (self.labels.is_empty() || self.labels.matches(&Labels::of(&parts.metadata))) && self.fields.matches(object)
+        (self.labels.is_empty() || self.labels.matches(&Labels::of(&parts.metadata)))
+            && self.fields.matches(object)
+            && (self.excluded.is_empty() || parts.key().is_ok_and(|key| !self.excluded.contains(&key)))
     }
 }
 
@@ -49,7 +53,8 @@ impl Display for CacheSpec {
         write!(f, "{}", self.resource)?;
         self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))?;
         let selectors = [self.labels.to_string(), self.fields.to_string()];
-        selectors.iter().filter(|it| !it.is_empty()).try_for_each(|selector| write!(f, " with {selector}"))
+        selectors.iter().filter(|it| !it.is_empty()).try_for_each(|selector| write!(f, " with {selector}"))?;
+        if self.excluded.is_empty() { Ok(()) } else { write!(f, " except {}", self.excluded) }
     }
 }
 
@@ -262,6 +267,7 @@ impl Store {
 
     /// Applies a watch event. `new` is none for a deletion.
     pub fn apply_event(&self, key: Key, new: Option<Arc<Object>>, version: u64, writers: LastWriters) {
+        let new = new.filter(|_| !self.spec.excluded.contains(&key));
         {
             let contents = &mut *self.contents.lock();
             let snapshot = &mut contents.snapshot;
@@ -312,7 +318,10 @@ impl Store {
     }
 
     /// Publishes a whole list, which began at `began`, and tells how it differs from what was here.
-    pub fn replace(&self, objects: BTreeMap<Key, Arc<Object>>, version: u64, began: Instant) {
+    pub fn replace(&self, mut objects: BTreeMap<Key, Arc<Object>>, version: u64, began: Instant) {
+        if !self.spec.excluded.is_empty() {
+            objects.retain(|key, _| !self.spec.excluded.contains(key));
+        }
         {
             let contents = &mut *self.contents.lock();
             contents.bytes = objects.values().map(|object| object.stored_size()).sum();

@@ -121,6 +121,7 @@ impl Follower {
             labels: LabelSelector::default(),
             fields: self.fields.clone(),
             shape: Shape { content: Content::Fields(FieldTree::new([vec!["data".into()]])), managed_fields: false },
+            excluded: Default::default(),
         }
     }
 

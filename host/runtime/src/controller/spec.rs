@@ -128,7 +128,8 @@ impl WatchSpec {
         let spec = |namespace| {
             let labels = self.labels.clone();
             let fields = self.fields.clone();
-            CacheSpec { resource: resource.clone(), namespace, labels, fields, shape: self.cache_shape() }
+            let shape = self.cache_shape();
+            CacheSpec { resource: resource.clone(), namespace, labels, fields, shape, excluded: Default::default() }
         };
         namespaces.into_iter().map(spec).collect()
     }

@@ -16,7 +16,7 @@ use super::listener::{Listener, Route};
 use super::schedule::Schedule;
 use super::{KeySource, WatchSpec};
 use crate::cluster::{
-    Backoff, CacheSpec, Caches, Cluster, Error, ErrorKind, Health, Kind, Resource, Store, Subscription,
+    Backoff, CacheSpec, Caches, Cluster, Error, ErrorKind, Excluded, Health, Kind, Resource, Store, Subscription,
 };
 
 /// How often a kind that is not served is looked for, and a refused access is asked for again.
@@ -31,6 +31,11 @@ const STALE_PATIENCE: Duration = Duration::from_secs(5);
 pub trait Access: Send + Sync {
     /// A refusal is `NotGranted` or `Forbidden`; any other error means that the answer is not known.
     fn review<'a>(&'a self, source: &'a CacheSpec) -> BoxFuture<'a, Result<(), Error>>;
+
+    /// The objects that a cache with this spec must not show to it.
+    fn excluded_from(&self, _: &CacheSpec) -> Excluded {
+        Excluded::default()
+    }
 
     /// The plurals in this API group that it may watch, as far as they are known by name.
     fn watchable_in(&self, _group: &str) -> Vec<String> {
@@ -79,7 +84,7 @@ pub(super) struct Watch {
 /// A watch as discovery resolves it.
 #[derive(PartialEq)]
 struct Plan {
-    resource: Arc<Resource>,
+    caches: Vec<CacheSpec>,
     mapper: KeyMapper,
 }
 
@@ -131,7 +136,10 @@ impl Watch {
         }
         let mut stores = caches.all();
         stores.retain(|store| store.spec.resource.kind == self.spec.kind);
-        stores.retain(|store| self.spec.cache_specs(&store.spec.resource).contains(&store.spec));
+        stores.retain(|store| {
+            let whole = CacheSpec { excluded: Excluded::default(), ..store.spec.clone() };
+            self.spec.cache_specs(&whole.resource).contains(&whole)
+        });
         stores
     }
 
@@ -274,10 +282,12 @@ impl Watch {
             }
             mapper.sources.push(source.clone());
         }
-        for source in self.spec.cache_specs(&resource) {
-            access.review(&source).await?;
+        let mut caches = self.spec.cache_specs(&resource);
+        for cache in &mut caches {
+            access.review(cache).await?;
+            cache.excluded = access.excluded_from(cache);
         }
-        Ok(Some(Plan { resource, mapper }))
+        Ok(Some(Plan { caches, mapper }))
     }
 
     /// For a kind that is not served: its resource, if only this version was withdrawn and its objects live on.
@@ -306,7 +316,7 @@ impl Watch {
             let subscribe = |listener: Arc<Listener>| cluster.caches.subscribe(source, listener);
             self.listen(plan.mapper.clone(), cluster.client.runtime(), subscribe)
         };
-        Attachment { subscriptions: self.spec.cache_specs(&plan.resource).into_iter().map(subscribe).collect(), plan }
+        Attachment { subscriptions: plan.caches.iter().cloned().map(subscribe).collect(), plan }
     }
 
     /// Keeps the condition in step with the caches, until one of them ends.

@@ -65,6 +65,7 @@ impl Watch<'_> {
             labels: Default::default(),
             fields: Default::default(),
             shape: Default::default(),
+            excluded: Default::default(),
         };
         let mut has_complained = false;
         loop {

@@ -14,6 +14,9 @@ struct Settings {
     webhooks: Vec<Declared>,
     /// A controller creates a Thing in this namespace.
     creates_in: Option<String>,
+    /// Requests HTTP.
+    #[serde(default)]
+    http: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -24,7 +27,7 @@ struct Declared {
     mutates: bool,
     /// Groups and resources. The default is its own kind.
     resources: Option<Vec<(String, String)>>,
-    /// It watches the Secrets of this namespace.
+    /// It watches the Secrets of this namespace, or with `*` of all.
     secrets_in: Option<String>,
     label: Option<String>,
     only_if: Option<String>,
@@ -65,8 +68,9 @@ struct Status {}
 
 bulkhead_sdk::plugin!(describe);
 
-fn describe(Settings { group, webhooks, creates_in }: Settings) -> Result<Plugin> {
+fn describe(Settings { group, webhooks, http, creates_in }: Settings) -> Result<Plugin> {
     let plugin = Plugin::new().crd_manifest(crd(&group).to_string());
+    let plugin = if http { plugin.may_send_http() } else { plugin };
     let plugin = webhooks.into_iter().fold(plugin, |plugin, declared| plugin.webhook(webhook(&group, declared)));
     let Some(namespace) = creates_in else { return Ok(plugin) };
     let kind = Kind::new(format!("{group}/v1"), "Thing");
@@ -91,8 +95,11 @@ fn webhook(own_group: &str, declared: Declared) -> Webhook {
             .operations(&[Operation::Create, Operation::Update, Operation::Delete]),
     };
     let webhook = resources.fold(webhook, Webhook::also).timeout_seconds(timeout_seconds.unwrap_or(30));
-    let webhook =
-        secrets_in.into_iter().fold(webhook, |it, namespace| it.watch(Watch::of::<Secret>().namespaces([namespace])));
+    let webhook = match secrets_in.as_deref() {
+        None => webhook,
+        Some("*") => webhook.watch(Watch::of::<Secret>()),
+        Some(namespace) => webhook.watch(Watch::of::<Secret>().namespaces([namespace])),
+    };
     let webhook = label.into_iter().fold(webhook, |it, label| it.labels(Selector::new().has(&label)));
     only_if.into_iter().fold(webhook, |it, expression| it.only_if("given", expression))
 }
@@ -108,6 +115,15 @@ fn validate(webhook: &str, admission: &Admission, object: &Value) -> Result<Verd
             Some(_) => Verdict::allow(),
             None => Verdict::deny("its Secret is missing"),
         }),
+        "quote itself" => Err(Error::msg(format!("it cannot read {}", object["data"]))),
+        "quote its secret" => {
+            let secret = admission.watch::<Value>("Secret").get(&admission.key())?;
+            Err(Error::msg(format!("it cannot read {}", secret.unwrap_or_default()["data"])))
+        }
+        "read next door" => {
+            let key = Key { namespace: Some("default".into()), ..admission.key() };
+            Ok(admission.cache::<Secret>().get(&key).map_or_else(Verdict::deny, |_| Verdict::allow()))
+        }
         "enqueue" => {
             let refusal = queue::enqueue("creator", &types::Key { namespace: None, name: "more".into() }).err();
             Ok(refusal.map_or(Verdict::allow(), |error| Verdict::deny(error.message)))
