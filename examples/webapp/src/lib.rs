@@ -13,12 +13,19 @@ bulkhead_sdk::plugin!(describe);
 
 fn describe(_: NoSettings) -> Result<Plugin> {
     let apps = Controller::of("webapp", reconcile).owns::<Deployment>().owns::<Service>().may_set_status::<WebApp>();
+    let [stored, older] = [Crd::of::<WebApp>(), Crd::of::<v1alpha1::WebApp>()].map(named_like_a_service);
     Ok(Plugin::new()
-        .crd(Crd::of::<WebApp>().also_serve(Crd::of::<v1alpha1::WebApp>()))
+        .crd(stored.also_serve(older))
         .converter(Converter::with_hub::<WebApp>().version(v1alpha1::to_hub, v1alpha1::from_hub))
         .webhook(Webhook::mutator("defaults", set_defaults))
         .webhook(Webhook::validator("image", check_image))
         .controller(apps))
+}
+
+/// What a schema can check needs no webhook.
+fn named_like_a_service(crd: Crd) -> Crd {
+    let message = "its name is also its Service's, so it must begin with a letter and have no dot";
+    crd.max_name_length(63).rule("self.metadata.name.matches('^[a-z][-a-z0-9]*$')", message)
 }
 
 fn set_defaults(_: &Admission, app: &mut WebApp) -> Result<Verdict> {

@@ -16,6 +16,7 @@ pub struct Spec {
     /// How many pods run the image. It is 1 if left out.
     pub replicas: Option<u16>,
     /// The port on which the image serves HTTP. It is 8080 if left out.
+    #[schemars(range(min = 1))]
     pub port: Option<u16>,
 }
 

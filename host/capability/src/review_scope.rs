@@ -1,14 +1,15 @@
-//! What a call has to work with during a review. Nothing in it can reach the API server.
+//! What a call has to work with during a review.
 
 use std::sync::Arc;
 
-use crate::Limits;
 use crate::metrics::PluginMetrics;
+use crate::{Authorizer, Limits};
 use bulkhead_runtime::cluster::Error;
 use bulkhead_runtime::controller::Run;
 
 pub struct ReviewScope {
     pub limits: Limits,
+    pub authorizer: Arc<Authorizer>,
     pub metrics: Arc<PluginMetrics>,
     /// Reads the webhook's watches, if it has any.
     pub reader: Option<Run>,

@@ -8,6 +8,7 @@ mod folder;
 mod load;
 mod manager;
 pub mod objects;
+mod offer;
 mod overview;
 mod preflight;
 pub mod rbac;

@@ -20,6 +20,7 @@ use crate::{Files, Refusal, Settings, Source, Sources};
 use bulkhead_budget::Account;
 use bulkhead_capability::log::PluginLog;
 use bulkhead_capability::manifest::Manifest;
+use bulkhead_capability::webhook::GrantedWebhook;
 use bulkhead_capability::{Confinement, Grant, Session};
 use bulkhead_oci::KeyId;
 use bulkhead_runtime::controller::ControllerSpec;
@@ -45,9 +46,11 @@ pub struct Loaded {
     pub program: Program,
     /// None unless it comes from a registry.
     pub artifact: Option<Artifact>,
-    /// None unless its settings have `namespaces`. The grant and the controllers are narrowed by it.
+    /// None unless its settings have `namespaces`. The grant, the controllers and the webhooks are narrowed by it.
     pub confinement: Option<Confinement>,
     pub controllers: Vec<ControllerSpec>,
+    /// Its validators and mutators.
+    pub webhooks: Vec<GrantedWebhook>,
     /// Those of the CRDs that it carries.
     pub crd_names: Vec<String>,
 }
@@ -199,6 +202,7 @@ impl Loader {
             artifact,
             confinement: None,
             controllers: Vec::new(),
+            webhooks: Vec::new(),
             crd_names: crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str().map(Into::into)).collect(),
         })
     }
@@ -212,10 +216,8 @@ impl Loader {
         manifest.check(&settings.limits)?;
         let confinement = settings.confinement(manifest)?;
         let mut request = manifest.request()?;
-        let mut controllers = manifest.controllers.clone();
         if let Some(confinement) = &confinement {
             request = confinement.narrow_request(request);
-            controllers = confinement.narrow_controllers(manifest, &settings.limits)?;
         }
         if !self.describes_only {
             request.webhooks = manifest.webhook_grants(settings.allow.as_ref())?;
@@ -224,7 +226,13 @@ impl Loader {
         if let Some(request) = manifest.http_request()?.filter(|_| !self.describes_only) {
             grant.http = request.within(&settings.allow.clone().unwrap_or_default().http)?;
         }
-        Ok(Loaded { settings: settings.clone(), grant, confinement, controllers, ..loaded.clone() })
+        // After the grant, whose refusal says more: the watch of its clusters is outside only while `allow` lacks them.
+        let controllers = match &confinement {
+            Some(confinement) => confinement.narrow_controllers(manifest, &settings.limits)?,
+            None => manifest.controllers.clone(),
+        };
+        let webhooks = GrantedWebhook::all(manifest, &grant.webhooks, confinement.as_ref())?;
+        Ok(Loaded { settings: settings.clone(), grant, confinement, controllers, webhooks, ..loaded.clone() })
     }
 
     fn grant(&self, request: &Grant, settings: &Settings) -> Result<Grant> {

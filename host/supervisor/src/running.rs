@@ -119,13 +119,14 @@ impl Running {
         let start = |spec| Controller::start(&owner, spec, cluster.clone(), authorizer.clone());
         let common = Common {
             account: account.clone(),
+            authorizer: authorizer.clone(),
             config: config_json(&settings),
             log: PluginLog::new(name.clone(), settings.log_level, &limits),
             metrics: Arc::new(PluginMetrics::new(&name, &manifest.metrics)?),
             limits,
             recorder,
         };
-        let reviews = Reviews::start(&loaded, &common, authorizer.dry_run, start)?;
+        let reviews = Reviews::start(&loaded, &common, start)?;
         let Common { config, log, metrics, recorder, .. } = common;
         let controllers: Vec<_> = controllers.into_iter().map(start).collect();
         let environment = Environment {

@@ -24,6 +24,7 @@ use crate::objects::crds::Rival;
 use crate::objects::report::Local;
 use crate::objects::review::{Findings, Reviewer, Verdict};
 use crate::objects::spec::Spec;
+use crate::offer::Offer;
 use crate::reload::{Reloader, Runner};
 use crate::routes::{Explainer, StatusProvider};
 use crate::running::Running;
@@ -215,6 +216,7 @@ impl Supervisor {
             poller: SourcePoller::default(),
             keys: Mutex::default(),
             reviewer: changes.borrow().as_ref().and_then(Declaration::object).map(|spec| self.reviewer(spec)),
+            offer: Offer::new(self.routes(), &name),
             versions: sender,
         };
         METRICS.load_errors.with_label_values(&[&name]);
@@ -281,6 +283,7 @@ struct Plugin<'a> {
     keys: Mutex<Option<Arc<PublicKeys>>>,
     /// None for a plugin in the folder.
     reviewer: Option<Reviewer>,
+    offer: Offer<'a>,
     /// To the manager.
     versions: watch::Sender<Option<Arc<Running>>>,
 }
@@ -288,13 +291,9 @@ struct Plugin<'a> {
 impl Plugin<'_> {
     fn set_running(&self, running: Option<Arc<Running>>) {
         METRICS.plugin_up.with_label_values(&[self.name]).set(running.is_some().into());
-        if let Some(routes) = self.supervisor.routes() {
-            let allowed = |it: &Arc<Running>| it.settings.allow.as_ref().map(|allow| allow.webhooks.clone());
-            let has_other_allow = self.versions.borrow().as_ref().map(allowed) != running.as_ref().map(allowed);
-            match &running {
-                Some(running) => routes.offer(self.name, running.reviews.routes.clone(), has_other_allow),
-                None => routes.stop(self.name),
-            }
+        // The webhooks of a `Plugin` wait until the API server has said that its account is worth them.
+        if self.reviewer.is_none() || running.as_ref().is_none_or(|it| it.reviews.routes.is_empty()) {
+            self.offer.set(running.as_ref());
         }
         if let Some(slot) = self.supervisor.slots.lock().get_mut(self.name) {
             slot.running.clone_from(&running);
@@ -313,7 +312,10 @@ impl Plugin<'_> {
 
     async fn fails_review(&self, loaded: &Loaded) -> anyhow::Error {
         let Some(reviewer) = &self.reviewer else { return std::future::pending().await };
-        let publish = |findings| {
+        let publish = |findings: Findings| {
+            if let Some(is_permitted) = findings.permits_webhooks() {
+                self.offer.set(self.versions.borrow().as_ref().filter(|_| is_permitted));
+            }
             if let Some(slot) = self.supervisor.slots.lock().get_mut(self.name) {
                 slot.findings = Some(findings);
             }

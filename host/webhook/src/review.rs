@@ -63,6 +63,7 @@ pub async fn answer(routes: &Routes, request: Request<Incoming>) -> Reply {
     };
     let reviewed = reviewed.await;
     newest.metrics.latency.observe(began.elapsed().as_secs_f64());
+    newest.is_failing.store(reviewed.is_err(), std::sync::atomic::Ordering::Relaxed);
     match reviewed {
         Ok(Reviewed { body, is_denial }) => {
             newest.metrics.answered.inc();

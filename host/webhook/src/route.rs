@@ -1,6 +1,7 @@
 //! One webhook or converter of one version of a plugin.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bulkhead_budget::Account;
 use futures::future::BoxFuture;
@@ -34,6 +35,8 @@ pub struct Route {
     pub(crate) account: Arc<Account>,
     pub(crate) metrics: RouteMetrics,
     pub(crate) last_failure: Mutex<Option<String>>,
+    /// Whether its latest review failed.
+    pub(crate) is_failing: AtomicBool,
 }
 
 pub(crate) enum Purpose {
@@ -80,7 +83,16 @@ impl Route {
             latency: METRICS.webhook_latency.with_label_values(&[&path]),
             registered: METRICS.webhook_registered.with_label_values(&[&path]),
         };
-        Self { path, name, purpose, handler, account: account.clone(), metrics, last_failure: Mutex::default() }
+        Self {
+            path,
+            name,
+            purpose,
+            handler,
+            account: account.clone(),
+            metrics,
+            last_failure: Mutex::default(),
+            is_failing: false.into(),
+        }
     }
 
     /// None for a converter.
@@ -123,6 +135,7 @@ impl Route {
             denials: self.metrics.denied.get(),
             failures: self.metrics.failed.get(),
             last_failure: self.last_failure.lock().clone(),
+            is_failing: self.is_failing.load(Ordering::Relaxed),
         }
     }
 }

@@ -79,18 +79,19 @@ impl Routes {
         self.update(plugin, |plugin| plugin.state = State::Unloaded);
     }
 
-    /// A version of the plugin runs. If `allow.webhooks` has changed, no earlier one sees others' kinds any more.
-    pub fn offer(&self, plugin: &str, routes: Vec<Arc<Route>>, has_other_allow: bool) {
-        self.update(plugin, |plugin| plugin.replace(State::Running, routes, |old| old.is_own() || !has_other_allow));
+    /// A version of the plugin runs. If its bounds have changed, no earlier one sees others' kinds any more.
+    pub fn offer(&self, plugin: &str, routes: Vec<Arc<Route>>, has_other_bounds: bool) {
+        self.update(plugin, |plugin| plugin.replace(State::Running, routes, |old| old.is_own() || !has_other_bounds));
     }
 
     /// No version of the plugin may run any more.
     pub fn stop(&self, plugin: &str) {
+        if self.plugins.read().get(&slug(plugin)).is_some_and(|it| matches!(it.state, State::Stopped(_))) {
+            return;
+        }
         self.update(plugin, |plugin| {
-            if !matches!(plugin.state, State::Stopped(_)) {
-                let kept = plugin.all().filter(|route| route.is_own()).map(|route| route.path.clone()).collect();
-                plugin.replace(State::Stopped(kept), Vec::new(), |_| false);
-            }
+            let kept = plugin.all().filter(|route| route.is_own()).map(|route| route.path.clone()).collect();
+            plugin.replace(State::Stopped(kept), Vec::new(), |_| false);
         });
     }
 

@@ -6,6 +6,7 @@ mod life;
 mod loading;
 mod namespaces;
 mod objects;
+mod outside;
 mod replicas;
 mod signatures;
-mod stage;
+pub mod stage;

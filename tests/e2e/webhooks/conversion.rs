@@ -84,6 +84,8 @@ async fn a_kind_with_two_versions_is_converted_from_its_first_install_to_its_rem
         &["spec.image.tag"],
     );
 
+    assert_has(refusal(&create(&cluster, &old("a.b", json!({"image": "shop:1"})), "").await?, 422), &["its Service"]);
+
     // The limit of 7 MiB is for each object, and not for the review.
     let large = |number: usize, version, image| {
         let mut object = web_app(&cluster, version, &number.to_string(), json!({"image": image}));

@@ -33,7 +33,7 @@ async fn a_failure_is_no_verdict_and_is_logged_counted_and_recorded() -> Result<
     let line = replica.host.expect_log(&["recorded the failure in", "/fail\""]).await;
     let file = line.split_whitespace().find(|word| word.ends_with(".recording.json")).context("no file")?;
     let replayed = output_of(bulkhead().args(["replay", file]).arg(component("doorman"))).await?;
-    assert_has(&replayed, &["doorman/patient", "it cannot tell"]);
+    assert_has(&replayed, &["doorman/patient", "The same calls and the same result: it cannot tell"]);
     Ok(())
 }
 

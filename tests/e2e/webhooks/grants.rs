@@ -6,10 +6,6 @@ use super::stage::*;
 use crate::guests::stage::assert_has;
 use crate::support::*;
 
-fn allowed(group: &str, resource: &str) -> Value {
-    json!({"apiGroups": [group], "resources": [resource], "operations": ["CREATE", "UPDATE", "DELETE"]})
-}
-
 #[tokio::test]
 async fn a_webhook_on_another_kind_needs_an_allow_that_covers_it() -> Result<()> {
     let folder = Scratch::new("plugins")?;

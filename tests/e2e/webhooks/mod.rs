@@ -2,6 +2,7 @@
 
 mod admission;
 mod balancer;
+mod bounds;
 mod certificates;
 mod conversion;
 mod failures;

@@ -76,6 +76,11 @@ pub fn doorman(cluster: &Cluster, webhooks: Value) -> Value {
     json!({"config": {"group": group(cluster), "webhooks": webhooks}})
 }
 
+/// An entry of `allow.webhooks` that covers a doorman's validator.
+pub fn allowed(group: &str, resource: &str) -> Value {
+    json!({"apiGroups": [group], "resources": [resource], "operations": ["CREATE", "UPDATE", "DELETE"]})
+}
+
 /// A ready host with a doorman, whose CRD is installed.
 pub async fn start_doorman(cluster: &Cluster, settings: Value) -> Result<Replica> {
     let mut replica = with_doorman(cluster, settings).await?;

@@ -5,15 +5,18 @@
 
 #[cfg(test)]
 mod tests;
+mod webhooks;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 
+use crate::clusters::ClusterGrant;
 use crate::grant::Action;
 use crate::manifest::Manifest;
 use crate::{Grant, Limits, Rule};
-use bulkhead_runtime::cluster::{Error, ErrorKind};
+use bulkhead_runtime::cluster::{Error, ErrorKind, Resource};
 use bulkhead_runtime::controller::{ControllerSpec, WatchSpec};
 
 /// The resources of Kubernetes itself that have no namespace, as `kubectl` spells them.
@@ -27,6 +30,8 @@ pub struct Confinement {
     cluster_scoped: BTreeSet<String>,
     /// What the plugin may do to a resource that turns out to have no namespace.
     if_cluster_scoped: Grant,
+    /// The admin has named the namespaces of its kubeconfigs, so it may see which clusters there are.
+    kubeconfigs: Grant,
 }
 
 impl Confinement {
@@ -52,7 +57,15 @@ impl Confinement {
             namespaces: namespaces.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect(),
             cluster_scoped,
             if_cluster_scoped: Grant { rules, ..Grant::default() },
+            kubeconfigs: Grant { clusters: allow.map_or(Vec::new(), |it| it.clusters.clone()), ..Grant::default() },
         })
+    }
+
+    /// The same namespaces, and none of the exceptions that its rights at home make.
+    ///
+    /// A plugin that saw more there than at home would take the copies of what it cannot see for leftovers.
+    pub(crate) fn in_other_cluster(&self) -> Self {
+        Self { if_cluster_scoped: Grant::default(), kubeconfigs: Grant::default(), ..self.clone() }
     }
 
     pub fn namespaces(&self) -> &[String] {
@@ -60,20 +73,31 @@ impl Confinement {
     }
 
     /// The rules for namespaced resources keep only these namespaces, and are dropped if that leaves none.
-    pub fn narrow_request(&self, request: Grant) -> Grant {
+    pub fn narrow_request(&self, mut request: Grant) -> Grant {
+        for ClusterGrant { rules, .. } in &mut request.clusters {
+            *rules = rules.iter().flat_map(|rule| self.narrow_rule(rule)).collect();
+        }
         Grant { rules: request.rules.iter().flat_map(|rule| self.narrow_rule(rule)).collect(), ..request }
     }
 
     /// The plugin's controllers, with their watches narrowed.
     pub fn narrow_controllers(&self, manifest: &Manifest, limits: &Limits) -> Result<Vec<ControllerSpec>> {
         let mut controllers = manifest.controllers.clone();
+        let elsewhere = self.in_other_cluster();
         let mut count = 0;
-        for ControllerSpec { name, watches, .. } in &mut controllers {
+        let mut remote_count = 0;
+        for ControllerSpec { name, watches, remote_watches, .. } in &mut controllers {
+            for watch in remote_watches {
+                elsewhere.narrow_watch(watch).with_context(|| format!("controller {name:?}, in other clusters"))?;
+                remote_count += watch.count();
+            }
             for watch in watches {
                 self.narrow_watch(watch).with_context(|| format!("controller {name:?}"))?;
                 count += watch.count();
             }
         }
+        count += manifest.webhooks.watches().map(|watch| self.keep(&watch.namespaces).len()).sum::<usize>();
+        let count = count.max(remote_count);
         let most = limits.watches;
         ensure!(count <= most as usize, "in these namespaces it has {count} watches, and limits.watches is {most}");
         Ok(controllers)
@@ -81,6 +105,9 @@ impl Confinement {
 
     /// Fails for a watch that would have no namespace left, which must read neither as all objects nor as none.
     pub(crate) fn narrow_watch(&self, watch: &mut WatchSpec) -> Result<(), Error> {
+        if self.only_shows_clusters(watch) {
+            return Ok(());
+        }
         let kept = self.keep(&watch.namespaces);
         if kept.is_empty() {
             let wanted = watch.namespaces.join(", ");
@@ -116,13 +143,16 @@ impl Confinement {
         }
     }
 
+    fn only_shows_clusters(&self, watch: &WatchSpec) -> bool {
+        let secrets = Arc::new(Resource::new("v1", "Secret", "secrets", true));
+        watch.kind == secrets.kind
+            && watch.cache_specs(&secrets).iter().all(|it| self.kubeconfigs.shows_clusters_in(it))
+    }
+
     fn narrow_rule(&self, rule: &Rule) -> Vec<Rule> {
         let namespaces = self.keep(&rule.namespaces);
-        let is_cluster_scoped = |group: &str, resource: &str| {
-            let plural = resource.split('/').next().unwrap_or_default();
-            let name = if group.is_empty() { plural.into() } else { format!("{plural}.{group}") };
-            rule.namespaces.is_empty() && (self.cluster_scoped.contains(&name) || BUILT_IN.lines().any(|it| it == name))
-        };
+        let is_cluster_scoped =
+            |group: &str, resource: &str| rule.namespaces.is_empty() && self.is_cluster_scoped(group, resource);
         let mut rules = Vec::new();
         for group in &rule.api_groups {
             let (cluster_scoped, namespaced) =
@@ -136,6 +166,12 @@ impl Confinement {
             }
         }
         rules
+    }
+
+    fn is_cluster_scoped(&self, group: &str, resource: &str) -> bool {
+        let plural = resource.split('/').next().unwrap_or_default();
+        let name = if group.is_empty() { plural.into() } else { format!("{plural}.{group}") };
+        self.cluster_scoped.contains(&name) || BUILT_IN.lines().any(|it| it == name)
     }
 
     /// Those of `wanted` that are inside. An empty list wants all.

@@ -135,6 +135,9 @@ impl Match {
         for (rule, (group, resource)) in webhook.rules.iter().flat_map(|it| it.singles().map(move |one| (it, one))) {
             let wanted = WebhookGrant::for_rule(webhook, rule, group, resource);
             let Some(grant) = granted.iter().find(|grant| grant.answers(&wanted)) else { continue };
+            if rule.scope == RuleScope::Cluster && !grant.namespaces.is_empty() {
+                continue;
+            }
             let is_own = own.plural(group, resource).is_some();
             let usual = if is_own && !webhook.fail_open { FailurePolicy::Fail } else { FailurePolicy::Ignore };
             let failure_policy = grant.failure_policy.unwrap_or(usual);

@@ -6,6 +6,7 @@
 mod admission;
 mod conversion;
 mod grant;
+mod granted;
 mod object;
 mod patch;
 mod request;
@@ -17,6 +18,7 @@ mod specs;
 pub use admission::{Admission, Cause, Denial, Verdict};
 pub use conversion::{Conversion, ConversionReview};
 pub use grant::{FailurePolicy, Match, OwnKinds, WebhookGrant};
+pub use granted::GrantedWebhook;
 pub use object::LARGEST_REVIEW;
 pub use patch::Change;
 pub use request::{AdmissionRequest, User};

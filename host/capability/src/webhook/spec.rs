@@ -55,7 +55,7 @@ pub struct WebhookRule {
 
 impl WebhookRule {
     /// Each of its groups with each of its resources.
-    pub(super) fn singles(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub(crate) fn singles(&self) -> impl Iterator<Item = (&String, &String)> {
         self.api_groups.iter().flat_map(|group| self.resources.iter().map(move |resource| (group, resource)))
     }
 

@@ -8,8 +8,9 @@ use serde_json::{Map, Value, json};
 use super::crds::OWNER;
 use super::definition::API_VERSION;
 use super::policy::Policy;
+use super::webhooks::needs_as_object;
 use crate::folder::check_name;
-use crate::rbac::{Needs, objects, roles};
+use crate::rbac::{objects, roles};
 use crate::settings::{SettingsFile, is_dns_label, user_of};
 use crate::source::SourcePoller;
 use crate::{Loaded, Loader, Source};
@@ -39,7 +40,7 @@ pub async fn manifests(loader: &Loader, installation: &Installation<'_>) -> Resu
     check_name(name)?;
     let (spec, loaded) = load(loader, installation).await?;
 
-    let needs = Needs::of(&loaded)?;
+    let needs = needs_as_object(&loaded)?;
     let (account, rules) = needs.account.context("it has no account")?;
     let role = format!("bulkhead:{namespace}:{name}");
     let mut all = objects(&account, &[]);

@@ -13,6 +13,7 @@ pub(crate) mod review;
 pub(crate) mod spec;
 mod status;
 mod watch;
+mod webhooks;
 mod writer;
 
 pub use definition::definition;

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::crds::{Carried, Difference, Rival, Severity};
 use super::spec::{Spec, digest_of};
+use super::webhooks::{is_for_webhooks, needs_as_object};
 use crate::preflight::{denied, installed_crd, missing_rights};
 use crate::rbac::Needs;
 use crate::refusal::transient;
@@ -31,6 +32,13 @@ pub(crate) struct Findings {
     /// Or why they are not known.
     pub(super) rights: Result<Missing, String>,
     pub(super) crds: Vec<Difference>,
+}
+
+impl Findings {
+    /// Whether the plugin's account is worth its webhooks, if that is known.
+    pub fn permits_webhooks(&self) -> Option<bool> {
+        self.rights.as_ref().ok().map(|missing| !missing.account.iter().any(is_for_webhooks))
+    }
 }
 
 /// The rules that each of the two accounts needs and lacks.
@@ -137,7 +145,7 @@ impl Reviewer {
     }
 
     async fn missing(&self, loaded: &Loaded) -> Result<Missing, String> {
-        let Needs { host, account, .. } = Needs::of(loaded).map_err(|error| error.to_string())?;
+        let Needs { host, account, .. } = needs_as_object(loaded).map_err(|error| error.to_string())?;
         let needed = Missing { host, account: account.map(|(_, rules)| rules).unwrap_or_default() };
         self.still_missing(loaded, &needed).await.map_err(|error| format!("the host cannot review them: {error}"))
     }
