@@ -15,7 +15,16 @@ tests:
       - {series: 'bulkhead_failing_keys{controller="p/blip", pod="a"}', values: 0x25 3x14}
       - {series: 'bulkhead_fights{controller="p/stuck", pod="a"}', values: 0x20 1x19}
       - {series: 'bulkhead_fights{controller="p/blip", pod="a"}', values: 0x28 1x1 0x9}
+      - {series: 'controller_runtime_webhook_requests_total{webhook="/p/validate/bad", code="200", pod="a"}', values: 0+9x40}
+      - {series: 'controller_runtime_webhook_requests_total{webhook="/p/validate/bad", code="500", pod="b"}', values: 0+1x40}
+      - {series: 'controller_runtime_webhook_requests_total{webhook="/p/validate/good", code="200"}', values: 0+99x40}
+      - {series: 'controller_runtime_webhook_requests_total{webhook="/p/validate/good", code="500"}', values: 0+1x40}
     alert_rule_test:
+      - alertname: BulkheadWebhookFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {webhook: /p/validate/bad, severity: critical}
+            exp_annotations: {summary: "Reviews of /p/validate/bad fail, so writes are blocked or pass unchecked."}
       - alertname: BulkheadKeysFailing
         eval_time: 30m
         exp_alerts:

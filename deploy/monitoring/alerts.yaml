@@ -63,6 +63,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Plugin {{ $labels.plugin }} is over its share of the memory budget, and mostly waits.
+      - alert: BulkheadWebhookFailing
+        expr: |
+          sum without (instance, pod, code) (rate(controller_runtime_webhook_requests_total{webhook=~"/.+/(validate|mutate|convert)/.+", code="500"}[5m]))
+            / sum without (instance, pod, code) (rate(controller_runtime_webhook_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Reviews of {{ $labels.webhook }} fail, so writes are blocked or pass unchecked.
+      - alert: BulkheadWebhookUnregistered
+        expr: max without (instance, pod) (bulkhead_webhook_registered) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server does not call {{ $labels.webhook }}. The status page says why.
+      - alert: BulkheadWebhookCertificateExpiring
+        expr: bulkhead_webhook_certificate_expiry_timestamp_seconds - time() < 7 * 24 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of the webhooks has not been renewed. The status page says why.
       - alert: BulkheadCacheStale
         expr: bulkhead_caches_stale > 0
         for: 5m
