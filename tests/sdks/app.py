@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NotRequired, TypedDict
 
 from bulkhead import (
+    ApiError,
     ConfigMap,
     Context,
     Denied,
@@ -31,6 +32,7 @@ class Settings(TypedDict, total=False):
 
 class Spec(TypedDict, total=False):
     task: str
+    url: str
     ids: list[int]
     size: int
 
@@ -90,8 +92,16 @@ def call_server(cx: Context, probe: ProbeObject) -> str:
         return reply.raise_for_status().json()["token"], timedelta(hours=1)
 
     headers = {"Authorization": f"Bearer {store.get_or_make('token', log_in)}"}
-    reply = http.get(f"{origin}/menu", params={"for": cx.key.name}, headers=headers)
-    return f"{reply.status_code} {reply.headers['content-type']} {reply.json()['tea']}"
+    reply = http.get(f"{origin}/menu", params={"for": cx.key.name, "page": None}, headers=headers)
+    return f"{reply.status_code} {reply.headers['Content-Type']} {reply.json()['tea']}"
+
+
+def send_form(cx: Context, probe: ProbeObject) -> str:
+    try:
+        reply = http.put(probe["spec"]["url"], data={"tea": "grün & weiß"})
+    except ApiError as error:
+        return error.kind
+    return f"{reply.status_code} {reply.text}"
 
 
 def mirror(cx: Context, probe: ProbeObject) -> str:
@@ -99,7 +109,9 @@ def mirror(cx: Context, probe: ProbeObject) -> str:
     if east is None:
         return "no cluster"
     east.ensure(ConfigMap, {"metadata": child_meta(probe), "data": {"from": "home"}})
-    return " ".join(secret["metadata"]["name"] for secret in cx.list(Watch.of_clusters("fleet")))
+    names = [secret["metadata"]["name"] for secret in cx.list(Watch.of_clusters("fleet"))]
+    child = east.get(ConfigMap, cx.key.name) or {}
+    return f"{' '.join(names)} {child['data']['from']} {str(east.serves(Probe)).lower()}"
 
 
 def give_up(cx: Context, probe: ProbeObject) -> str:
@@ -116,6 +128,7 @@ TASKS: dict[str, Callable[[Context, ProbeObject], str]] = {
     "reorder": reorder,
     "discover": discover,
     "call": call_server,
+    "send-form": send_form,
     "mirror": mirror,
     "give-up": give_up,
     "crash": crash,
@@ -143,6 +156,10 @@ def validate(review: Review, probe: ProbeObject) -> None:
     limits = review.get(ConfigMap, "limits") or {"data": {"size": "9"}}
     if probe["spec"]["size"] > int(limits["data"]["size"]):
         raise Denied(fields={"spec.size": f"is too large to {review.operation}"})
+    if review.old_object and probe["spec"]["size"] < review.old_object["spec"]["size"]:
+        raise Denied(f"{review.key.name} cannot shrink")
+    if probe["spec"].get("task") == "crash":
+        raise ValueError("the validator has a bug")
 
 
 def mutate(review: Review, probe: ProbeObject) -> None:

@@ -2,6 +2,7 @@
 
 import {
   type AnyObject,
+  ApiError,
   ConfigMap,
   type Context,
   childMeta,
@@ -27,7 +28,7 @@ export const plugin = new Plugin({
 const ids = t.array(t.integer()).optional();
 const status = { result: t.string() };
 const Probe = plugin.crd("sdks.example.com/v1", "Probe", {
-  spec: { task: t.string().optional(), ids, size: t.integer().optional() },
+  spec: { task: t.string().optional(), url: t.string().optional(), ids, size: t.integer().optional() },
   status,
 });
 const tasksDone = plugin.counter("probe_tasks_total", "Tasks that were done.", ["task"]);
@@ -77,12 +78,22 @@ const TASKS: Record<string, (cx: Context, probe: Probe) => string | Promise<stri
     return `${reply.status} ${reply.headers.get("Content-Type")} ${(await reply.json()).tea}`;
   },
 
+  async "send-form"(_, { spec: { url = "" } }) {
+    try {
+      const reply = await fetch(url, { method: "PUT", body: new URLSearchParams({ tea: "grün & weiß" }) });
+      return `${reply.status} ${await reply.text()}`;
+    } catch (error) {
+      if (error instanceof ApiError) return error.kind;
+      throw error;
+    }
+  },
+
   mirror(cx, probe) {
     const east = cx.openCluster(EAST);
     if (!east) return "no cluster";
     east.ensure(ConfigMap, { metadata: childMeta(probe), data: { from: "home" } });
-    const secrets = cx.list(Watch.ofClusters("fleet"));
-    return secrets.map(({ metadata }) => metadata.name).join(" ");
+    const names = cx.list(Watch.ofClusters("fleet")).map(({ metadata }) => metadata.name);
+    return `${names.join(" ")} ${east.get(ConfigMap, cx.key.name)?.data.from} ${east.serves(Probe)}`;
   },
 
   "give-up"() {
@@ -97,7 +108,7 @@ const TASKS: Record<string, (cx: Context, probe: Probe) => string | Promise<stri
 async function reconcile(cx: Context, probe: Probe) {
   const { task = "" } = probe.spec;
   if (task === "return") return 30 as unknown as Result;
-  cx.setStatus(probe, { result: task ? await TASKS[task](cx, probe) : "idle" });
+  cx.setStatus(probe, { result: (await TASKS[task]?.(cx, probe)) ?? "idle" });
   cx.setCondition(probe, "Ready", true, "Done");
   tasksDone.report(1, { task });
   log.info("the task is done", { task });
@@ -108,10 +119,12 @@ function cleanUp(cx: Context, probe: Probe) {
   cx.event(probe, "CleanedUp", "It has been cleaned up after.");
 }
 
-function validate(review: Review, { spec }: Probe) {
-  if ((spec.size ?? 0) > Number(review.get(ConfigMap, "limits")?.data.size ?? 9)) {
+function validate(review: Review<Probe>, { spec: { size = 0, task } }: Probe) {
+  if (size > Number(review.get(ConfigMap, "limits")?.data.size ?? 9)) {
     throw new Denied({ "spec.size": `is too large to ${review.operation}` });
   }
+  if (size < (review.oldObject?.spec.size ?? 0)) throw new Denied(`${review.key.name} cannot shrink`);
+  if (task === "crash") throw new RangeError("the validator has a bug");
 }
 
 function mutate(_: Review, { spec }: Probe) {

@@ -5,6 +5,8 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { bundle, fail } from "./bundle.js";
 
+const RUNNER = ["--enable-source-maps", "--test", "--test-reporter", "spec"];
+
 const bundles = [];
 mkdirSync(".build/unit", { recursive: true });
 for (const test of process.argv.slice(2)) {
@@ -21,8 +23,6 @@ if (bundles.length === 0) {
 } else {
   // Node.js 20 needs this for integers beyond 2^53.
   const flags = "rawJSON" in JSON ? [] : ["--harmony-json-parse-with-source"];
-  const { status } = spawnSync(process.execPath, [...flags, "--enable-source-maps", "--test", ...bundles], {
-    stdio: "inherit",
-  });
+  const { status } = spawnSync(process.execPath, [...flags, ...RUNNER, ...bundles], { stdio: "inherit" });
   process.exit(status ?? 1);
 }

@@ -83,7 +83,7 @@ class Cluster(Cache):
         return self.api(kind_of(obj)).delete(*Key.of(obj), uid=obj["metadata"].get("uid"))
 
     def delete_children(self, kind: Kind[Any], owner: AnyObject) -> None:
-        """In another cluster, deletes the children of an owner at home. No garbage collector can, so call it to clean up."""
+        """Deletes the children of an owner at home from this other cluster, which no garbage collector can."""
         for child in self.api(kind, metadata_only=True).list(labels={OWNER_UID_LABEL: owner["metadata"]["uid"]}):
             self.delete(child)
 

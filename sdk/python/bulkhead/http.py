@@ -6,7 +6,7 @@ Every status is a `Response`, and a redirect is not followed. A request that get
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self, TypedDict, Unpack
@@ -20,7 +20,7 @@ from .host import call, encode, milliseconds, strings
 
 class Options(TypedDict, total=False):
     params: Mapping[str, Any]
-    """Added to the URL's query."""
+    """Added to the URL's query, except for those that are None."""
     headers: Mapping[str, str]
     json: Any
     """The body, as JSON."""
@@ -40,6 +40,24 @@ class HttpError(Error):
         self.response = response
 
 
+class Headers(Mapping[str, str]):
+    """A name may be in any case. The values of one that is repeated are joined by commas."""
+
+    def __init__(self, raw: Sequence[tuple[str, bytes]]) -> None:
+        self._values: dict[str, list[str]] = {}
+        for name, value in raw:
+            self._values.setdefault(name, []).append(value.decode("latin-1"))
+
+    def __getitem__(self, name: str) -> str:
+        return ", ".join(self._values[name.lower()])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
 @dataclass(frozen=True, repr=False)
 class Response:
     url: str
@@ -52,12 +70,8 @@ class Response:
         return 200 <= self.status_code < 300
 
     @property
-    def headers(self) -> dict[str, str]:
-        """By their names in lower case. The values of one that is repeated are joined by commas."""
-        values: dict[str, list[str]] = {}
-        for name, value in self.raw_headers:
-            values.setdefault(name, []).append(value.decode("latin-1"))
-        return {name: ", ".join(all_values) for name, all_values in values.items()}
+    def headers(self) -> Headers:
+        return Headers(self.raw_headers)
 
     @property
     def text(self) -> str:
@@ -79,7 +93,7 @@ def request(method: str, url: str, **options: Unpack[Options]) -> Response:
         raise TypeError(f"a request has no option {min(unknown)!r}")
     if options.get("params"):
         parts = urlsplit(url)
-        query = "&".join(filter(None, [parts.query, urlencode(options["params"], doseq=True)]))
+        query = "&".join(filter(None, [parts.query, _form(options["params"])]))
         url = parts._replace(query=query).geturl()
     body, headers = _body(options)
     headers |= {name.lower(): value for name, value in options.get("headers", {}).items()}
@@ -101,8 +115,12 @@ def _body(options: Options) -> tuple[bytes, dict[str, str]]:
         return encode(options["json"]), {"content-type": "application/json"}
     data = options.get("data", b"")
     if isinstance(data, Mapping):
-        return urlencode(data, doseq=True).encode(), {"content-type": "application/x-www-form-urlencoded"}
+        return _form(data).encode(), {"content-type": "application/x-www-form-urlencoded"}
     return data.encode() if isinstance(data, str) else bytes(data), {}
+
+
+def _form(fields: Mapping[str, Any]) -> str:
+    return urlencode({name: value for name, value in fields.items() if value is not None}, doseq=True)
 
 
 def get(url: str, **options: Unpack[Options]) -> Response:

@@ -26,6 +26,12 @@ steps:
   - expect: {<<: *probe, status: {result: 2024-02-29 xn--bcher-kva.example 2}}
   - log: task="library"
 
+  # Discovery, and a metric of the plugin's own.
+  - patch: {<<: *probe, spec: {task: discover}}
+  - expect: {<<: *probe, status: {result: 1 probes true}}
+  - metric: probe_tasks_total
+    labels: {task: discover}
+
   # An edit of a list keeps an integer beyond 2^53, and what the watch does not show of the items.
   - patch: {<<: *probe, spec: {task: append, ids: [9007199254740993]}}
   - expect: {<<: *probe, spec: {ids: [9007199254740993, 1]}, status: {result: 9007199254740993 1}}
