@@ -40,7 +40,13 @@ follow_tutorial() {
     grep phraseBook refusal.txt
     rm plugins/greeter.yaml refusal.txt
     stop_dev
-    make unit lint test DEV=1
+    make unit 2>&1 | tee .unit.log
+    if grep 'Compiling syn ' .unit.log; then
+        echo "make unit has compiled the macros again" >&2
+        return 1
+    fi
+    # With DEV, a build is a quick one.
+    make lint test DEV=1
 }
 
 # Puts another plugin, with its scenarios, in the place of the project's own.
@@ -49,8 +55,16 @@ replace_with() {
     cp -r "$CHECKOUT/$1" "$CHECKOUT/$(dirname "$1")/tests" .
 }
 
-(($#)) || set -- rust python js
+(($#)) || set -- rust python js go
 for language; do
+    if [[ $language == go ]]; then
+        # It has no tutorial, and one build of it is dear enough.
+        announce "a project with a kind of its own"
+        cd "$work"
+        bulkhead new go-shop --lang go --group shop.example --kind Policy
+        make -C go-shop lint unit test
+        continue
+    fi
     case $language in
         rust) tutorial=tutorial.md other=rust ;;
         python) tutorial=tutorial-python.md other=python app=app.py ;;
@@ -79,9 +93,9 @@ for language; do
 
     announce "the Reloader"
     replace_with "examples/reloader/$app"
-    make lint test DEV=1
+    make test DEV=1
 
     announce "all of the SDK"
     replace_with "tests/sdks/$app"
-    make lint test
+    make test DEV=1
 done

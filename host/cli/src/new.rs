@@ -37,6 +37,8 @@ enum Lang {
     Js,
     #[value(alias = "typescript")]
     Ts,
+    #[value(alias = "golang")]
+    Go,
 }
 
 pub fn execute(Args { folder, lang, group, kind }: Args) -> Result<()> {
@@ -45,6 +47,7 @@ pub fn execute(Args { folder, lang, group, kind }: Args) -> Result<()> {
         Lang::Python => Language::Python,
         Lang::Js => Language::Js,
         Lang::Ts => Language::Ts,
+        Lang::Go => Language::Go,
     };
     let absolute = std::path::absolute(&folder)?;
     let name = absolute.file_name().unwrap_or_default().to_string_lossy();

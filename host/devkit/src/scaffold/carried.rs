@@ -23,6 +23,7 @@ pub enum Language {
     Python,
     Js,
     Ts,
+    Go,
 }
 
 pub fn contract() -> Files {
@@ -35,6 +36,8 @@ pub(super) fn carried(language: Option<Language>) -> Result<Files> {
         Some(Language::Rust) => RUST,
         Some(Language::Python) => PYTHON,
         Some(Language::Js | Language::Ts) => JS,
+        // `bulkhead build-go` brings both the SDK and the contract.
+        Some(Language::Go) => return Ok(tools_script()),
         None => &[],
     };
     let mut files = within(&format!("{SDK_FOLDER}/"), sdk);
@@ -42,8 +45,12 @@ pub(super) fn carried(language: Option<Language>) -> Result<Files> {
         *manifest = standalone(manifest)?.to_string();
     }
     files.extend(within("wit/", CONTRACT));
-    files.insert(TOOLS_SCRIPT.into(), text!("scripts/tools.sh").into());
+    files.extend(tools_script());
     Ok(files)
+}
+
+fn tools_script() -> Files {
+    within("", &[(TOOLS_SCRIPT, text!("scripts/tools.sh"))])
 }
 
 /// A member's manifest with what it inherits from the workspace written out, and without the workspace's lints.

@@ -76,6 +76,17 @@ impl Names {
         replace_all(code, &pairs)
     }
 
+    /// A scheme takes a kind from the name of its type, which in a package of its own clashes with nothing.
+    pub(super) fn put_into_go(&self, text: &str) -> String {
+        let mut pairs =
+            vec![("greetings", self.plural()), ("singular: greeting", format!("singular: {}", self.singular()))];
+        if self.kind != EXAMPLE_KIND {
+            pairs.push(("greeting", "owner".into()));
+        }
+        pairs.extend(self.in_any_text());
+        replace_all(text, &pairs)
+    }
+
     fn in_any_text(&self) -> [(&'static str, String); 3] {
         [
             ("example.bulkhead.dev", self.group.clone()),

@@ -12,12 +12,14 @@ macro_rules! files {
 }
 
 pub fn project(names: &Names, language: Language) -> Result<Files> {
-    let (source_path, source) = match language {
-        Language::Rust => ("src/lib.rs", text!("examples/rust/src/lib.rs")),
-        Language::Python => ("app.py", text!("examples/python/app.py")),
-        Language::Js => ("app.js", text!("examples/js/app.js")),
+    let code = |path: &str, text| Files::from([(path.into(), names.put_into_code(text))]);
+    let sources = match language {
+        Language::Rust => code("src/lib.rs", text!("examples/rust/src/lib.rs")),
+        Language::Python => code("app.py", text!("examples/python/app.py")),
+        Language::Js => code("app.js", text!("examples/js/app.js")),
         // Its types all follow from the schemas.
-        Language::Ts => ("app.ts", text!("examples/js/app.js")),
+        Language::Ts => code("app.ts", text!("examples/js/app.js")),
+        Language::Go => go_sources(names),
     };
     let mut own = match language {
         Language::Rust => rust()?,
@@ -27,14 +29,19 @@ pub fn project(names: &Names, language: Language) -> Result<Files> {
         Language::Js | Language::Ts => {
             files!("examples/js": "Makefile", "biome.json", "tsconfig.json", "package.json", "package-lock.json")
         }
+        Language::Go => files!("examples/go": "Makefile", "go.mod", "go.sum"),
     };
     own.insert(format!("tests/{}.yaml", names.singular()), text!("examples/tests/greeting.yaml").into());
-    own.insert("README.md".into(), text!("examples/template/README.md").into());
+    let readme = match language {
+        Language::Go => text!("examples/template/README-go.md"),
+        _ => text!("examples/template/README.md"),
+    };
+    own.insert("README.md".into(), readme.into());
     own.insert(".gitignore".into(), text!("examples/template/gitignore").into());
     for (path, text) in &mut own {
         *text = names.put_into_text(&outside_the_repository(path, text));
     }
-    own.insert(source_path.into(), names.put_into_code(source));
+    own.extend(sources);
     if language == Language::Rust {
         // Cargo keeps the versions that the SDK was tested with, and drops the rest on the first build.
         own.insert("Cargo.lock".into(), text!("Cargo.lock").into());
@@ -57,6 +64,13 @@ fn rust() -> Result<Files> {
     Ok(files)
 }
 
+fn go_sources(names: &Names) -> Files {
+    let mut files = files!("examples/go": "api/types.go", "controller/reconciler.go", "controller/reconciler_test.go",
+        "plugin/plugin.go", "config/crd/bases/crd.yaml", "config/rbac/role.yaml");
+    files.values_mut().for_each(|text| *text = names.put_into_go(text));
+    files
+}
+
 /// An example refers to the repository's files, of which a project has its own copies.
 fn outside_the_repository(path: &str, text: &str) -> String {
     // TypeScript takes a path for relative only if it begins with a dot.
@@ -75,7 +89,7 @@ mod tests {
     #[test]
     fn a_project_refers_to_nothing_in_the_checkout_and_to_none_of_the_examples_names() {
         let names = Names::new("my-plugin", Some("shop.example"), Some("Policy")).unwrap();
-        for language in [Language::Rust, Language::Python, Language::Js, Language::Ts] {
+        for language in [Language::Rust, Language::Python, Language::Js, Language::Ts, Language::Go] {
             let files = project(&names, language).unwrap();
             assert!(files["tests/policy.yaml"].contains("apiVersion: shop.example/v1\n      kind: Policy\n"));
             for (path, text) in files {

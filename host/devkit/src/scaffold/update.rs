@@ -25,6 +25,9 @@ pub struct Update {
 }
 
 pub fn update(project: &Path) -> Result<Update> {
+    if fs::read_to_string(project.join("Makefile")).is_ok_and(|text| text.contains("build-go")) {
+        return update_go(project);
+    }
     let world = fs::read_to_string(project.join(WORLD)).unwrap_or_default();
     let old_version = version_of(&world).with_context(|| {
         format!("{} is not a plugin's project: it has no contract of Bulkhead's in {WORLD}", project.display())
@@ -57,6 +60,15 @@ pub fn update(project: &Path) -> Result<Update> {
     write(project, &wanted)?;
     write(project, &world)?;
     Ok(Update { written: wanted.into_keys().chain(world.into_keys()).collect(), removed, backup })
+}
+
+/// Such a project has a copy of neither the SDK nor the contract.
+fn update_go(project: &Path) -> Result<Update> {
+    let mut wanted = carried(Some(Language::Go))?;
+    wanted.retain(|name, text| fs::read(project.join(name)).is_ok_and(|old| old != text.as_bytes()));
+    let backup = back_up(project, wanted.keys())?;
+    write(project, &wanted)?;
+    Ok(Update { written: wanted.into_keys().collect(), removed: Vec::new(), backup })
 }
 
 fn version_of(wit: &str) -> Option<&str> {
@@ -183,6 +195,18 @@ mod tests {
                 |name: &str| fs::read_to_string(folder.join(backup.as_ref().unwrap()).join(format!("{name}.old")));
             assert_eq!([kept(edited)?, kept(&stale)?], ["edited", "stale"]);
         }
+        Ok(())
+    }
+
+    #[test]
+    fn a_go_project_gets_only_the_script_for_its_tools() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        write(folder.path(), &project(&Names::new("mine", None, None)?, Language::Go)?)?;
+        assert!(update(folder.path())?.written.is_empty());
+        write(folder.path(), &files(&[(TOOLS_SCRIPT, "old")]))?;
+        assert_eq!(update(folder.path())?.written, [TOOLS_SCRIPT]);
+        // Go would take this folder for one of modules.
+        assert!(!folder.path().join("vendor").exists());
         Ok(())
     }
 
