@@ -339,6 +339,11 @@ impl Runner for Plugin<'_> {
         let Supervisor { loader, services, .. } = self.supervisor;
         let is_pulled = settings.source.as_ref().is_some_and(|source| source.reference().is_some());
         *self.keys.lock() = loader.sources.trusted_keys.as_ref().filter(|_| is_pulled).map(|keys| keys.current());
+        // Settings that are left behind count as a refused plugin, but must not keep its webhooks registered.
+        let has_no_file = matches!(declaration, Declaration::Files(files) if matches!(files.component(), Ok(None)));
+        if has_no_file && settings.source.is_none() && self.versions.borrow().is_none() {
+            self.supervisor.routes().iter().for_each(|routes| routes.remove(self.name));
+        }
         let loaded = loader.load_with(declaration, settings, &self.poller, &self.account).await?;
         match self.reviewer.as_ref().zip(declaration.object()) {
             Some((reviewer, spec)) => {

@@ -84,7 +84,8 @@ async fn a_plugin_object_gets_only_the_webhooks_that_its_account_is_worth() -> R
     let [within, beyond] = [inside.namespace(), "default"].map(|namespace| named("v1", "Secret", namespace, "any"));
 
     expect_ready(&cluster, "doorman", "MissingRights", &["validate", "secrets"]).await;
-    assert_eq!(replica.post("/doorman/validate/check", String::new()).await?.status, 404);
+    assert_eq!(replica.status().await?["plugins"][0]["webhooks"], json!([]));
+    expect_answer(&cluster, &within, 201).await;
     apply_all(&cluster, &roles).await?;
     expect_answer(&cluster, &within, 422).await;
 

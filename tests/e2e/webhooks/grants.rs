@@ -64,7 +64,7 @@ async fn a_webhook_on_everything_spares_what_the_cluster_and_the_host_depend_on(
     settings["allow"] = json!({"webhooks": [allowed("*", "*")]});
     let mut replica = start_doorman(&cluster, settings.clone()).await?;
     let answer = async |api_version: &str, kind, namespace: &str, order: &str| {
-        let mut object = named(api_version, kind, namespace, label);
+        let mut object = named(api_version, kind, namespace, "any");
         object["metadata"]["labels"] = json!({label: "", "kubernetes.io/metadata.name": "kube-system"});
         object["metadata"]["annotations"] = json!({"do": order});
         anyhow::Ok(create(&cluster, &object, "?dryRun=All").await?.status.as_u16())
