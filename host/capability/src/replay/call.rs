@@ -64,8 +64,9 @@ impl ReplayedCall {
             "random.bytes" => Role::Random,
             _ => Role::Query,
         };
-        // A watch is named after its kind, unless the plugin says otherwise.
-        let kind = arguments["options"]["kind"].as_str().or(arguments["watch"].as_str()).unwrap_or_default().into();
+        // A watch is named `Kind` or `Kind.group`, unless the plugin says otherwise.
+        let of_watch = || arguments["watch"].as_str()?.split('.').next();
+        let kind = arguments["options"]["kind"].as_str().or_else(of_watch).unwrap_or_default().into();
         let key = arguments["key"].as_str().map_or_else(|| key_of(&arguments["body"]), Into::into);
         let subject = Subject { cluster: arguments["cluster"].clone(), kind, key };
         Self { entry, arguments, role, subject }

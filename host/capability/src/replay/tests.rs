@@ -79,6 +79,16 @@ fn a_changed_write_is_taken_to_succeed_and_a_get_shows_it() {
 }
 
 #[test]
+fn a_watch_that_the_recording_never_read_shows_a_new_write_of_its_kind() {
+    let replay = replay([]);
+    let (call, mut apply) = write("apply", "a", json!({"spec": {"replicas": 2}}));
+    apply["options"] = json!({"apiVersion": "apps/v1", "kind": "Deployment"});
+    ask(&replay, (call, apply));
+    let read = ask(&replay, ("cache.get", json!({"watch": "Deployment.apps", "key": "n/a"})));
+    assert_eq!(read.unwrap()["spec"]["replicas"], 2);
+}
+
+#[test]
 fn a_read_does_not_show_a_write_that_is_no_longer_made() {
     let stored = |k| map("a", json!({"k": k}));
     let replay = replay([(get("a"), stored(0)), (set("a", 1), stored(1)), (get("a"), stored(1))]);
