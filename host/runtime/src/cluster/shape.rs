@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use super::json::{self, Members, ObjectWriter};
 
+/// kubectl keeps a copy of the whole object here, a Secret's data included.
+pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// The keys that lead to a field.
 pub type FieldPath = Vec<String>;
 
@@ -27,7 +30,7 @@ impl Shape {
         match &self.content {
             Content::Whole => false,
             Content::Metadata => true,
-            Content::Fields(tree) => tree.0.keys().all(|field| field == "metadata"),
+            Content::Fields(tree) => tree.children.keys().all(|field| field == "metadata"),
         }
     }
 
@@ -35,7 +38,15 @@ impl Shape {
     pub fn keeps_only_metadata(&self, fields: &[&str]) -> bool {
         let Content::Fields(tree) = &self.content else { return false };
         let allowed = FieldTree::new(fields.iter().map(|field| vec!["metadata".into(), (*field).into()]));
-        tree.is_within(&allowed)
+        tree.is_within(&allowed) && !tree.names_last_applied
+    }
+
+    pub(super) fn keeps_last_applied(&self) -> bool {
+        match &self.content {
+            Content::Whole => true,
+            Content::Metadata => false,
+            Content::Fields(tree) => tree.names_last_applied,
+        }
     }
 
     /// Whether objects of this shape have the field, if the server's have.
@@ -50,35 +61,47 @@ impl Shape {
 
 /// A set of fields. One with no children stands for all that is below it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FieldTree(BTreeMap<String, FieldTree>);
+pub struct FieldTree {
+    children: BTreeMap<String, FieldTree>,
+    /// At the root: a path has named [`LAST_APPLIED`] itself, and not only what it is in.
+    names_last_applied: bool,
+}
 
 impl FieldTree {
     /// These fields and an object's identity.
     pub fn new(paths: impl IntoIterator<Item = FieldPath>) -> Self {
-        let mut tree = Self(BTreeMap::new());
+        let mut tree = Self::leaf();
         let identity = ["name", "namespace", "uid"].map(|field| vec!["metadata".to_owned(), field.to_owned()]);
-        identity.into_iter().chain(paths).for_each(|path| tree.insert(&path));
+        for path in identity.into_iter().chain(paths) {
+            tree.names_last_applied |= path == ["metadata", "annotations", LAST_APPLIED];
+            tree.insert(&path);
+        }
         tree
     }
 
+    fn leaf() -> Self {
+        Self { children: BTreeMap::new(), names_last_applied: false }
+    }
+
     fn insert(&mut self, path: &[String]) {
-        let Some((field, rest)) = path.split_first() else { return self.0.clear() };
-        if !self.0.get(field).is_some_and(Self::is_leaf) {
-            self.0.entry(field.clone()).or_insert(Self(BTreeMap::new())).insert(rest);
+        let Some((field, rest)) = path.split_first() else { return self.children.clear() };
+        if !self.children.get(field).is_some_and(Self::is_leaf) {
+            self.children.entry(field.clone()).or_insert_with(Self::leaf).insert(rest);
         }
     }
 
     fn is_leaf(&self) -> bool {
-        self.0.is_empty()
+        self.children.is_empty()
     }
 
     fn is_within(&self, other: &Self) -> bool {
-        let has = |(field, below): (&String, &Self)| other.0.get(field).is_some_and(|other| below.is_within(other));
-        other.is_leaf() || (!self.is_leaf() && self.0.iter().all(has))
+        let has =
+            |(field, below): (&String, &Self)| other.children.get(field).is_some_and(|other| below.is_within(other));
+        other.is_leaf() || (!self.is_leaf() && self.children.iter().all(has))
     }
 
     pub(super) fn child(&self, field: &str) -> Option<&Self> {
-        if self.is_leaf() { Some(self) } else { self.0.get(field) }
+        if self.is_leaf() { Some(self) } else { self.children.get(field) }
     }
 
     fn keeps(&self, path: &[impl AsRef<str>]) -> bool {
@@ -98,7 +121,7 @@ impl FieldTree {
     fn project_object(&self, json: &str) -> Option<String> {
         let members = Members::of(json);
         let mut kept = ObjectWriter::with_capacity(64);
-        for (field, below) in &self.0 {
+        for (field, below) in &self.children {
             if let Some(value) = members.get(field).and_then(|value| below.project(value)) {
                 kept.member(field, &value);
             }

@@ -124,9 +124,9 @@ func (w Watch) lower() uint32 {
 	watchSetLabels(self, r[2], r[3])
 	watchSetFields(self, r[4], r[5])
 	if w.MetadataOnly {
-		// The shape of that name would leave out kubectl's last-applied annotation.
+		// The host leaves out kubectl's annotation unless it is named.
 		const namedFields = 2
-		paths, count := lowerList([][]string{{"metadata"}}, record.texts)
+		paths, count := lowerList([][]string{{"metadata"}, {"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"}}, record.texts)
 		watchSetShape(self, namedFields, paths, count)
 	}
 	if w.ManagedFields {
