@@ -26,13 +26,11 @@ use wasmtime::component::Component;
 use wasmtime::{Config, Engine};
 
 use crate::Compiler;
-use crate::compiler::{self, INVALID};
+use crate::compiler::{self, INVALID, LARGE_BYTES};
 use crate::input::Input;
 use bulkhead_telemetry::metrics::METRICS;
 
 const COMPILERS_AT_ONCE: usize = 2;
-/// Components from this size on take turns, which leaves a compiler free for those that need only seconds.
-const LARGE_BYTES: u64 = 8 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 /// Past this, the entries that were used longest ago go.
 const CACHE_BYTES: u64 = 2 << 30;

@@ -23,6 +23,10 @@ const BASE_BYTES: u64 = 64 << 20;
 const BYTES_PER_BYTE: u64 = 32;
 const LEAST_BYTES: u64 = 16 << 20;
 const MOST_BYTES: u64 = 8 << 30;
+/// Components from this size on take turns, which leaves a compiler free for those that need only seconds.
+pub const LARGE_BYTES: u64 = 8 << 20;
+/// The first attempt at a large one also leaves this much, or a quarter of the room, for that compiler and other work.
+const SPARE_BYTES: u64 = 128 << 20;
 /// Each thread has a stack and a function under way, so a child with little memory gets few.
 const BYTES_PER_THREAD: u64 = 32 << 20;
 
@@ -31,16 +35,24 @@ pub const INVALID: &str = "it is not a whole and valid component";
 
 /// Compiles a component into the cache entry `entry`. An I/O error means that another attempt may succeed.
 pub async fn run(compiler: Compiler, component: &File, entry: &Path, budget: &Arc<Budget>) -> Result<()> {
-    let mut memory = MOST_BYTES.min(BASE_BYTES + BYTES_PER_BYTE * component.metadata()?.len());
+    let bytes = component.metadata()?.len();
+    let mut memory = MOST_BYTES.min(BASE_BYTES + BYTES_PER_BYTE * bytes);
+    let mut spare = if bytes >= LARGE_BYTES { SPARE_BYTES } else { 0 };
     let mut most = MOST_BYTES;
     loop {
         let reservation = Reservation::for_host(budget);
-        match reservation.grow(memory).await {
+        match reservation.grow(memory + spare).await {
+            Ok(()) if spare > 0 => {
+                // There is room for both, so it asks again for only its own part.
+                spare = 0;
+                continue;
+            }
             Ok(()) => {}
             Err(Shortage::Revoked) => continue,
             Err(Shortage::NoRoom { room }) if room >= LEAST_BYTES => {
                 most = room;
-                memory = room;
+                memory = memory.min(room - spare.min(room / 4));
+                spare = 0;
                 continue;
             }
             Err(shortage) => bail!(io::Error::other(format!("it cannot be compiled now: {shortage}"))),
