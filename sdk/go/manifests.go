@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,14 +21,6 @@ type manifests struct {
 	crds     []apiextensionsv1.CustomResourceDefinition
 	crdTexts string
 	webhooks []webhookManifest
-}
-
-type webhookManifest struct {
-	// A validating webhook has a part of these fields.
-	admissionregistrationv1.MutatingWebhook
-	mutates bool
-	// Its name at the host.
-	hostName string
 }
 
 func readManifests(build, crds string) (*manifests, error) {
@@ -67,27 +57,28 @@ func (m *manifests) add(kind string, text []byte) (err error) {
 		err = json.Unmarshal(text, &crd)
 		m.crds = append(m.crds, crd)
 	case "Role", "ClusterRole":
-		var role rbacv1.Role
-		if err = json.Unmarshal(text, &role); err == nil {
-			err = m.addRole(role)
+		var it role
+		if err = json.Unmarshal(text, &it); err == nil {
+			err = m.addRole(it)
 		}
 	default:
-		var configuration admissionregistrationv1.MutatingWebhookConfiguration
+		var configuration struct{ Webhooks []webhookManifest }
 		err = json.Unmarshal(text, &configuration)
 		for _, webhook := range configuration.Webhooks {
-			m.webhooks = append(m.webhooks, webhookManifest{MutatingWebhook: webhook, mutates: strings.HasPrefix(kind, "Mutating")})
+			webhook.mutates = strings.HasPrefix(kind, "Mutating")
+			m.webhooks = append(m.webhooks, webhook)
 		}
 	}
 	return err
 }
 
-func (m *manifests) addRole(role rbacv1.Role) error {
+func (m *manifests) addRole(role role) error {
 	var namespaces []string
 	if role.Kind == "Role" {
-		if role.Namespace == "" {
+		if role.Metadata.Namespace == "" {
 			return fmt.Errorf("it needs a namespace")
 		}
-		namespaces = []string{role.Namespace}
+		namespaces = []string{role.Metadata.Namespace}
 	}
 	for _, it := range role.Rules {
 		if len(it.NonResourceURLs) > 0 {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,8 +19,8 @@ import (
 
 // In the order of the contract's enums.
 var (
-	operations = []admissionregistrationv1.OperationType{"CREATE", "UPDATE", "DELETE", "CONNECT"}
-	ruleScopes = []admissionregistrationv1.ScopeType{"*", "Namespaced", "Cluster"}
+	operations = []string{"CREATE", "UPDATE", "DELETE", "CONNECT"}
+	ruleScopes = []string{"*", "Namespaced", "Cluster"}
 )
 
 func (m *hostManager) declareWebhooks() (webhooks []wit.Webhook, converters []wit.Converter, err error) {
@@ -55,19 +54,19 @@ func (m *hostManager) declareWebhooks() (webhooks []wit.Webhook, converters []wi
 }
 
 func (m *hostManager) declareWebhook(it webhookManifest) (webhook wit.Webhook, err error) {
-	if path := pathOf(it.ClientConfig); !m.webhooks.serves(path) {
+	if path := it.path(); !m.webhooks.serves(path) {
 		return webhook, fmt.Errorf("Setup registers no handler at %s: add one, or leave the webhook out of the manifests", path)
 	}
-	if it.SideEffects != nil && *it.SideEffects != admissionregistrationv1.SideEffectClassNone {
-		return webhook, api.Unsupported("webhooks with sideEffects: %s", *it.SideEffects)
+	if cmp.Or(it.SideEffects, "None") != "None" {
+		return webhook, api.Unsupported("webhooks with sideEffects: %s", it.SideEffects)
 	}
 	webhook = wit.Webhook{
 		Name:           it.hostName,
 		Mutates:        it.mutates,
-		TimeoutSeconds: uint32(*cmp.Or(it.TimeoutSeconds, new(int32(10)))),
-		ExactMatch:     is(it.MatchPolicy, admissionregistrationv1.Exact),
-		FailOpen:       is(it.FailurePolicy, admissionregistrationv1.Ignore),
-		Reinvoke:       is(it.ReinvocationPolicy, admissionregistrationv1.IfNeededReinvocationPolicy),
+		TimeoutSeconds: cmp.Or(it.TimeoutSeconds, 10),
+		ExactMatch:     it.MatchPolicy == "Exact",
+		FailOpen:       it.FailurePolicy == "Ignore",
+		Reinvoke:       it.ReinvocationPolicy == "IfNeeded",
 	}
 	for _, condition := range it.MatchConditions {
 		webhook.MatchConditions = append(webhook.MatchConditions, wit.MatchCondition(condition))
@@ -86,10 +85,10 @@ func (m *hostManager) declareWebhook(it webhookManifest) (webhook wit.Webhook, e
 	return webhook, err
 }
 
-func declareRule(it admissionregistrationv1.RuleWithOperations) (wit.WebhookRule, error) {
+func declareRule(it webhookRule) (wit.WebhookRule, error) {
 	rule := wit.WebhookRule{APIGroups: it.APIGroups, APIVersions: it.APIVersions, Resources: it.Resources}
 	wanted := it.Operations
-	if slices.Contains(wanted, admissionregistrationv1.OperationAll) {
+	if slices.Contains(wanted, "*") {
 		wanted = operations
 	}
 	for _, operation := range wanted {
@@ -99,7 +98,7 @@ func declareRule(it admissionregistrationv1.RuleWithOperations) (wit.WebhookRule
 		}
 		rule.Operations = append(rule.Operations, uint8(position))
 	}
-	scope := slices.Index(ruleScopes, *cmp.Or(it.Scope, &ruleScopes[0]))
+	scope := slices.Index(ruleScopes, cmp.Or(it.Scope, "*"))
 	if scope < 0 {
 		return rule, errors.New("a rule's scope must be *, Namespaced or Cluster")
 	}
@@ -125,10 +124,8 @@ func (m *hostManager) declareConverter(crd apiextensionsv1.CustomResourceDefinit
 	return converter, ok
 }
 
-func labelsOf(given *metav1.LabelSelector) ([]wit.Label, error) {
-	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(given, &metav1.LabelSelector{}))
+func labelsOf(given metav1.LabelSelector) ([]wit.Label, error) {
+	selector, err := metav1.LabelSelectorAsSelector(&given)
 	requirements, _ := api.Labels(selector)
 	return requirements, err
 }
-
-func is[T comparable](given *T, value T) bool { return given != nil && *given == value }

@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -84,7 +83,7 @@ func (m *hostManager) admit(name string, request []byte) (verdict wit.Verdict) {
 	hook := m.manifests.webhooks[position]
 	var review admissionv1.AdmissionReview
 	body := fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":%s}`, request)
-	if err := m.webhooks.review(m.ctx, pathOf(hook.ClientConfig), body, &review); err != nil {
+	if err := m.webhooks.review(m.ctx, hook.path(), body, &review); err != nil {
 		return wit.Verdict{Err: err}
 	}
 	answer := review.Response
@@ -128,14 +127,9 @@ func (m *hostManager) convert(object []byte, desiredAPIVersion string) ([]byte, 
 	return answer.ConvertedObjects[0].Raw, nil
 }
 
-func pathOf(config admissionregistrationv1.WebhookClientConfig) string {
-	if config.Service != nil && config.Service.Path != nil {
-		return *config.Service.Path
+func (w webhookManifest) path() string {
+	if parsed, err := url.Parse(w.ClientConfig.URL); err == nil && parsed.Path != "" {
+		return parsed.Path
 	}
-	if config.URL != nil {
-		if parsed, err := url.Parse(*config.URL); err == nil && parsed.Path != "" {
-			return parsed.Path
-		}
-	}
-	return "/"
+	return cmp.Or(w.ClientConfig.Service.Path, "/")
 }

@@ -3,6 +3,8 @@
 //! The operator's module is only read. The SDK, a `main` package and a copy of `go.mod` are put into a temporary folder,
 //! and Go's `-modfile` and `-overlay` bring them into the build.
 
+#[cfg(test)]
+mod bindings;
 mod component;
 mod manifests;
 mod slim;
@@ -65,6 +67,7 @@ impl Build {
             }
         }
         let module = work.path().join("plugin.wasm");
+        eprintln!("Building {}. The first build takes minutes.", package.import_path);
         go.build(&program, &module)?;
         replace(&self.output, &component::from_module(fs::read(module)?)?)
             .with_context(|| format!("cannot write {}", self.output.display()))

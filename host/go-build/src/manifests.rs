@@ -29,6 +29,9 @@ impl Manifests {
             module_root.display(),
             GENERATED[0]
         );
+        if given.is_empty() {
+            ensure_webhooks_are_unpatched(module_root)?;
+        }
         let mut manifests = Self::default();
         for path in paths {
             for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
@@ -52,6 +55,8 @@ impl Manifests {
                     version.remove("schema");
                 }
             }
+            // It comes with the webhooks' kustomization, and the host has its own.
+            Some("Service") => return Ok(()),
             Some(kind) if KINDS.contains(&kind) => {}
             Some(kind) => bail!("it has a {kind}, and a plugin takes only these kinds: {}", KINDS.join(", ")),
             None => bail!("it has a document with no kind"),
@@ -59,6 +64,23 @@ impl Manifests {
         self.summaries.push(object);
         Ok(())
     }
+}
+
+/// Markers cannot give a webhook selectors, so projects patch them in. Without them it would review too much.
+fn ensure_webhooks_are_unpatched(module_root: &Path) -> Result<()> {
+    let file = module_root.join("config/webhook/kustomization.yaml");
+    let Ok(text) = fs::read_to_string(&file) else { return Ok(()) };
+    let kustomization: Value = bulkhead_yaml::document(&text).with_context(|| file.display().to_string())?;
+    let patches = ["patches", "patchesJson6902", "patchesStrategicMerge"];
+    ensure!(
+        patches.iter().all(|key| kustomization[key].as_array().is_none_or(Vec::is_empty)),
+        "{} patches the webhooks: run `kubectl kustomize config/webhook >webhooks.yaml`, and pass \
+         `--manifests webhooks.yaml --manifests {} --manifests {}`",
+        file.display(),
+        GENERATED[0],
+        GENERATED[1]
+    );
+    Ok(())
 }
 
 /// A file itself, or the manifests in a folder, in order.
@@ -111,6 +133,17 @@ mod tests {
         let root = module_with(&[("all.yaml", "kind: Deployment")]);
         let error = format!("{:#}", Manifests::read(&[root.path().into()], root.path()).unwrap_err());
         assert!(error.contains("all.yaml: it has a Deployment"), "{error}");
+    }
+
+    #[test]
+    fn webhooks_that_kustomize_would_patch_are_taken_only_from_its_output() {
+        let root = module_with(&[
+            ("config/webhook/manifests.yaml", "kind: MutatingWebhookConfiguration"),
+            ("config/webhook/kustomization.yaml", "patches: [{path: selector.yaml}]"),
+            ("webhooks.yaml", "kind: Service\n---\nkind: MutatingWebhookConfiguration"),
+        ]);
+        assert!(Manifests::read(&[], root.path()).unwrap_err().to_string().contains("kubectl kustomize"));
+        assert_eq!(Manifests::read(&[root.path().join("webhooks.yaml")], root.path()).unwrap().summaries.len(), 1);
     }
 
     #[test]

@@ -54,6 +54,8 @@ pub fn plan<'a>(packages: &'a [Package], sdk_module: &str) -> Slimming<'a> {
 fn is_cut(importer: &str, import: &str) -> bool {
     match importer {
         SCHEME => import.starts_with(GROUPS),
+        // Only the file that is emptied uses this group.
+        ELECTION if import.ends_with("/coordination/v1beta1") => true,
         ELECTION | LOCK | EVENTS => import == CLIENTSET || import == INFORMERS,
         _ => false,
     }

@@ -91,7 +91,9 @@ impl Go {
 
     /// The build tag by which the SDK tells the versions of controller-runtime apart.
     pub fn controller_runtime_tag(&self) -> Result<&'static str> {
-        tag_of(&self.list(&["-m", "-f", "{{.Version}}", CONTROLLER_RUNTIME])?)
+        // A `replace` may pin another version. A fork has numbers of its own, which say nothing.
+        let version = "{{if and .Replace (eq .Replace.Path .Path)}}{{.Replace.Version}}{{else}}{{.Version}}{{end}}";
+        tag_of(&self.list(&["-m", "-f", version, CONTROLLER_RUNTIME])?)
     }
 
     pub fn replace(&self, module: &str, folder: &Path) -> Result<()> {

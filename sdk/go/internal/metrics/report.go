@@ -3,11 +3,11 @@ package metrics
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"strings"
 
 	dto "github.com/prometheus/client_model/go"
 
+	"bulkhead.dev/go/internal/histogram"
 	"bulkhead.dev/go/internal/wit"
 )
 
@@ -71,7 +71,7 @@ func (r *Reporter) report(name string, before, after *dto.Metric) error {
 	case after.Counter != nil && (before == nil || count(after) > count(before)):
 		return wit.Report(name, labels, count(after)-count(before))
 	case after.Histogram != nil && count(after) > count(before):
-		for _, value := range observations(before.GetHistogram(), after.Histogram) {
+		for _, value := range histogram.Observations(before.GetHistogram(), after.Histogram) {
 			if err := wit.Report(name, labels, value); err != nil {
 				return err
 			}
@@ -88,41 +88,6 @@ func count(series *dto.Metric) float64 {
 func labelsOf(series *dto.Metric) (values []string) {
 	for _, label := range series.Label {
 		values = append(values, label.GetValue())
-	}
-	return values
-}
-
-// observations returns values that take a histogram from one state to the other, in its buckets and in its sum.
-// The host counts values, and the real ones are gone.
-func observations(before, after *dto.Histogram) (values []float64) {
-	type span struct{ least, most float64 }
-	var spans []span
-	least := math.Inf(-1)
-	fill := func(total uint64, most float64) {
-		for uint64(len(spans)) < total {
-			spans = append(spans, span{least, most})
-		}
-		least = math.Nextafter(most, math.Inf(1))
-	}
-	for i, bucket := range after.Bucket {
-		total := bucket.GetCumulativeCount()
-		if before != nil {
-			total -= min(total, before.Bucket[i].GetCumulativeCount())
-		}
-		fill(total, bucket.GetUpperBound())
-	}
-	fill(after.GetSampleCount()-before.GetSampleCount(), math.Inf(1))
-
-	// Each starts as near to zero as its bucket allows, and then takes as much of the missing sum as fits.
-	missing := after.GetSampleSum() - before.GetSampleSum()
-	for _, it := range spans {
-		values = append(values, min(max(0, it.least), it.most))
-		missing -= values[len(values)-1]
-	}
-	for i, it := range spans {
-		moved := min(max(values[i]+missing, it.least), it.most)
-		missing -= moved - values[i]
-		values[i] = moved
 	}
 	return values
 }

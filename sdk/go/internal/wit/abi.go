@@ -1,5 +1,7 @@
 // Package wit binds the parts of Bulkhead's contract that the SDK needs, by the component model's canonical ABI.
 //
+// contract.txt has the definitions that they assume, and a test of host/go-build compares it with wit/.
+//
 // In the imports' signatures a list is an address and a length, an option is a bool and its value, a key is
 // (bool, string, string) and a kind is (string, string). JSON is passed as a string, which has the layout of a list.
 package wit
