@@ -67,7 +67,10 @@ async fn among_a_thousand_objects_one_explain_names_what_holds_up_each_of_four()
     assert_eq!(stage.cluster.list(&stage.cluster.named("v1", "Event", "")).await?.len(), 5);
     stage.check_metric("bulkhead_failing_keys", &[("controller", "puppet/main")], 3).await?;
 
-    stage.cluster.apply(&stage.cluster.named("v1", "Secret", "token")).await?;
+    stage
+        .cluster
+        .apply(&stage.cluster.object("v1", "Secret", "token", json!({"data": {"key": STORED_PASSWORD}})))
+        .await?;
     expect_explained(&stage, "puppet/no-secret", &["(at rest)", "token was added by"]).await;
     stage.check_metric("bulkhead_failing_keys", &[], 2).await
 }

@@ -18,7 +18,7 @@ async fn a_hoarder_waits_its_turn_and_gives_way_to_a_plugin_within_its_share() -
     stage.install("good", json!({})).host.start().await;
     stage.install("hoarder", json!({"config": {"habit": {"hold": [12, 3600]}}}));
     expect_waiting(&stage, "hoarder").await;
-    assert_has(&stage.host.get("/").await?.1, &["Of a budget of 256.0 MiB", "wait for memory"]);
+    assert_has(&stage.host.get("/").await?.1, &["Of a memory budget of 256.0 MiB", "wait for memory"]);
 
     // With the room for its arguments, that is most of its share and more than the hoarder has left.
     assert_eq!(stage.ask("good", json!({"allocate": 19})).await, "done");

@@ -1,5 +1,6 @@
 //! Documents as headings, notes and tables: what to show, apart from whether it becomes a page or text.
 
+mod connections;
 mod explanation;
 mod overview;
 mod plugin;

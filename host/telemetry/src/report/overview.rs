@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use bytesize::ByteSize;
 use jiff::Timestamp;
 
-use super::{Block, Cell, ago, count, due, plugin, section, table};
+use super::{Block, Cell, ago, connections, count, due, plugin, section, table};
 use crate::explanation::Subject;
 use crate::status::{CacheStatus, ControllerStatus, MemoryStatus, PluginStatus, Status};
 
@@ -17,6 +17,7 @@ pub fn status(status: &Status) -> Vec<Block> {
     plugins.sort_by_cached_key(|it| (it.state != "refused", troubles(it).is_empty(), Reverse(failing_keys(it))));
     let mut blocks = vec![summary(status)];
     blocks.extend(status.unready.iter().map(|reason| Block::Warning(format!("Not ready: {reason}"))));
+    blocks.extend(status.webhook_problems.iter().map(|problem| Block::Warning(format!("Webhooks: {problem}"))));
     blocks.extend(memory(&status.memory));
     if plugins.is_empty() {
         blocks.push(Block::Note("There are no plugins yet: drop a .wasm file into the plugin folder.".into()));
@@ -25,6 +26,7 @@ pub fn status(status: &Status) -> Vec<Block> {
     blocks.extend(table("", columns, plugins.iter().map(|it| plugin_row(it))));
     blocks.extend(fights(&plugins, status.time));
     blocks.extend(failing(&plugins, status.time));
+    blocks.extend(connections::sections(&plugins));
     blocks.extend(section(
         "Caches",
         &["Watch", "Shape", "Objects", "Size", "Trouble"],

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use jiff::Timestamp;
 
-use super::{Block, Cell, Tone, ago, folded, span, table};
+use super::{Block, Cell, Tone, ago, connections, folded, span, table};
 use crate::status::{ControllerStatus, PluginStatus};
 
 pub(super) fn state(plugin: &PluginStatus) -> Cell {
@@ -25,6 +25,7 @@ pub(super) fn problems(plugin: &PluginStatus) -> Vec<String> {
     if let waiting @ 1.. = plugin.budget.waiting_for_memory {
         problems.push(format!("{waiting} of its reconciles and lists wait for memory"));
     }
+    problems.extend(connections::problems(plugin));
     problems
 }
 
@@ -49,9 +50,26 @@ pub(super) fn details(plugin: &PluginStatus, now: Timestamp) -> Block {
         let columns = &["When", "Key", "Trigger", "Result", "Took", "Id"];
         blocks.extend(folded(table(&format!("Recent reconciles of {name}"), columns, recent)));
     }
+    blocks.extend(connection_tables(plugin).into_iter().filter_map(folded));
     blocks.extend(folded(table("Grant", &[], plugin.grant.iter().map(|line| vec![line.into()]))));
     let title = format!("{} {}", plugin.name, plugin.version).trim_end().into();
     Block::Plugin { name: plugin.name.clone(), title, state: state(plugin), blocks }
+}
+
+/// What the tables of all webhooks and origins have no room for.
+fn connection_tables(plugin: &PluginStatus) -> [Option<Block>; 2] {
+    let matches =
+        plugin.webhooks.iter().flat_map(|it| it.matches.iter().map(|line| vec![(&it.name).into(), line.into()]));
+    let credentials = plugin.http.iter().flat_map(|origin| {
+        origin.credentials.iter().map(|it| {
+            let problem = Cell::bad(it.problem.as_deref().unwrap_or_default());
+            vec![Cell::from(&origin.origin), Cell::from(&it.name), Cell::from(&it.source), problem]
+        })
+    });
+    [
+        table("What its webhooks review", &[], matches),
+        table("Credentials", &["Origin", "Name", "Source", "Trouble"], credentials),
+    ]
 }
 
 fn facts(plugin: &PluginStatus) -> Vec<(&'static str, Option<String>)> {
