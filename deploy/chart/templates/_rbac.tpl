@@ -37,6 +37,7 @@
   {{- range .allow.clusters }}
     {{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch") }}
     {{- $rules = append $rules (set $secrets "namespaces" (list .namespace)) }}
+    {{- $rules = append $rules (merge (dict "verbs" (list "create") "namespaces" (list .namespace)) $events) }}
   {{- end }}
 
   {{- /* Watches are the host's own requests. When a watched kind is no longer served, it reads the CRD to see why. */}}

@@ -38,6 +38,7 @@ pub use options::{Mirror, Options, parse_registry};
 pub use pull::TAG_LIFETIME;
 use pull::{Puller, Service};
 pub use reference::Reference;
+pub use transport::opens_guarded_address;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

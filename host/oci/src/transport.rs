@@ -186,6 +186,11 @@ fn endpoint(url: &Url) -> Result<Endpoint, net::Error> {
     Endpoint::new(url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
 }
 
+/// Whether allowing a plugin this registry opens an address that the guard would otherwise refuse.
+pub fn opens_guarded_address(registry: &str) -> bool {
+    endpoints(registry).any(|endpoint| Guard::default().check(&endpoint).is_err())
+}
+
 /// Where `host[:port]` is reached, with TLS and without.
 fn endpoints(registry: &str) -> impl Iterator<Item = Endpoint> {
     let urls = ["https", "http"].into_iter().flat_map(move |scheme| Url::parse(&format!("{scheme}://{registry}")));

@@ -122,7 +122,10 @@ fn following_kubeconfigs(plugin: &Loaded) -> Vec<Rule> {
         resource_names,
         ..rule("", "secrets", &["list", "watch"])
     };
-    shown.chain(opened).map(following).collect()
+    let shown: Vec<_> = shown.map(following).collect();
+    // A cluster's key gets its warnings on the Secret.
+    let warnings: Vec<_> = shown.iter().map(warning_rule).collect();
+    [shown, opened.map(following).collect(), warnings].concat()
 }
 
 /// Watches are the host's own requests, whichever account the plugin has.

@@ -47,10 +47,7 @@ async fn a_spec_that_reaches_too_far_is_refused_by_name_and_keeps_no_host_unread
 async fn missing_rights_are_named_for_each_account_and_it_starts_once_they_are_given() -> Result<()> {
     let stage = Stage::new().await?;
     let cluster = &stage.cluster;
-    let mut rbac = bulkhead();
-    rbac.args(["rbac", "--plugin-namespace", cluster.namespace(), "--service-account", "any/any"]);
-    let roles = bulkhead_yaml::documents(&output_of(&mut rbac).await?)?;
-    cluster.grant(&Vec::from_iter(roles.iter().flat_map(|role| role["rules"].as_array()).flatten().cloned())).await;
+    grant_only_what_a_host_of_objects_needs(cluster).await?;
     let mut host = host(cluster);
     host.start().await;
 

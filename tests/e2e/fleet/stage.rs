@@ -26,6 +26,15 @@ pub async fn install_definition(cluster: &Cluster) -> Result<()> {
     cluster.apply(&bulkhead_yaml::document(&crd)?).await.map(drop)
 }
 
+/// Leaves the host with what `bulkhead rbac` prints before there is any `Plugin`.
+pub async fn grant_only_what_a_host_of_objects_needs(cluster: &Cluster) -> Result<()> {
+    let mut rbac = bulkhead();
+    rbac.args(["rbac", "--plugin-namespace", cluster.namespace(), "--service-account", "any/any"]);
+    let roles = bulkhead_yaml::documents(&output_of(&mut rbac).await?)?;
+    cluster.grant(&Vec::from_iter(roles.iter().flat_map(|role| role["rules"].as_array()).flatten().cloned())).await;
+    Ok(())
+}
+
 pub fn host(cluster: &Cluster) -> Host {
     let mut host = Host::new(cluster);
     host.args(["--plugin-namespace", cluster.namespace()]);

@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::*;
 use bulkhead_runtime::cluster::Kind;
+use bulkhead_runtime::controller::ShapeSpec;
 
 fn words(text: &str) -> Vec<String> {
     text.split_whitespace().map(Into::into).collect()
@@ -90,4 +91,31 @@ fn a_list_of_all_namespaces_visits_each_page_of_each() {
         }
     }
     assert_eq!(visited, ["catalog None", r#"catalog Some("a/b")"#, "shop None", r#"shop Some("a/b")"#]);
+}
+
+#[test]
+fn only_the_watch_that_shows_its_clusters_may_be_outside() {
+    let clusters = vec![ClusterGrant { namespace: "fleet".into(), ..ClusterGrant::default() }];
+    let confinement = confine(&[], Some(&Grant { clusters, ..Grant::default() }));
+    let labels = || ShapeSpec::Fields(vec![words("metadata labels")]);
+    let narrow = |confinement: &Confinement, kind, namespaces, shape| {
+        let watch = WatchSpec::new("w".into(), Kind::new("v1", kind));
+        let mut watch = WatchSpec { namespaces: words(namespaces), shape, ..watch };
+        confinement.narrow_watch(&mut watch).ok().map(|()| watch.namespaces.join(" "))
+    };
+    assert_eq!(narrow(&confinement, "Secret", "fleet", labels()).unwrap(), "fleet");
+    assert_eq!(narrow(&confinement, "Secret", "", labels()).unwrap(), "catalog shop");
+    assert_eq!(narrow(&confinement, "Secret", "fleet", ShapeSpec::Whole), None);
+    assert_eq!(narrow(&confinement, "Pod", "fleet", labels()), None);
+    assert_eq!(narrow(&confinement.in_other_cluster(), "Secret", "fleet", labels()), None);
+}
+
+#[test]
+fn other_clusters_have_the_same_namespaces_and_none_of_the_rights_at_home() {
+    let confinement = confine(&[rule("a.test", "racks", "")], None);
+    let clusters = vec![ClusterGrant { rules: vec![rule("", "pods nodes", "")], ..ClusterGrant::default() }];
+    let request = confinement.narrow_request(Grant { clusters, ..Grant::default() });
+    assert_eq!(request.clusters[0].rules, [rule("", "nodes", ""), rule("", "pods", "catalog shop")]);
+    let get = Action { verb: "get", group: "a.test", resource: "racks", name: None, namespace: None };
+    assert!(confinement.allows_cluster_scoped(&get) && !confinement.in_other_cluster().allows_cluster_scoped(&get));
 }

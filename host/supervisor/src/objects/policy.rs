@@ -55,6 +55,8 @@ impl Policy {
         settings.pull_secret()?.iter().try_for_each(|secret| self.check_namespace(secret)).context("pullSecret")?;
         if let Some(allow) = &settings.allow {
             ensure!(!allow.verbosity, "allow.verbosity: the host's log level is not a Plugin's to set");
+            let is_local = allow.oci.iter().any(|registry| bulkhead_oci::opens_guarded_address(registry));
+            ensure!(!is_local, "allow.oci: loopback and metadata addresses are not a Plugin's to open");
             let http = &allow.http;
             http.secrets().into_iter().try_for_each(|secret| self.check_namespace(secret)).context("allow.http")?;
             http.accounts().into_iter().try_for_each(|account| self.check_account(account)).context("allow.http")?;
@@ -130,6 +132,15 @@ mod tests {
     }
 
     #[test]
+    fn servers_and_clusters_are_allowed_with_the_secrets_of_its_own_namespace() {
+        let given = spec(
+            "allow: {oci: ['*', quay.io, '10.0.0.1:5000'], clusters: [{namespace: plugins, origins: ['https://*.test']}], \
+             http: [{origin: 'https://a.test', credentials: [{name: a, secret: plugins/login, key: a, header: A}]}]}",
+        );
+        policy().settings(&given).unwrap();
+    }
+
+    #[test]
     fn what_reaches_beyond_the_namespace_or_into_the_host_is_refused_by_name() {
         for (changes, message) in [
             ("serviceAccount: bulkhead", "serviceAccount: plugins/bulkhead is the host's own account"),
@@ -142,6 +153,8 @@ mod tests {
             ("limits: {memory: 100Gi}", "limits.memory: a Plugin may have at most 2.0 GiB"),
             ("limits: {concurrency: 65}", "limits.concurrency: a Plugin may have at most 64"),
             ("allow: {verbosity: true}", "allow.verbosity"),
+            ("allow: {oci: [quay.io, 169.254.169.254]}", "allow.oci: loopback and metadata"),
+            ("allow: {oci: ['localhost:8080']}", "allow.oci: loopback and metadata"),
             ("allow: {http: [{origin: 'https://a.test', ca: {secret: ops/ca}}]}", "allow.http: ops/ca is not in"),
             (
                 "allow: {http: [{origin: 'https://a.test', credentials: \

@@ -90,6 +90,8 @@ pub struct Watched {
     keep: Vec<String>,
     /// The field path of its one index, which is named `index`.
     index: Option<String>,
+    /// It only shows the clusters of this namespace.
+    clusters_in: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -110,7 +112,8 @@ impl Watched {
 
     pub fn declare(&self) -> Watch {
         let labels = self.labels.iter().fold(Selector::new(), |all, (label, value)| all.is(label, value));
-        let watch = Watch::dynamic(self.name.as_ref().unwrap_or(&self.kind), self.kind()).labels(labels);
+        let of_kind = || Watch::dynamic(self.name.as_ref().unwrap_or(&self.kind), self.kind());
+        let watch = self.clusters_in.as_deref().map_or_else(of_kind, Watch::clusters).labels(labels);
         let watch = self.index.iter().fold(watch, |watch, path| watch.index("index", path));
         let watch = if self.optional { watch.optional() } else { watch };
         let watch = if self.metadata_only { watch.metadata_only() } else { watch };
