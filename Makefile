@@ -12,12 +12,15 @@ export PROFILE ?= dev
 
 WASM := wasm32-unknown-unknown
 KUBE_PEER := tests/bench/kube/Cargo.toml
+GO_PEER := tests/bench/controller-runtime
 
 crates = $(patsubst %/Cargo.toml,%,$(wildcard $(addsuffix /Cargo.toml,$(1))))
 package = $(shell sed -n '/^name = /{s/.*"\(.*\)".*/\1/p;q;}' $(1)/Cargo.toml)
 target_folder = $$($(CARGO) metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 packages = $(foreach crate,$(1),-p $(call package,$(crate)))
 component = $(WASM)/plugin/$(subst -,_,$(call package,$(1))).wasm
+# $(call build_go,PROFILE'S FOLDER,PACKAGE,NAME IN THE TARGET FOLDER)
+build_go = $(target_folder)/$(1)/bulkhead build-go $(2) --output $(target_folder)/$(3).wasm
 
 PLUGINS := $(call crates,plugins/*)
 EXAMPLES := $(call crates,examples/*)
@@ -31,6 +34,7 @@ collect = rm -rf $(1) && mkdir -p $(1)/plugins && target=$(target_folder) && \
 
 .PHONY: help run test e2e soak lint lint-peers dist dist-dev examples image build bench peers bench-isolation
 .PHONY: commands-dev commands-release plugins example-plugins guests tools lint-sdks bench-edit
+.PHONY: test-go lint-go compat
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -45,6 +49,15 @@ test: build ## Run all tests
 e2e: commands-$(PROFILE) guests ## Run the end-to-end tests; takes T=NAME, and IGNORED=1 for the measurements
 	$(CARGO) test -p bulkhead-e2e -- --test-threads $(TEST_THREADS) $(if $(IGNORED),--ignored --nocapture) $(T)
 
+test-go: commands-dev ## Compare operators in Go as plugins with the same as processes; needs Go, and takes T=NAME
+	go -C tests/go build -o $(target_folder)/go/manager ./differential/manager
+	$(call build_go,debug,tests/go/differential,go/differential) --manifests tests/go/differential/config
+	$(call build_go,debug,tests/go/webhooks,go/webhooks) --manifests tests/go/webhooks/config --http '*'
+	$(MAKE) e2e IGNORED=1 T=go::$(T)
+
+compat: commands-dev ## Build LeaderWorkerSet and JobSet as plugins, and run scenarios against them; needs Go
+	tests/compat/run $(target_folder)/debug/bulkhead $(target_folder)/go
+
 soak: ## Churn 10,000 objects through faults for ten minutes; takes SOAK_SECONDS, SOAK_OBJECTS and SOAK_SEED
 	$(MAKE) e2e PROFILE=release IGNORED=1 T=soak::
 
@@ -56,13 +69,20 @@ lint: tools ## Check formatting, lints and dependencies
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 
-lint-sdks: ## Lint the SDKs for Python and JavaScript, and run their unit tests; needs Python and Node.js
+lint-sdks: ## Lint all Python and JavaScript, and run the unit tests of their SDKs; needs Python and Node.js
 	$(MAKE) -C sdk/python
 	$(MAKE) -C sdk/js
 
+# With the same versions, the modules share what Go compiles. tests/compat is on older ones by design.
+lint-go: ## Likewise for the Go SDK, its example and its tests; needs Go
+	! gofmt -l sdk/go examples/go tests/go tests/compat | grep .
+	for module in sdk/go examples/go tests/go; do \
+		cmp $$module/go.sum $(GO_PEER)/go.sum; go -C $$module vet ./...; go -C $$module test ./...; \
+	done
+
 lint-peers: tools ## Likewise for the benchmark's peers; needs Go
 	! gofmt -l tests/bench | grep .
-	go -C tests/bench/controller-runtime vet .
+	go -C tests/bench/controller-runtime vet ./...
 	go -C tests/bench/controller-runtime vet -tags hundred .
 	$(CARGO) fmt --manifest-path $(KUBE_PEER) --check
 	$(CARGO) clippy --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers -- -D warnings
@@ -76,7 +96,7 @@ dist: commands-release plugins ## Put the optimised host, the tools and the plug
 dist-dev: commands-dev plugins ## Put the same into dist-dev/, with a host that builds sooner and runs slower
 	@$(call collect,dist-dev,debug)
 
-examples: dist example-plugins ## Put the Rust examples into dist/examples/, and try a new project in each language; needs Python and Node.js
+examples: dist example-plugins ## Put the Rust examples into dist/examples/, and try a new project in each language; needs Python, Node.js and Go
 	scripts/check-examples.sh
 
 example-plugins: tools
@@ -102,7 +122,8 @@ guests: tools
 	$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(PLUGINS) $(TEST_GUESTS))
 
 bench: commands-release peers ## Compare with controller-runtime and kube-rs; needs Go, and takes QUICK=1 and BENCH_FLAGS
-	$(CARGO) build --profile plugin --target $(WASM) -p bench-plugin
+	$(CARGO) build --profile plugin --target $(WASM) -p bench-plugin -p webapp
+	$(call build_go,release,$(GO_PEER)/widgets,peers/controller-runtime) --manifests $(GO_PEER)/role.yaml
 	K8S_BIN=$${KUBEBUILDER_ASSETS:-$${K8S_BIN:-}} KUBEBUILDER_ASSETS=$(target_folder)/peers \
 	$(CARGO) run --release -p bulkhead-bench -- $(if $(QUICK),--quick) $(BENCH_FLAGS)
 
@@ -110,6 +131,7 @@ bench: commands-release peers ## Compare with controller-runtime and kube-rs; ne
 peers: tools
 	go -C tests/bench/controller-runtime build -o $(target_folder)/peers/controller-runtime .
 	go -C tests/bench/controller-runtime build -tags hundred -o $(target_folder)/peers/controller-runtime-hundred .
+	go -C tests/bench/controller-runtime build -o $(target_folder)/peers/controller-runtime-webapp ./webapp
 	go -C tests/bench/etcd build -o $(target_folder)/peers/etcd go.etcd.io/etcd/server/v3
 	$(CARGO) build --release --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers
 

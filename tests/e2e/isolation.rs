@@ -11,6 +11,7 @@ use tokio::time::sleep;
 
 use crate::guests::stage::*;
 use crate::support::*;
+use crate::webhooks::stage::{Replica, create, web_app};
 
 const SAMPLES: usize = 1000;
 /// Between changes, so that the good plugin is as idle as most are when an event comes.
@@ -59,6 +60,18 @@ fn install_rogues(stage: &mut Stage, bulk: &str) -> Vec<&'static str> {
         plugin
     };
     rogues.into_iter().map(install).collect()
+}
+
+async fn set_rogues_to_work(stage: &mut Stage, bulk: &str) {
+    for rogue in install_rogues(stage, bulk) {
+        eventually("a rogue is at work", async || {
+            let is_waiting = stage.metric("bulkhead_plugin_waiting_for_memory", rogue).await? > 0.0;
+            let cpu = stage.metric("bulkhead_plugin_cpu_seconds_total", rogue).await?;
+            ensure!(is_waiting || cpu > 0.05, "{rogue} is not");
+            Ok(())
+        })
+        .await;
+    }
 }
 
 /// The most memory that the host and its compilers have had at one time.
@@ -154,15 +167,7 @@ async fn a_good_plugin_keeps_its_pace_beside_twelve_rogues() -> Result<()> {
     let alone = sample(&stage, &proxy, "alone").await?;
 
     let peak = Peak::follow(stage.host.id());
-    for rogue in install_rogues(&mut stage, bulk.namespace()) {
-        eventually("a rogue is at work", async || {
-            let is_waiting = stage.metric("bulkhead_plugin_waiting_for_memory", rogue).await? > 0.0;
-            let cpu = stage.metric("bulkhead_plugin_cpu_seconds_total", rogue).await?;
-            ensure!(is_waiting || cpu > 0.05, "{rogue} is not");
-            Ok(())
-        })
-        .await;
-    }
+    set_rogues_to_work(&mut stage, bulk.namespace()).await;
     // It is the largest of the plugins, and has to be compiled among the rogues.
     stage.host.settings("installer", json!({"paused": true})).install("installer");
     let mut slowest_probe = Duration::ZERO;
@@ -213,6 +218,48 @@ async fn a_good_plugin_keeps_its_pace_beside_twelve_rogues() -> Result<()> {
     // A host that is not optimised says nothing of speed.
     let is_optimised = std::env::var("PROFILE").is_ok_and(|profile| profile == "release");
     ensure!(ratio <= 3.0 || !is_optimised, "the good plugin is slowed");
+    Ok(())
+}
+
+/// Of writes that are each converted, mutated and validated, within the default timeout.
+async fn sample_reviews(cluster: &Cluster) -> Result<Vec<Duration>> {
+    let app = web_app(cluster, "v1alpha1", "shop", json!({"image": "shop:1"}));
+    let mut latencies = Vec::new();
+    for _ in 0..SAMPLES / 2 {
+        let sent = Instant::now();
+        let created = create(cluster, &app, "?dryRun=All").await?.success()?;
+        latencies.push(sent.elapsed());
+        matches(&created, &json!({"spec": {"image": "shop:1", "replicas": 1}}))?;
+        sleep(PAUSE).await;
+    }
+    latencies.sort();
+    Ok(latencies)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "a measurement: make bench-isolation"]
+async fn no_review_times_out_beside_twelve_rogues() -> Result<()> {
+    let cluster = Cluster::shared().await;
+    let bulk = Cluster::shared().await;
+    fill(&bulk).await?;
+    let mut replica = Replica::new(&cluster, None);
+    replica.host.install("webapp").args(["--memory-budget", &BUDGET.to_string()]);
+    replica.apply_crds(&cluster, &replica.url()).await?;
+    let Replica { host, port: _port } = replica;
+    let mut stage = Stage::with(host, cluster);
+    stage.host.start().await;
+    let alone = sample_reviews(&stage.cluster).await?;
+    set_rogues_to_work(&mut stage, bulk.namespace()).await;
+    let beside = sample_reviews(&stage.cluster).await?;
+
+    let metrics = stage.host.metrics().await?;
+    let reviews = |code| metrics.sum("controller_runtime_webhook_requests_total", &[("code", code)]);
+    println!("| a reviewed write | alone | beside the rogues |\n| --- | --- | --- |");
+    for (name, percent) in [("p50", 50), ("p99", 99), ("slowest", 100)] {
+        println!("| {name} | {:.1?} | {:.1?} |", percentile(&alone, percent), percentile(&beside, percent));
+    }
+    println!("{} reviews were answered, and {} failed", reviews("200")?, reviews("500")?);
+    ensure!(reviews("500")? == 0.0, "a review failed");
     Ok(())
 }
 

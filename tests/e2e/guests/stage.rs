@@ -16,7 +16,11 @@ impl Stage {
     /// With no plugin, and a host that does not run yet.
     pub async fn new() -> Self {
         let cluster = Cluster::shared().await;
-        Self { host: Host::new(&cluster), cluster, asked: AtomicUsize::new(0) }
+        Self::with(Host::new(&cluster), cluster)
+    }
+
+    pub fn with(host: Host, cluster: Cluster) -> Self {
+        Self { host, cluster, asked: AtomicUsize::new(0) }
     }
 
     /// With a ready host and one plugin, `rogue`.

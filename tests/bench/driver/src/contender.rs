@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -57,6 +58,8 @@ pub struct Programs {
     /// With types for a hundred controllers, whose code the other workloads are not to be charged.
     controller_runtime_hundred: PathBuf,
     kube: PathBuf,
+    webapp: PathBuf,
+    controller_runtime_webapp: PathBuf,
 }
 
 impl Programs {
@@ -71,6 +74,8 @@ impl Programs {
             controller_runtime: target.join("peers/controller-runtime"),
             controller_runtime_hundred: target.join("peers/controller-runtime-hundred"),
             kube: target.join("peers/release/kube-peer"),
+            webapp: target.join("wasm32-unknown-unknown/plugin/webapp.wasm"),
+            controller_runtime_webapp: target.join("peers/controller-runtime-webapp"),
         })
     }
 
@@ -89,8 +94,11 @@ impl Programs {
         };
         let cache = Scratch::new("bench")?;
         let before = of_children()?;
-        Self { compile_cache: cache.path().join("cache"), ..self.clone() }
-            .install(&["any".into()], &Scratch::new("bench")?, None)?;
+        Self { compile_cache: cache.path().join("cache"), ..self.clone() }.install(
+            &["any".into()],
+            &Scratch::new("bench")?,
+            None,
+        )?;
         Ok((self.plugin.len(), of_children()? - before))
     }
 
@@ -101,8 +109,7 @@ impl Programs {
             let mut component = self.plugin.clone();
             CustomSection { name: Cow::from(controller), data: Cow::default() }.append_to_component(&mut component);
             folder.write(&format!("{controller}.wasm"), component)?;
-            let mut settings =
-                json!({"config": (self.config)(controller), "limits": {"requestsPerSecond": 1_000_000}});
+            let mut settings = json!({"config": (self.config)(controller), "limits": {"requestsPerSecond": 1_000_000}});
             if let Some(origin) = remote.filter(|_| controller == "clusters") {
                 let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}]);
                 let clusters = json!([{"namespace": "fleet", "origins": [origin], "rules": rules}]);
@@ -113,6 +120,30 @@ impl Programs {
         let checked = self.host("check", folder).output()?;
         ensure!(checked.status.success(), "the plugins are refused: {}", String::from_utf8_lossy(&checked.stderr));
         Ok(())
+    }
+
+    /// Puts `examples/webapp` into a folder and its code into the compile cache, and returns its CRD.
+    pub fn install_webapp(&self, folder: &Scratch, url: &str) -> Result<Value> {
+        let plugin = fs::read(&self.webapp).with_context(|| format!("cannot read {}", self.webapp.display()))?;
+        folder.write("webapp.wasm", plugin)?;
+        // The peer has no controller either.
+        folder.write("webapp.yaml", "paused: true")?;
+        let printed = self.host("crds", folder).args(["--webhook-url", url]).output()?;
+        ensure!(printed.status.success(), "webapp is refused: {}", String::from_utf8_lossy(&printed.stderr));
+        Ok(bulkhead_yaml::document(&String::from_utf8(printed.stdout)?)?)
+    }
+
+    /// Serves its webhooks under the certificate in the folder.
+    pub fn webapp(&self, contender: Contender, folder: &Scratch, probes: SocketAddr, webhooks: SocketAddr) -> Command {
+        if contender != Contender::Bulkhead {
+            let mut command = Command::new(&self.controller_runtime_webapp);
+            command.env_clear().args([probes.to_string(), webhooks.port().to_string()]).arg(folder.path());
+            return command;
+        }
+        let mut command = self.host("run", folder);
+        command.arg(format!("--listen={probes}")).arg("--webhook-cert-dir").arg(folder.path());
+        command.args([format!("--webhook-listen={webhooks}"), format!("--webhook-url=https://{webhooks}")]);
+        command
     }
 
     fn host(&self, verb: &str, folder: &Scratch) -> Command {
@@ -169,16 +200,28 @@ impl Running {
             programs.install(controllers, &folder, Some(&stage.plane.url()))?;
         }
         let apart = matches!(contender, Contender::ControllerRuntimeApart | Contender::KubeApart);
+        let command = |controllers: &[String]| {
+            let port = Port::reserve()?;
+            anyhow::Ok((programs.command(contender, controllers, &folder, &port.address().to_string()), port))
+        };
+        let commands = controllers.chunks(if apart { 1 } else { usize::MAX }).map(command).collect::<Result<_>>()?;
+        Self::launch(contender, commands, folder, stage).await
+    }
+
+    /// Returns once each command says at its port that it is ready.
+    pub async fn launch(
+        contender: Contender,
+        commands: Vec<(Command, Port)>,
+        folder: Scratch,
+        stage: &Stage,
+    ) -> Result<Self> {
         let http = bulkhead_test_support::http_client();
         let began = Instant::now();
-        let spawn = |controllers: &[String]| {
-            let port = Port::reserve()?;
-            let mut command = programs.command(contender, controllers, &folder, &port.address().to_string());
+        let spawn = |(mut command, port): (Command, Port)| {
             command.env("KUBECONFIG", stage.plane.host_kubeconfig());
             anyhow::Ok((Process::spawn(command, &folder.path().join("log"))?, port))
         };
-        let mut processes: Vec<_> =
-            controllers.chunks(if apart { 1 } else { usize::MAX }).map(spawn).collect::<Result<_>>()?;
+        let mut processes: Vec<_> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
         for (process, port) in &mut processes {
             let url = format!("http://{}/readyz", port.address());
             while !http.get(&url).send().await.is_ok_and(|reply| reply.status().is_success()) {

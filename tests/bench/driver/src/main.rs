@@ -16,6 +16,7 @@ mod plot;
 mod report;
 mod samples;
 mod stage;
+mod webhooks;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -54,6 +55,7 @@ enum Workload {
     Converge,
     Growth,
     Clusters,
+    Webhooks,
     /// The controller-runtime peer as plugins
     Go,
 }
@@ -71,9 +73,12 @@ struct Sizes {
     converge_widgets: usize,
     churn_per_second: u32,
     churn_seconds: u32,
+    idle_seconds: u64,
     density: [usize; 3],
     growth: [usize; 2],
     clusters: usize,
+    reviews: usize,
+    converted_objects: usize,
 }
 
 /// What every workload needs.
@@ -109,10 +114,13 @@ async fn main() -> Result<()> {
         converge_widgets: pick(10_000, 2_000),
         churn_per_second: 50,
         churn_seconds: pick(20, 6) as u32,
+        idle_seconds: pick(60, 10) as u64,
         density: [1, 10, pick(100, 20)],
         growth: [pick(2_000, 400), pick(20_000, 4_000)],
         // Fewer would measure mostly what the contenders need with none.
         clusters: 200,
+        reviews: pick(5_000, 1_000),
+        converted_objects: pick(5_000, 1_000),
     };
     let target = in_target("");
     let programs = Programs::in_target(&target, options.host.unwrap_or_else(|| in_target("release/bulkhead")))?;
@@ -144,6 +152,9 @@ async fn main() -> Result<()> {
         }
         if wanted(Workload::Converge) {
             converge::run(&bench).await?;
+        }
+        if wanted(Workload::Webhooks) {
+            webhooks::run(&bench).await?;
         }
         if wanted(Workload::Go) {
             go::run(&bench).await?;
