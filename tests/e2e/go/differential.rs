@@ -104,8 +104,15 @@ async fn owners_and_map_functions_name_the_same_keys() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs Go: run `make test-go`"]
 async fn results_errors_and_panics_are_retried_alike_and_state_is_kept() -> Result<()> {
-    let runs =
-        [("terminal", 1), ("delayed-error", 3), ("panics", 3), ("requeues", 3), ("limited", 25), ("backoff", 18)];
+    let runs = [
+        ("terminal", 1),
+        ("delayed-error", 3),
+        ("panics", 3),
+        ("requeues", 3),
+        ("pauses", 2),
+        ("limited", 25),
+        ("backoff", 18),
+    ];
     let counts = in_both_forms("triggers", async |operator| {
         operator.start().await?;
         for (name, _) in runs {

@@ -12,8 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -113,6 +115,16 @@ func setupUnsupported(mgr ctrl.Manager) error {
 		metrics.Registry.MustRegister(prometheus.NewSummary(prometheus.SummaryOpts{Name: "probe_seconds"}))
 	case "reads":
 		return mgr.GetAPIReader().List(context.Background(), &ProbeList{})
+	case "late":
+		return ctrl.NewControllerManagedBy(mgr).For(&Probe{}).Complete(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+			_, err := corev1client.NewForConfigOrDie(mgr.GetConfig()).Secrets(namespace).Watch(ctx, metav1.ListOptions{})
+			note("late", "%v", err)
+			note("late", "%v", mgr.GetFieldIndexer().IndexField(ctx, &Probe{}, "late", nil))
+			_, err = http.DefaultTransport.(*http.Transport).Clone().DialContext(ctx, "tcp", "database.invalid:5432")
+			note("late", "%v", err)
+			note("checks", "done")
+			return ctrl.Result{}, nil
+		}))
 	case "unlisted-webhook":
 		mgr.GetWebhookServer().Register("/validate", http.NotFoundHandler())
 	}

@@ -137,6 +137,9 @@ func (r *results) Reconcile(_ context.Context, request ctrl.Request) (ctrl.Resul
 		panic(failure)
 	case request.Name == "requeues" && run < 3:
 		return ctrl.Result{Requeue: true}, nil
+	// By then the host has dropped the idle instances of any other plugin.
+	case request.Name == "pauses" && run == 1:
+		return ctrl.Result{RequeueAfter: 8 * time.Second}, nil
 	// The first failures take 2.5 s. Unless the backoff is reset, the last ones would take 5 minutes.
 	case request.Name == "backoff" && run == 10:
 		return ctrl.Result{RequeueAfter: time.Millisecond}, nil
