@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use bulkhead_control_plane::Process;
+use futures::{StreamExt as _, TryStreamExt as _};
+use kube::api::{WatchEvent, WatchParams};
 
 use crate::contract::relic_crd;
 use crate::support::*;
@@ -118,12 +120,26 @@ async fn dev_installs_a_changed_crd_with_the_plugin_that_carries_it() -> Result<
     let wanted = relic_crd(json!({"properties": properties}));
     eventually("the CRD changes", async || matches(&admin.get(&wanted).await?.unwrap_or_default(), &wanted)).await;
 
+    let relic = |name| json!({"apiVersion": "frozen.bulkhead.dev/v1", "kind": "Relic", "metadata": {"name": name}});
+    admin.apply(&relic("old")).await?;
+    let relics = admin.api(&relic("old")).await?;
+    let mut old_watch = eventually("a watch is open", async || {
+        let mut events = relics.watch(&WatchParams::default().disable_bookmarks(), "0").await?.boxed();
+        anyhow::ensure!(matches!(events.try_next().await?, Some(WatchEvent::Added(_))), "it has not begun");
+        Ok(events)
+    })
+    .await;
+
     // `reload` returns only once a change is in force, and says why one is not.
     let reload = || outcome(bulkhead().args(["reload", "--plugins"]).arg(folder.path()));
     let properties = json!({"spec": {"type": "object"}});
     configure(properties.clone())?;
     let (reloaded, output) = reload();
     assert!(reloaded, "{output}");
+    admin.apply(&relic("new")).await?;
+    while let Ok(Some(event)) = old_watch.try_next().await {
+        assert!(!matches!(event, WatchEvent::Added(_)), "a watch has pruned a new object by the old schema");
+    }
     matches(&admin.get(&wanted).await?.unwrap_or_default(), &relic_crd(json!({"properties": properties})))?;
     folder.write("frozen.wasm", "no component")?;
     let (reloaded, output) = reload();

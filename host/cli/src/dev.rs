@@ -56,7 +56,7 @@ pub async fn execute(mut args: Args) -> Result<()> {
 fn crd_installer(admin: Admin) -> CrdInstaller {
     Box::new(move |crd| {
         let admin = admin.clone();
-        Box::pin(async move { admin.apply(&crd).await.map(drop) })
+        Box::pin(async move { admin.upgrade_crd(&crd).await })
     })
 }
 

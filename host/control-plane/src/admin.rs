@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::TryStreamExt as _;
+use futures::{StreamExt as _, TryStreamExt as _};
 use kube::api::{
     Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, PropagationPolicy, WatchEvent,
     WatchParams,
@@ -22,6 +22,8 @@ use crate::Manifest;
 use crate::names::{describe, name, named, namespace, required};
 
 const CRD_DEADLINE: Duration = Duration::from_secs(90);
+/// How long the API server may take to end the watches of a CRD that has changed.
+const OLD_WATCH_SECONDS: u32 = 30;
 const CRD: &str = "CustomResourceDefinition";
 
 type Served = (ApiResource, ApiCapabilities);
@@ -64,6 +66,27 @@ impl Admin {
     /// A missing namespace is created, a `status` is applied too, and a CRD is served by the time this returns.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         self.apply_object(object).await.with_context(|| format!("cannot apply {}", describe(object)))
+    }
+
+    /// Like [`Self::apply`], for a CRD whose objects are being watched. It returns once every watch has the new schema.
+    ///
+    /// For a moment after the change, the API server takes writes by the new schema and prunes the events of open
+    /// watches by the old one. A cache would keep such an object, without its new fields, until it changes again.
+    pub async fn upgrade_crd(&self, crd: &Value) -> Result<()> {
+        let Some(old) = self.get(crd).await? else { return self.apply(crd).await.map(drop) };
+        let like = like_stored(&old)?;
+        // With bookmarks it would be a streamed list, which the server ends at once if its etcd is old.
+        let options = WatchParams::default().disable_bookmarks().timeout(OLD_WATCH_SECONDS);
+        // A kind that cannot be watched has no such cache.
+        let watch = match self.resolve(&like).await {
+            Ok(served) => self.api_in(&served, None).watch(&options, "0").await.ok(),
+            Err(_) => None,
+        };
+        let new = self.apply(crd).await?;
+        if let Some(watch) = watch.filter(|_| new["metadata"]["generation"] != old["metadata"]["generation"]) {
+            watch.take_while(|event| std::future::ready(event.is_ok())).count().await;
+        }
+        Ok(())
     }
 
     /// Applies CRDs and namespaces, and then the rest in their order.
@@ -272,6 +295,14 @@ impl Admin {
             Err(error) => Err(refusal(error)),
         }
     }
+}
+
+/// The address of a CRD's objects, in the version that is stored if that is served.
+fn like_stored(crd: &Value) -> Result<Value> {
+    let served = crd["spec"]["versions"].as_array().into_iter().flatten().filter(|it| it["served"] == true);
+    let version = served.max_by_key(|it| it["storage"] == true).and_then(|it| it["name"].as_str()).unwrap_or_default();
+    let api_version = format!("{}/{version}", required(crd, "spec.group")?);
+    Ok(json!({"apiVersion": api_version, "kind": required(crd, "spec.names.kind")?}))
 }
 
 /// The server leaves the kind out of the items of built-in kinds.
