@@ -7,8 +7,9 @@ BULKHEAD ?= bulkhead
 .DELETE_ON_ERROR:
 
 # While `make dev` runs, this returns once the new version does, and fails if the host refuses that.
+# If `make dev` turns out to have ended, its socket is gone afterwards, and a full build follows.
 build: component
-	$(if $(DEV),@$(BULKHEAD) reload --plugins $(dir $(PLUGIN)))
+	$(if $(DEV),@$(BULKHEAD) reload --plugins $(dir $(PLUGIN)) || { test ! -e plugins/.dev.sock && $(MAKE) component DEV=; })
 
 test: component control-plane
 	$(BULKHEAD) test --plugin $(PLUGIN) ../tests

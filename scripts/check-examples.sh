@@ -29,8 +29,8 @@ follow_tutorial() {
     copy_from_tutorial "$1"
     make build
     # The API server refuses a field that the CRD lacks, so this fails if `make build` has returned too early.
-    in_dev kubectl patch greeting hello --type merge --patch '{"spec":{"language":"pt"}}' --output yaml | grep language:
-    in_dev kubectl wait greeting/hello --for 'jsonpath={.status.problem}=no phrase for pt' --timeout 240s
+    dev_kubectl patch greeting hello --type merge --patch '{"spec":{"language":"pt"}}' --output yaml | grep language:
+    dev_kubectl wait greeting/hello --for 'jsonpath={.status.problem}=no phrase for pt' --timeout 240s
 
     echo 'config: {phraseBook: []}' >plugins/greeter.yaml
     if make build 2>refusal.txt; then

@@ -5,6 +5,7 @@ dev_pid=
 
 # Returns once it runs, and has reconciled the Greeting `hello`.
 start_dev() {
+    : >.dev.log
     # With job control it gets a process group of its own, which can be interrupted as Ctrl-C would.
     set -m
     make dev </dev/null >.dev.log 2>&1 &
@@ -14,18 +15,22 @@ start_dev() {
         kill -0 "$dev_pid" 2>/dev/null || { cat .dev.log >&2 && return 1; }
         sleep 0.5
     done
-    in_dev kubectl apply --filename - >/dev/null <<'END'
+    dev_kubectl apply --filename - >/dev/null <<'END'
 apiVersion: greeter.example.com/v1
 kind: Greeting
 metadata: {name: hello}
 spec: {name: Ada}
 END
-    in_dev kubectl wait greeting/hello --for 'jsonpath={.status.message}' --timeout 240s >/dev/null
+    dev_kubectl wait greeting/hello --for 'jsonpath={.status.message}' --timeout 240s >/dev/null
 }
 
-# Runs a command against its control plane.
-in_dev() {
-    KUBECONFIG=$(sed -n "s/^export KUBECONFIG='\(.*\)'/\1/p" .dev.log) "$@"
+dev_kubeconfig() {
+    sed -n "s/^export KUBECONFIG='\(.*\)'/\1/p" .dev.log
+}
+
+# With the flag, kubectl fails if the file is gone, and never turns to some other cluster.
+dev_kubectl() {
+    kubectl --kubeconfig "$(dev_kubeconfig)" "$@"
 }
 
 stop_dev() {

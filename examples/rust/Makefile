@@ -24,7 +24,7 @@ unit: rust
 
 lint: rust
 	$(CARGO) fmt --check
-	$(CARGO) clippy --release --target $(TARGET) -- -D warnings
+	$(CARGO) clippy --no-deps --release --target $(TARGET) -- -D warnings
 
 fmt: rust
 	$(CARGO) fmt
