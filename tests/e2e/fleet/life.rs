@@ -80,6 +80,13 @@ impl Fleet {
         eventually("it is refused", async || status_if_ready(&self.cluster, &plugin, "Refused", &[words]).await).await
     }
 
+    /// `explain` or `retry` of the Greeting, through the admin's kubeconfig.
+    async fn ask(&self, verb: &str) -> Result<String> {
+        let mut command = bulkhead();
+        command.args([verb, "greeting/hello", "-n", self.cluster.namespace()]);
+        output_of(command.env("KUBECONFIG", self.cluster.plane().admin_kubeconfig())).await
+    }
+
     async fn expect_greeting(&self, message: &str) {
         self.cluster
             .expect(&self.cluster.object("v1", "ConfigMap", "hello", json!({"data": {"message": message}})))
@@ -107,6 +114,12 @@ async fn a_signed_plugin_is_installed_upgraded_rolled_back_paused_and_deleted_wi
     fleet.wait(AT_WORK, &first).await?;
     fleet.greet("fleet").await?;
     fleet.expect_greeting("Hello, fleet!").await;
+    eventually("the holder runs the key again", async || {
+        let (retried, explained) = (fleet.ask("retry").await?, fleet.ask("explain").await?);
+        ensure!(retried.ends_with("/hello: done\n") && explained.contains("`bulkhead retry`"), "{retried}{explained}");
+        Ok(())
+    })
+    .await;
     let table = fleet.kubectl(&["get", "plugins"]).await?;
     let words: Vec<_> = table.split_whitespace().collect();
     assert_eq!(words[..6], ["NAME", "READY", "STATE", "VERSION", "DIGEST", "AGE"]);
