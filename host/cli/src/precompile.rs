@@ -20,6 +20,8 @@ pub struct Args {
 
 pub async fn execute(args: Args) -> Result<()> {
     for path in &args.components {
+        // A large one takes tens of seconds.
+        eprintln!("Compiling {}.", path.display());
         precompile(&read_component(path).await?, &args.precompiled).with_context(|| path.display().to_string())?;
     }
     Ok(())

@@ -46,6 +46,12 @@ impl Build {
         let work = tempfile::tempdir()?;
         let root = go.module_root()?;
         let manifests = Manifests::read(&self.manifests, &root)?;
+        for webhook in manifests.fail_closed_on_others() {
+            eprintln!(
+                "The webhook {webhook} reviews kinds that are not the operator's. The host ignores its failures, \
+                 unless its entry in allow.webhooks has `failurePolicy: Fail`."
+            );
+        }
         let go = go.with_copy_of_module(&root, work.path())?;
         let package = go.package()?;
         let tag = go.controller_runtime_tag()?;

@@ -41,6 +41,18 @@ impl Manifests {
         Ok(manifests)
     }
 
+    /// The names of the webhooks that are to fail closed on groups that are not the operator's. The host lets only
+    /// the plugin's settings decide that.
+    pub fn fail_closed_on_others(&self) -> Vec<&str> {
+        let own: Vec<_> = self.summaries.iter().filter(|it| it["kind"] == CRD).map(|it| &it["spec"]["group"]).collect();
+        let is_on_others = |webhook: &Value| {
+            items(&webhook["rules"]).flat_map(|rule| items(&rule["apiGroups"])).any(|group| !own.contains(&group))
+        };
+        let webhooks = self.summaries.iter().flat_map(|it| items(&it["webhooks"]));
+        let found = webhooks.filter(|it| it["failurePolicy"] != "Ignore" && is_on_others(it));
+        found.filter_map(|webhook| webhook["name"].as_str()).collect()
+    }
+
     fn add_file(&mut self, file: &Path) -> Result<()> {
         let objects = bulkhead_yaml::documents(&fs::read_to_string(file)?)?;
         objects.into_iter().filter(|object| !object.is_null()).try_for_each(|object| self.add(object))
@@ -64,6 +76,10 @@ impl Manifests {
         self.summaries.push(object);
         Ok(())
     }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// Markers cannot give a webhook selectors, so projects patch them in. Without them it would review too much.
@@ -102,6 +118,8 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn module_with(files: &[(&str, &str)]) -> tempfile::TempDir {
@@ -144,6 +162,15 @@ mod tests {
         ]);
         assert!(Manifests::read(&[], root.path()).unwrap_err().to_string().contains("kubectl kustomize"));
         assert_eq!(Manifests::read(&[root.path().join("webhooks.yaml")], root.path()).unwrap().summaries.len(), 1);
+    }
+
+    #[test]
+    fn a_failure_policy_that_the_host_would_not_follow_is_found() {
+        let on =
+            |name, group, policy| json!({"name": name, "rules": [{"apiGroups": [group]}], "failurePolicy": policy});
+        let webhooks = [on("own", "shop.example", "Fail"), on("open", "", "Ignore"), on("pods", "", "Fail")];
+        let summaries = vec![json!({"kind": CRD, "spec": {"group": "shop.example"}}), json!({"webhooks": webhooks})];
+        assert_eq!(Manifests { crds: Vec::new(), summaries }.fail_closed_on_others(), ["pods"]);
     }
 
     #[test]
