@@ -21,7 +21,7 @@ const GROUP: &str = "examples.bulkhead.dev";
 /// Between two reviews, so that each meets a server that has gone idle, as most do in a cluster.
 const PACE: Duration = Duration::from_millis(2);
 const REVIEWS_PER_TURN: usize = 250;
-const LISTS: usize = 5;
+const LISTS: usize = 3;
 
 /// One contender, with a control plane that calls it.
 struct Server {
