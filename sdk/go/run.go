@@ -4,6 +4,7 @@ package bulkhead
 
 import (
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	syncPause = 100 * time.Millisecond
 	// How often the operator's metrics are passed on.
 	metricsPeriod = 5 * time.Second
+	// An instance's memory never shrinks, and the first list would set its peak.
+	firstListGCPercent = 25
 )
 
 var ownKey = wit.Key{Name: "events"}
@@ -31,6 +34,8 @@ type background struct {
 	// The handlers have seen the first list, and the queues and the runnables are going.
 	started bool
 	elected chan struct{}
+	// The collector's setting for when that is so.
+	gcPercent int
 	// When the host will run it for a timer. It is zero if the host has not been asked to.
 	wakeAt time.Time
 }
@@ -81,6 +86,9 @@ func (m *hostManager) runOwnKey() wit.Outcome {
 			exit(err, "the operator cannot be set up")
 		}
 	}
+	if !m.background.hasRun {
+		m.background.gcPercent = debug.SetGCPercent(firstListGCPercent)
+	}
 	m.background.hasRun = true
 	inFirstList, err := m.cache.deliverEvents()
 	if err != nil {
@@ -104,6 +112,7 @@ func (m *hostManager) runOwnKey() wit.Outcome {
 
 func (m *hostManager) start() {
 	m.background.started = true
+	debug.SetGCPercent(m.background.gcPercent)
 	for _, c := range m.controllers {
 		c.queue.release()
 	}
