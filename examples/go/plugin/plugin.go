@@ -15,7 +15,7 @@ import (
 // Options are those that a process would give ctrl.NewManager.
 func Options() ctrl.Options {
 	scheme := runtime.NewScheme()
-	// Add each group that you use. client-go's scheme of all groups would double the plugin's size.
+	// Add each group that you use. client-go's scheme of all groups would make the plugin over half as large again.
 	utilruntime.Must(corev1.AddToScheme(scheme))
 	utilruntime.Must(api.AddToScheme(scheme))
 	return ctrl.Options{Scheme: scheme, Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields()}}

@@ -1,4 +1,4 @@
-//! Leaves out the built-in API groups that an operator has no way to use. They are half of a plugin.
+//! Leaves out the built-in API groups that an operator has no way to use. They are over a third of a plugin.
 //!
 //! client-go's scheme links every group, and three of its other packages import the clientset of all groups for code
 //! that a plugin never runs. If nothing else can see that scheme or that clientset, the build takes a copy of client-go
