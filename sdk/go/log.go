@@ -19,7 +19,8 @@ var (
 
 // exit ends the instance, as such an error would end a process. The host then starts another.
 func exit(err error, message string) {
-	logger.Error(err, message)
+	// The host gives the last error's message, without its fields, as the cause.
+	logger.Error(nil, fmt.Sprintf("%s: %v", message, err))
 	os.Exit(1)
 }
 

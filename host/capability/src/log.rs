@@ -1,5 +1,6 @@
 //! The `log` import, and a plugin's standard output and error.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use prometheus::IntCounter;
 
 use crate::{Limits, Rate};
 use bulkhead_runtime::cluster::Key;
-use bulkhead_runtime::controller::{Run, Trigger};
+use bulkhead_runtime::controller::{Notes, Run, Trigger};
 use bulkhead_telemetry::logging::{self, Level, PLUGIN_TARGET, indented, one_line};
 use bulkhead_telemetry::metrics::METRICS;
 
@@ -61,12 +62,25 @@ impl PluginLog {
     /// The log of one reconcile or, with no run, of `describe`.
     pub fn of(self: &Arc<Self>, run: Option<&Run>) -> Arc<RunLog> {
         let about = |run: &Run| (run.controller.spec.name.clone(), run.key.clone(), run.trigger.clone(), run.id);
-        Arc::new(RunLog { plugin: self.clone(), run: run.map(about), review: None, last_error: Mutex::default() })
+        let notes = run.map(|run| run.notes.clone());
+        Arc::new(RunLog {
+            plugin: self.clone(),
+            run: run.map(about),
+            review: None,
+            notes,
+            last_error: Mutex::default(),
+        })
     }
 
     /// The log of one review, which is about the object of this key.
-    pub fn of_review(self: &Arc<Self>, webhook: Arc<str>, key: Key) -> Arc<RunLog> {
-        Arc::new(RunLog { plugin: self.clone(), run: None, review: Some((webhook, key)), last_error: Mutex::default() })
+    pub fn of_review(self: &Arc<Self>, webhook: Arc<str>, key: Key, notes: Option<Arc<Notes>>) -> Arc<RunLog> {
+        Arc::new(RunLog {
+            plugin: self.clone(),
+            run: None,
+            review: Some((webhook, key)),
+            notes,
+            last_error: Mutex::default(),
+        })
     }
 }
 
@@ -76,6 +90,8 @@ pub struct RunLog {
     run: Option<(String, Key, Trigger, u64)>,
     /// The webhook and the key.
     review: Option<(Arc<str>, Key)>,
+    /// They know which Secrets the plugin was given.
+    notes: Option<Arc<Notes>>,
     last_error: Mutex<Option<String>>,
 }
 
@@ -99,10 +115,16 @@ impl RunLog {
                 .iter()
                 .filter(|(name, _)| name != BACKTRACE)
                 .take(64)
-                .map(|(name, value)| format!("{}={:?}", cut(name, 128), cut(value, LONGEST_TEXT)));
+                .map(|(name, value)| format!("{}={:?}", cut(name, 128), self.shown(level, value)));
             let fields = pairs.collect::<Vec<_>>().join(" ");
             let fields = Some(cut(&fields, LONGEST_TEXT)).filter(|fields| !fields.is_empty());
-            self.emit(level, message, None, fields, backtrace.filter(|frames| self.plugin.is_new_backtrace(frames)));
+            self.emit(
+                level,
+                &self.shown(level, message),
+                None,
+                fields,
+                backtrace.filter(|frames| self.plugin.is_new_backtrace(frames)),
+            );
         }
     }
 
@@ -118,7 +140,13 @@ impl RunLog {
     /// A repeated one is left to the line that says that the reconcile has failed.
     pub fn report_trap(&self, cause: &str, backtrace: &str) {
         if self.admits(Level::Error, &self.plugin.report_rate) && self.plugin.is_new_backtrace(backtrace) {
-            self.emit(Level::Error, "the plugin trapped", Some(cause), None, Some(backtrace));
+            self.emit(
+                Level::Error,
+                "the plugin trapped",
+                Some(&self.shown(Level::Error, cause)),
+                None,
+                Some(backtrace),
+            );
         }
     }
 
@@ -129,6 +157,12 @@ impl RunLog {
 
     pub fn last_error(&self) -> Option<String> {
         self.last_error.lock().take()
+    }
+
+    /// Warnings and errors are where a parser's words end up, which quote its input.
+    fn shown<'a>(&self, level: Level, text: &'a str) -> Cow<'a, str> {
+        let text = cut(text, LONGEST_TEXT);
+        self.notes.as_ref().filter(|_| level <= Level::Warn).map_or(text.into(), |notes| notes.redact(text))
     }
 
     fn admits(&self, level: Level, rate: &Rate) -> bool {
@@ -170,4 +204,20 @@ impl RunLog {
 /// At most `bytes` of the text.
 pub fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn warnings_and_errors_do_not_quote_a_secret() {
+        let notes = Arc::<Notes>::default();
+        notes.gave_secret_json(r#"{"data": {"pin": "aHVudGVyMg=="}}"#);
+        let plugin = PluginLog::new("masked".into(), None, &Limits::default());
+        let log = plugin.of_review("check".into(), Key::new(None, "a"), Some(notes));
+        for level in [Level::Error, Level::Warn] {
+            assert_eq!(log.shown(level, "invalid literal: 'hunter2'"), "invalid literal: <data.pin of a Secret>");
+        }
+    }
 }

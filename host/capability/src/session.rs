@@ -78,6 +78,7 @@ pub struct Session {
     mode: Mode,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every session is live")]
 enum Mode {
     Describing,
     Live { scope: AnyScope, span: Span, call_log: Option<CallLog> },
@@ -181,7 +182,11 @@ impl Session {
                     AnyScope::Review(scope) => perform_noted_in_review(call, scope).await,
                 };
                 call_log.iter().for_each(|call_log| call_log.answered_with(&reply, C::secrecy));
-                span.end(reply.as_ref().err().map(|error| error.message.as_str()));
+                let error = reply.as_ref().err().map(|error| match scope.run() {
+                    Some(run) => run.notes.redact(&error.message),
+                    None => error.message.as_str().into(),
+                });
+                span.end(error.as_deref());
                 reply
             }
         }

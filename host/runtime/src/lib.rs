@@ -5,3 +5,4 @@
 
 pub mod cluster;
 pub mod controller;
+pub mod redact;

@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use bulkhead_budget::{Account, Reservation, Shortage};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::Resource;
@@ -20,7 +20,7 @@ use crate::Program;
 use crate::bindings::Plugin;
 use crate::lanes::{Interruption, Meter, Signals};
 use crate::memory::{MemoryLimiter, Refusal};
-use crate::resident::Resident;
+use crate::resident::{Order, Resident, TooEarly};
 use crate::reviewer::Reviewer;
 use crate::state::State;
 use crate::turn;
@@ -38,6 +38,8 @@ const DESCRIBE_CPU_SECONDS: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const DESCRIBE_SECONDS: NonZeroU32 = NonZeroU32::new(60).unwrap();
 /// A key that fails for want of memory is tried again at least this often, since the cause passes by itself.
 const SHORTAGE_RETRY: Duration = Duration::from_secs(30);
+/// How long a key waits for the events of a new resident instance before it is requeued, and the delay then.
+const EVENTS_WAIT: Duration = Duration::from_secs(1);
 
 /// Instances with the time since which they have had no work. The most recently used last.
 type Idle = Mutex<Vec<(Instant, Instance)>>;
@@ -72,6 +74,8 @@ struct Abort {
 
 impl Abort {
     const BUDGET: &str = "budget";
+    /// The call has not begun.
+    const TOO_EARLY: &str = "too early";
 
     fn short_of_memory(shortage: Shortage) -> Self {
         Self { cause: Self::BUDGET, message: shortage.to_string() }
@@ -136,6 +140,11 @@ impl Guest {
 
     /// Must be called on the sandbox's runtime.
     pub async fn reconcile(&self, session: Session, cancelled: &CancellationToken) -> Outcome {
+        self.reconcile_in_order(session, Order::Any, cancelled).await
+    }
+
+    /// The order matters only to a resident plugin.
+    pub async fn reconcile_in_order(&self, session: Session, order: Order, cancelled: &CancellationToken) -> Outcome {
         let invoke: Invoke<_> = |Instance { store, exports, .. }| {
             Box::pin(async move {
                 let context = store.data_mut().handles.hold(0, ())?;
@@ -144,10 +153,13 @@ impl Guest {
                 store.data_mut().handles.release(context).map(|()| Outcome::from(outcome))
             })
         };
-        self.call_in_slot(session, cancelled, invoke).await.unwrap_or_else(|Abort { cause, message }| Outcome::Retry {
-            message,
-            max_delay: (cause == Abort::BUDGET).then_some(SHORTAGE_RETRY),
-        })
+        match self.call_in_slot(session, order, cancelled, invoke).await {
+            Ok(outcome) => outcome,
+            Err(Abort { cause: Abort::TOO_EARLY, .. }) => Outcome::RequeueAfter(EVENTS_WAIT),
+            Err(Abort { cause, message }) => {
+                Outcome::Retry { message, max_delay: (cause == Abort::BUDGET).then_some(SHORTAGE_RETRY) }
+            }
+        }
     }
 
     /// Answers the session's review, on the caller's thread unless that takes long.
@@ -160,23 +172,25 @@ impl Guest {
                 }
             })
         };
-        self.call_in_slot(session, cancelled, invoke).await.unwrap_or_else(|abort| Err(abort.message))
+        self.call_in_slot(session, Order::Any, cancelled, invoke).await.unwrap_or_else(|abort| Err(abort.message))
     }
 
     /// Makes an instance ahead of the first call. If that fails, the call will tell why.
     pub async fn warm_up(&self, session: Session) {
-        _ = self.call_in_slot(session, &CancellationToken::new(), |_| Box::pin(async { Ok(()) })).await;
+        _ = self.call_in_slot(session, Order::Any, &CancellationToken::new(), |_| Box::pin(async { Ok(()) })).await;
     }
 
     /// Waiting for a slot counts against no limit.
     async fn call_in_slot<T: Send + 'static>(
         &self,
         session: Session,
+        order: Order,
         cancelled: &CancellationToken,
         invoke: Invoke<T>,
     ) -> Result<T, Abort> {
-        let _slot = self.slots.acquire().await;
-        let called = self.call(self.instance_for_call(cancelled).await, session, &self.limits, cancelled, invoke).await;
+        let too_early = |TooEarly| Abort { cause: Abort::TOO_EARLY, message: String::new() };
+        let (_slot, instance) = self.slot_for_call(order, cancelled).await.map_err(too_early)?;
+        let called = self.call(instance, session, &self.limits, cancelled, invoke).await;
         let (result, instance) = called.inspect_err(|Abort { cause, .. }| {
             METRICS.aborts.with_label_values(&[self.account.usage.plugin(), cause]).inc();
         })?;
@@ -200,10 +214,25 @@ impl Guest {
         self.resident.iter().for_each(Resident::retire);
     }
 
-    /// None if the call needs a new one.
-    async fn instance_for_call(&self, cancelled: &CancellationToken) -> Option<Instance> {
-        let Some(resident) = &self.resident else { return self.take_idle() };
-        resident.keep_or_restart(self.take_idle(), self.account.usage.plugin(), cancelled).await
+    /// With no instance if the call needs a new one.
+    async fn slot_for_call(
+        &self,
+        order: Order,
+        cancelled: &CancellationToken,
+    ) -> Result<(Option<SemaphorePermit<'_>>, Option<Instance>), TooEarly> {
+        let mut has_waited = false;
+        loop {
+            let slot = self.slots.acquire().await.ok();
+            let Some(resident) = &self.resident else { return Ok((slot, self.take_idle())) };
+            match resident.keep_or_restart(self.take_idle(), order, self.account.usage.plugin(), cancelled).await {
+                Ok(instance) => return Ok((slot, instance)),
+                Err(TooEarly) if has_waited => return Err(TooEarly),
+                Err(TooEarly) => drop(slot),
+            }
+            // A requeue would count as a success, so a key that traps each time would never show as failing.
+            _ = cancelled.run_until_cancelled(tokio::time::timeout(EVENTS_WAIT, resident.restarted())).await;
+            has_waited = true;
+        }
     }
 
     fn take_idle(&self) -> Option<Instance> {
@@ -335,7 +364,8 @@ fn trapped(error: &wasmtime::Error, store: &mut Store<State>, log: &RunLog) -> A
         _ if turn::is_overrun() => ("cpu", turn::OVERRUN.into()),
         (Some(Trap::StackOverflow), ..) => ("trap", "it overflowed its stack".into()),
         (Some(Trap::UnreachableCodeReached), _, Some(last_error)) => ("trap", format!("it aborted: {last_error}")),
-        (_, Some(I32Exit(code)), _) => ("trap", format!("it exited with status {code}")),
+        (_, Some(I32Exit(code)), Some(last_error)) => ("trap", format!("it exited with status {code}: {last_error}")),
+        (_, Some(I32Exit(code)), None) => ("trap", format!("it exited with status {code}")),
         // wasmtime does not export this error's type, and its words are about fuel.
         _ if root.contains("fuel allocated for hostcalls") => {
             ("trap", format!("it passed more than {} MiB to the host at once", memory.hostcall_fuel() >> 20))

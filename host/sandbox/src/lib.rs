@@ -29,6 +29,7 @@ use bulkhead_budget::Budget;
 pub use compile::{compile_standard_input, precompile};
 pub use engine::Compiler;
 pub use guest::Guest;
+pub use resident::Order;
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, HasSelf, Linker};
 

@@ -14,7 +14,6 @@ mod preflight;
 pub mod rbac;
 mod read;
 mod recording;
-mod redact;
 mod refusal;
 mod reload;
 mod retry;

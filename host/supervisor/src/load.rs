@@ -11,7 +11,6 @@ use crate::declaration::Declaration;
 use crate::folder::check_name;
 use crate::objects::spec::{Spec, Tag};
 use crate::read::read_counted;
-use crate::redact::redact;
 use crate::refusal::transient;
 use crate::settings::SettingsFile;
 use crate::source::{Artifact, Component, SourcePoller};
@@ -24,6 +23,7 @@ use bulkhead_capability::webhook::GrantedWebhook;
 use bulkhead_capability::{Confinement, Grant, Session};
 use bulkhead_oci::KeyId;
 use bulkhead_runtime::controller::ControllerSpec;
+use bulkhead_runtime::redact::redact;
 use bulkhead_sandbox::{Guest, Program, Sandbox};
 use bulkhead_webhook::Endpoint;
 

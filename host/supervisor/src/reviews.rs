@@ -9,13 +9,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Loaded;
 use crate::recording::{FailureRecorder, RecordedReview};
-use crate::redact::redact_secrets;
 use bulkhead_budget::Account;
 use bulkhead_capability::log::{PluginLog, RunLog};
 use bulkhead_capability::metrics::PluginMetrics;
 use bulkhead_capability::recording::CallLog;
 use bulkhead_capability::webhook::{GrantedWebhook, Review, Reviewed};
-use bulkhead_capability::{Authorizer, Limits, ReviewScope, Session};
+use bulkhead_capability::{Authorizer, Grant, Limits, ReviewScope, Session};
 use bulkhead_runtime::controller::{Controller, ControllerSpec, Readiness, Run};
 use bulkhead_sandbox::Guest;
 use bulkhead_telemetry::logging::Level;
@@ -120,6 +119,10 @@ impl Handler for Reviewer {
         }
     }
 
+    fn watches_under(&self) -> Option<&Grant> {
+        self.watcher.as_ref().map(|_| &self.common.authorizer.grant)
+    }
+
     fn review(&self, review: Review, deadline: Instant) -> BoxFuture<'_, Result<Reviewed, String>> {
         Box::pin(async move {
             if let Some(reviewed) = self.common.authorizer.hidden.answer(&review) {
@@ -127,7 +130,6 @@ impl Handler for Reviewer {
             }
             let Common { account, log, recorder, .. } = &*self.common;
             let key = review.key().clone();
-            let log = log.of_review(self.name.clone(), key.clone());
             let span = Span::root("review", || {
                 let plugin = account.usage.plugin().into();
                 [
@@ -141,11 +143,18 @@ impl Handler for Reviewer {
             let call_log = recording.as_ref().map(|(call_log, ..)| call_log.clone());
 
             let reader = self.watcher.clone().map(|watcher| Run::reading(watcher, key.clone()));
-            let notes = reader.as_ref().map(|reader| reader.notes.clone());
-            let of_secret = match &review {
-                Review::Admission(it) if it.request.kind.kind == "Secret" => Some(it.request.clone()),
-                _ => None,
-            };
+            let mut notes = reader.as_ref().map(|reader| reader.notes.clone());
+            if let Review::Admission(it) = &review
+                && it.request.kind.kind == "Secret"
+            {
+                let notes = notes.get_or_insert_default();
+                it.request
+                    .object
+                    .iter()
+                    .chain(&it.request.old_object)
+                    .for_each(|secret| notes.gave_secret_json(secret));
+            }
+            let log = log.of_review(self.name.clone(), key.clone(), notes.clone());
 
             let reviewed = timeout_at(deadline, self.call(review, reader, log.clone(), span.clone(), call_log)).await;
             let reviewed = reviewed.unwrap_or_else(|_| Err(self.explain_timeout()));
@@ -154,9 +163,7 @@ impl Handler for Reviewer {
                 return reviewed;
             };
             // The message goes to the API server's client too.
-            let mut secrets = notes.map(|notes| notes.take_secrets()).unwrap_or_default();
-            secrets.extend(of_secret.iter().flat_map(|it| it.object.iter().chain(&it.old_object)).cloned());
-            let shown = redact_secrets(&error, &secrets);
+            let shown = notes.map_or_else(|| error.clone(), |notes| notes.redact(&error).into_owned());
             span.end(Some(&shown));
             log.report(Level::Warn, "review failed", Some(&shown));
             if let Some((call_log, review, recorder)) = recording {

@@ -9,7 +9,6 @@ use crate::load::config_json;
 use crate::manager::{Term, Version};
 use crate::preflight::Preflight;
 use crate::recording::{FailureRecorder, RecordOptions, Recorded};
-use crate::redact::redact_secrets;
 use crate::refusal::transient;
 use crate::reviews::{Common, Reviews};
 use crate::warnings::Announcer;
@@ -26,7 +25,7 @@ use bulkhead_leader::{Elector, WriteGate};
 use bulkhead_oci::Images;
 use bulkhead_runtime::cluster::{Caller, Client, Cluster, Remotes};
 use bulkhead_runtime::controller::{Controller, Outcome, Owner, Reconciler, Run};
-use bulkhead_sandbox::Guest;
+use bulkhead_sandbox::{Guest, Order};
 use bulkhead_telemetry::logging::Level;
 use bulkhead_telemetry::traces::Span;
 use bulkhead_webhook::{Endpoint, Webhooks};
@@ -166,6 +165,20 @@ impl Running {
         }))
     }
 
+    fn order_of(&self, controller: &Controller) -> Order {
+        let spec = &controller.spec;
+        // On a standby, a key would wait in vain for a controller that runs only on the leader.
+        let precedes =
+            |other: &Arc<Controller>| other.spec.receives_events && (other.spec.every_replica || !spec.every_replica);
+        if spec.receives_events {
+            Order::Events
+        } else if self.environment.controllers.iter().any(precedes) {
+            Order::AfterEvents
+        } else {
+            Order::Any
+        }
+    }
+
     pub fn drop_idle(&self) {
         self.guest.drop_idle();
         self.reviews.drop_idle();
@@ -223,6 +236,7 @@ impl Reconciler for Running {
                 run.controller.start_events_over();
             }
             let log = self.log.of(Some(&run));
+            let order = self.order_of(&run.controller);
             let run_id = run.id;
             let cancelled = run.cancelled.clone();
             let notes = run.notes.clone();
@@ -234,10 +248,10 @@ impl Reconciler for Running {
             let call_log = recording.as_ref().map(|(_, call_log, _)| call_log.clone());
             let session =
                 Session::reconciling(config, log.clone(), self.environment.clone(), run, span.clone(), call_log);
-            let outcome = self.guest.reconcile(session, &cancelled).await;
+            let outcome = self.guest.reconcile_in_order(session, order, &cancelled).await;
             let outcome = self.environment.clusters.settle(run_id, outcome);
 
-            let shown = outcome.map_error(|error| redact_secrets(error, &notes.take_secrets()));
+            let shown = outcome.map_error(|error| notes.redact(error).into_owned());
             span.end(shown.error());
             let (level, message) = match &outcome {
                 Outcome::Done | Outcome::RequeueAfter(_) => (Level::Debug, "reconciled"),

@@ -38,6 +38,9 @@ impl Run {
                 bytes += json.len();
                 self.reserve_for_reply(bytes).await?;
                 found.push(json);
+                if store.spec.resource.is_secrets() {
+                    self.notes.gave_secret(&object);
+                }
             }
         }
         Ok(found)

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::schedule::Schedule;
 use super::watch::Watch;
-use super::{Controller, Run, Trigger};
+use super::{Controller, Notes, Run, Trigger};
 use crate::cluster::{Cause, Change, Error, ErrorKind, Key, Kind, Object, Subscriber, Subscription};
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -99,7 +99,7 @@ impl Run {
                 return Err(interrupted());
             }
         }
-        Ok(queue.take())
+        Ok(queue.take(&self.notes))
     }
 }
 
@@ -134,7 +134,7 @@ impl EventQueue {
         Arc::new(Forwarder { source, queue: self.clone() })
     }
 
-    fn take(&self) -> Vec<Event> {
+    fn take(&self, notes: &Notes) -> Vec<Event> {
         let mut taken = Vec::new();
         let mut bytes = 0;
         let mut waiting = self.waiting.lock();
@@ -143,6 +143,9 @@ impl EventQueue {
         {
             let Change { old, new, cause, .. } = &batch.changes[batch.taken];
             bytes += old.iter().chain(new).map(|object| object.text_size()).sum::<usize>();
+            if batch.source.kind.kind == "Secret" {
+                old.iter().chain(new).for_each(|secret| notes.gave_secret(secret));
+            }
             taken.push((batch.source.clone(), old.clone(), new.clone(), *cause));
             batch.taken += 1;
             if batch.taken == batch.changes.len() {

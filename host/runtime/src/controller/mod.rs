@@ -9,6 +9,7 @@ mod echo;
 mod enqueued;
 mod explain;
 mod fights;
+mod given;
 mod history;
 mod inbox;
 mod index;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::cluster::{Error, ErrorKind, Key, Kind, Object};
+use super::given::GivenSecrets;
+use crate::cluster::{Error, ErrorKind, Key, Object};
 
 const USUAL_STEPS: usize = 8;
 const MOST_STEPS: usize = 32;
 const LONGEST_ERROR: usize = 512;
 const LONGEST_DETAIL: usize = 128;
-const MOST_SECRET_BYTES: usize = 1 << 20;
 
 /// One call.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,23 +80,7 @@ struct Noted {
     steps: Vec<Step>,
     left_out: u32,
     last_conflict: Option<String>,
-    /// Kept only until the run ends, to take their values out of its error.
-    secrets: Vec<Secret>,
-    secret_bytes: usize,
-}
-
-enum Secret {
-    Cached(Arc<Object>),
-    Reply(String),
-}
-
-impl Noted {
-    fn keep_secret(&mut self, bytes: usize, secret: impl FnOnce() -> Secret) {
-        if self.secret_bytes + bytes <= MOST_SECRET_BYTES {
-            self.secret_bytes += bytes;
-            self.secrets.push(secret());
-        }
-    }
+    secrets: GivenSecrets,
 }
 
 impl Notes {
@@ -130,13 +114,18 @@ impl Notes {
         let Some(step) = noted.steps.last_mut().filter(|step| step.answer == Answer::Pending) else { return };
         step.answer = answer;
         if step.is_of_secrets() {
-            objects.iter().for_each(|secret| noted.keep_secret(secret.len(), || Secret::Reply(secret.clone())));
+            objects.iter().for_each(|secret| noted.secrets.add_json(secret));
         }
     }
 
-    /// The plugin is given this Secret from a cache. It is read again only if the run fails.
+    /// The plugin is given this Secret from a cache. It is read again only if there is a text to redact.
     pub(super) fn gave_secret(&self, secret: &Arc<Object>) {
-        self.0.lock().keep_secret(secret.text_size(), || Secret::Cached(secret.clone()));
+        self.0.lock().secrets.add_cached(secret);
+    }
+
+    /// The plugin is given this Secret other than by a call.
+    pub fn gave_secret_json(&self, secret: &str) {
+        self.0.lock().secrets.add_json(secret);
     }
 
     /// Ends a request for one object.
@@ -145,7 +134,7 @@ impl Notes {
     }
 
     pub fn fail(&self, error: &Error) {
-        self.end(Answer::Failed(cut(&error.message, LONGEST_ERROR).into()));
+        self.end(Answer::Failed(cut(&self.redact(&error.message), LONGEST_ERROR).into()));
         if error.kind == ErrorKind::Conflict {
             self.0.lock().last_conflict = Some(cut(&error.message, LONGEST_ERROR).into());
         }
@@ -156,14 +145,9 @@ impl Notes {
         self.0.lock().last_conflict.as_ref().is_some_and(|conflict| error.contains(conflict))
     }
 
-    /// The Secrets that the plugin was given, as JSON.
-    pub fn take_secrets(&self) -> Vec<String> {
-        let secrets = std::mem::take(&mut self.0.lock().secrets);
-        let json = |secret| match secret {
-            Secret::Cached(object) => object.to_json(&Kind::new("v1", "Secret")),
-            Secret::Reply(json) => json,
-        };
-        secrets.into_iter().map(json).collect()
+    /// Takes out the values of the Secrets that the plugin has been given so far.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.0.lock().secrets.redact(text)
     }
 
     /// The call that is under way.
@@ -171,9 +155,10 @@ impl Notes {
         self.0.lock().steps.last().filter(|step| step.answer == Answer::Pending).cloned()
     }
 
-    /// The steps, and how many more there were.
+    /// Ends the run. Returns the steps, and how many more there were.
     pub(super) fn take_steps(&self) -> (Vec<Step>, u32) {
         let noted = &mut *self.0.lock();
+        noted.secrets = GivenSecrets::default();
         (std::mem::take(&mut noted.steps), noted.left_out)
     }
 }
@@ -185,6 +170,17 @@ fn cut(text: &str, bytes: usize) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failed_step_does_not_quote_a_secret() {
+        let notes = Notes::default();
+        notes.begin(Step::new("get", "Secret".into(), None));
+        notes.found(&Some(r#"{"data": {"password": "aHVudGVyMg=="}}"#.into()));
+        notes.begin(Step::new("create", "Thing".into(), None));
+        notes.fail(&Error::bad_request(r#"Invalid value: "hunter2""#));
+        let (steps, _) = notes.take_steps();
+        assert_eq!(steps[1].answer, Answer::Failed("Invalid value: <data.password of a Secret>".into()));
+    }
 
     #[test]
     fn among_many_calls_those_that_tell_something_are_kept() {

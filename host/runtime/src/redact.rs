@@ -14,27 +14,54 @@ const SHORTEST_BARE_STRING: usize = 3;
 const SHORTEST_BARE_NUMBER: usize = 6;
 
 /// Puts each value's key in its place, as in `invalid type: string <config.port>`.
-pub(crate) fn redact(message: &str, config: &Map<String, Value>) -> String {
+pub fn redact(message: &str, config: &Map<String, Value>) -> String {
     let mut found = Vec::new();
     config.iter().for_each(|(key, value)| search(message, value, &format!("config.{key}"), &mut found));
     replace(message, found)
 }
 
 /// Takes out the values of these Secrets, which are JSON. A value may be quoted as it is stored, or decoded.
-pub(crate) fn redact_secrets(message: &str, secrets: &[String]) -> String {
+pub(crate) fn redact_secrets(message: &str, secrets: impl IntoIterator<Item = String>) -> String {
     let mut found = Vec::new();
-    for secret in secrets.iter().filter_map(|secret| serde_json::from_str::<Value>(secret).ok()) {
-        // A token's Secret holds its own namespace, which many an error names.
-        let is_public = |value: &str| ["name", "namespace"].iter().any(|field| secret["metadata"][field] == value);
-        for (key, stored) in secret["data"].as_object().into_iter().flatten() {
-            let stored = stored.as_str().unwrap_or_default();
-            let decoded = String::from_utf8(STANDARD.decode(stored).unwrap_or_default()).unwrap_or_default();
-            for value in [stored, decoded.trim()].into_iter().filter(|value| !is_public(value)) {
-                search(message, &value.into(), &format!("data.{key} of a Secret"), &mut found);
-            }
-        }
+    for secret in secrets {
+        visit_values(&secret, |key, value| {
+            search(message, &value.into(), &format!("data.{key} of a Secret"), &mut found);
+        });
     }
     replace(message, found)
+}
+
+/// A message that has none of these has nothing of the Secret to take out.
+pub(crate) fn prefixes_of(secret: &str) -> Vec<Box<str>> {
+    let mut prefixes = Vec::new();
+    visit_values(secret, |_, value| {
+        prefixes.extend(spellings(prefix_of(value)).iter().map(|text| Box::from(prefix_of(text))));
+    });
+    prefixes.dedup();
+    prefixes
+}
+
+fn visit_values(secret: &str, mut visit: impl FnMut(&str, &str)) {
+    let secret: Value = serde_json::from_str(secret).unwrap_or_default();
+    // A token's Secret holds its own namespace, which many an error names.
+    let is_public = |value: &str| ["name", "namespace"].iter().any(|field| secret["metadata"][field] == value);
+    for (key, stored) in secret["data"].as_object().into_iter().flatten() {
+        let stored = stored.as_str().unwrap_or_default();
+        let decoded = String::from_utf8(STANDARD.decode(stored).unwrap_or_default()).unwrap_or_default();
+        for value in [stored, decoded.trim()].into_iter().filter(|value| !value.is_empty() && !is_public(value)) {
+            visit(key, value);
+        }
+    }
+}
+
+/// As it is, and as Rust and JSON escape it.
+fn spellings(text: &str) -> [String; 3] {
+    let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
+    [text.to_owned(), unquoted(format!("{text:?}")), unquoted(Value::from(text).to_string())]
+}
+
+fn prefix_of(text: &str) -> &str {
+    text.char_indices().nth(TELLING_PREFIX).map_or(text, |(end, _)| &text[..end])
 }
 
 fn replace(message: &str, mut found: Vec<(Range<usize>, String)>) -> String {
@@ -57,12 +84,7 @@ fn search(message: &str, value: &Value, key: &str, found: &mut Vec<(Range<usize>
     match value {
         Value::Null | Value::Bool(_) => {}
         Value::Number(number) => note(&number.to_string(), SHORTEST_BARE_NUMBER),
-        Value::String(text) => {
-            note(text, SHORTEST_BARE_STRING);
-            for quoted in [format!("{text:?}"), value.to_string()] {
-                note(&quoted[1..quoted.len() - 1], SHORTEST_BARE_STRING);
-            }
-        }
+        Value::String(text) => spellings(text).iter().for_each(|text| note(text, SHORTEST_BARE_STRING)),
         Value::Array(items) => {
             (0..).zip(items).for_each(|(index, item)| search(message, item, &format!("{key}[{index}]"), found));
         }
@@ -74,7 +96,7 @@ fn search(message: &str, value: &Value, key: &str, found: &mut Vec<(Range<usize>
 
 /// Where `text` stands in quotes, which the range then includes, or as a word of its own if `bare` counts.
 fn occurrences<'a>(message: &'a str, text: &'a str, bare: bool) -> impl Iterator<Item = Range<usize>> + 'a {
-    let prefix = text.char_indices().nth(TELLING_PREFIX).map_or(text, |(end, _)| &text[..end]);
+    let prefix = prefix_of(text);
     let starts = message.match_indices(prefix).map(|(start, _)| start).take_while(|_| !text.is_empty());
     starts.filter_map(move |start| {
         let common = message[start..].chars().zip(text.chars()).take_while(|(one, other)| one == other);
@@ -100,7 +122,7 @@ mod tests {
         let data = json!({"password": STANDARD.encode("hunter2\n"), "namespace": STANDARD.encode("shop")});
         let secret = json!({"metadata": {"namespace": "shop", "name": "login"}, "data": data});
         assert_eq!(
-            redact_secrets("shop/login: hunter2 or aHVudGVyMgo= is wrong", &[secret.to_string()]),
+            redact_secrets("shop/login: hunter2 or aHVudGVyMgo= is wrong", [secret.to_string()]),
             "shop/login: <data.password of a Secret> or <data.password of a Secret> is wrong"
         );
     }
