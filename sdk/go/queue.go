@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"bulkhead.dev/go/internal/api"
 	"bulkhead.dev/go/internal/wit"
 )
 
@@ -54,7 +55,11 @@ func (q *hostQueue) release() {
 }
 
 func (q *hostQueue) enqueue(request reconcile.Request, delay time.Duration) {
-	if err := wit.Enqueue(q.controller, keyOf(request), delay); err != nil {
+	err := wit.Enqueue(q.controller, keyOf(request), delay)
+	if api.HasKind(err, wit.BadRequest) {
+		// After a restart the handler would make the same key again.
+		logger.Error(err, "a key is dropped", "controller", q.controller, "request", request)
+	} else if err != nil {
 		// A handler cannot be told, and the key must not be lost: a restart runs them all.
 		exit(err, "cannot enqueue a key")
 	}

@@ -93,7 +93,9 @@ func (c *hostCache) List(_ context.Context, into client.ObjectList, given ...cli
 			return err
 		}
 		candidates[position] = nil
-		if i.matches(object, options.LabelSelector, indexed) {
+		// The host ignores the namespace of a kind that has none, where an informer finds nothing.
+		inNamespace := options.Namespace == "" || object.GetNamespace() == options.Namespace
+		if inNamespace && i.matches(object, options.LabelSelector, indexed) {
 			items = append(items, i.copyOf(object))
 		}
 	}

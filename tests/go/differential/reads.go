@@ -40,6 +40,11 @@ func (c checks) copies() {
 	must(c.mgr.GetAPIReader().List(c.ctx, &live, client.InNamespace(namespace), client.Limit(1), client.Continue(live.Continue)))
 	note("copies", "second page %v", namesIn(&live))
 
+	var everywhere, inOne corev1.NamespaceList
+	must(c.List(c.ctx, &everywhere))
+	must(c.List(c.ctx, &inOne, client.InNamespace(namespace)))
+	note("copies", "a cluster-scoped kind has objects: %t, in a namespace: %d", len(everywhere.Items) > 0, len(inOne.Items))
+
 	for _, value := range []string{"1", "1", "2"} {
 		child := &corev1.ConfigMap{ObjectMeta: named("child")}
 		result, err := controllerutil.CreateOrUpdate(c.ctx, c, child, func() error {

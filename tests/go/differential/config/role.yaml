@@ -9,3 +9,4 @@ rules:
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [create, list, watch]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [create, deletecollection, list, watch]}
   - {apiGroups: [apps], resources: [deployments, deployments/scale], verbs: [create, get, update]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
