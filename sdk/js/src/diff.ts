@@ -116,6 +116,11 @@ export class Change<T> {
       const at = stored.findIndex((old) => (nameOf(item) ? nameOf(old) === nameOf(item) : includes(old, item)));
       if (at < 0) {
         merged.push(this.added(item, path));
+      } else if (overwrites(merged[at], item)) {
+        throw new Ambiguous(
+          `it is unclear whether an item is added to ${path.slice(1)} or changes one that the watch does not keep: ` +
+            "add the list to the watch's fields",
+        );
       } else if (nameOf(item)) {
         merged[at] = this.carry(undefined, item, merged[at], path);
       }
@@ -138,6 +143,13 @@ export class Change<T> {
 }
 
 const isEmpty = (value: Json) => (isMap(value) || Array.isArray(value)) && Object.keys(value).length === 0;
+
+/** The items of a list are looked at when that is merged. */
+function overwrites(old: Json, item: Json): boolean {
+  if (isMap(old) && isMap(item)) return Object.keys(item).some((key) => overwrites(member(old, key), item[key]));
+  if (Array.isArray(old) && Array.isArray(item)) return false;
+  return old !== undefined && old !== null && item !== undefined && item !== null && !same(old, item);
+}
 
 function nameOf(item: Json): string | undefined {
   const field = NAMES.find((name) => ["string", "number", "bigint"].includes(typeof member(item, name)));

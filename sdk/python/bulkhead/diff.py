@@ -115,6 +115,11 @@ class Change:
             at = next(there, None)
             if at is None:
                 merged.append(self._carry(None, item, None, path))
+            elif _overwrites(merged[at], item):
+                raise Ambiguous(
+                    f"it is unclear whether an item is added to {path[1:]} or changes one that the watch does not "
+                    "keep: add the list to the watch's fields"
+                )
             elif name:
                 merged[at] = self._carry(None, item, merged[at], path)
         return merged
@@ -146,6 +151,15 @@ def _includes(whole: Any, part: Any) -> bool:
     if isinstance(part, list):
         return len(part) == len(_as_list(whole)) and all(map(_includes, _as_list(whole), part))
     return part is None or _same(whole, part)
+
+
+def _overwrites(old: Any, new: Any) -> bool:
+    """The items of a list are looked at when that is merged."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return any(_overwrites(old.get(key), member) for key, member in new.items())
+    if isinstance(old, list) and isinstance(new, list | tuple):
+        return False
+    return old is not None and new is not None and not _same(old, new)
 
 
 def _name(item: Any) -> tuple[str, Any] | None:
