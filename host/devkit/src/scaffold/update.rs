@@ -25,7 +25,7 @@ pub struct Update {
 }
 
 pub fn update(project: &Path) -> Result<Update> {
-    if fs::read_to_string(project.join("Makefile")).is_ok_and(|text| text.contains("build-go")) {
+    if is_go(project) {
         return update_go(project);
     }
     let world = fs::read_to_string(project.join(WORLD)).unwrap_or_default();
@@ -60,6 +60,12 @@ pub fn update(project: &Path) -> Result<Update> {
     write(project, &wanted)?;
     write(project, &world)?;
     Ok(Update { written: wanted.into_keys().chain(world.into_keys()).collect(), removed, backup })
+}
+
+fn is_go(project: &Path) -> bool {
+    !project.join(WORLD).exists()
+        && project.join("go.mod").exists()
+        && fs::read_to_string(project.join("Makefile")).is_ok_and(|text| text.contains("$(BULKHEAD) build-go"))
 }
 
 /// Such a project has a copy of neither the SDK nor the contract.
@@ -231,6 +237,8 @@ mod tests {
     fn what_is_no_project_or_a_newer_one_or_has_a_file_in_the_way_is_left_alone() -> Result<()> {
         for (content, cause) in [
             (files(&[("README.md", "")]), "not a plugin's project"),
+            (files(&[("Makefile", "build-go:"), ("go.mod", "")]), "not a plugin's project"),
+            (files(&[("Makefile", "$(BULKHEAD) build-go")]), "not a plugin's project"),
             (files(&[(WORLD, "package bulkhead:controller@0.10.0;")]), "use a newer one"),
             (files(&[(WORLD, OLD_WORLD), ("wit/types.wit", "package my:own;")]), "wit/types.wit is not part"),
         ] {
