@@ -143,6 +143,12 @@ impl Grant {
         self.rules.iter().any(|rule| rule.allows(action))
     }
 
+    /// Whether `allowed` covers every watch that this does.
+    pub fn watches_within(&self, allowed: &Self) -> bool {
+        let actions = self.rules.iter().flat_map(Rule::actions);
+        actions.filter(|action| ["list", "watch", ANY].contains(&action.verb)).all(|action| allowed.allows(&action))
+    }
+
     pub(crate) fn allows_registry(&self, registry: &str) -> bool {
         let canonical = |registry: &str| parse_registry(registry).unwrap_or_else(|_| registry.to_owned());
         self.oci.iter().any(|allowed| allowed == ANY || canonical(allowed) == canonical(registry))
@@ -239,5 +245,13 @@ mod tests {
         assert_eq!(registries(&["*"]).within(&registries(&["a.example"])), Ok(registries(&["a.example"])));
         assert!(registries(&["*"]).within(&registries(&[])).is_err());
         assert!(registries(&["b.example"]).within(&registries(&["a.example"])).is_err());
+    }
+
+    #[test]
+    fn watches_fit_until_a_right_to_list_or_watch_is_taken_away() {
+        let old = secrets(&["list", "watch", "patch"], &[]);
+        assert!(old.watches_within(&secrets(&["list", "watch"], &[])));
+        assert!(!old.watches_within(&secrets(&["list", "patch"], &[])));
+        assert!(!old.watches_within(&secrets(&["list", "watch"], &[("namespaces", "ops")])));
     }
 }

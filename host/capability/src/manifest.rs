@@ -104,7 +104,9 @@ impl Manifest {
                 "http" | "http-credentials" => {}
                 "verbosity" => request.verbosity = true,
                 "clusters" => {}
-                _ => bail!("it requests the capability {name:?}, and this host has only clusters, http, oci and verbosity"),
+                _ => bail!(
+                    "it requests the capability {name:?}, and this host has only clusters, http, oci and verbosity"
+                ),
             }
         }
         Ok(request)
@@ -115,17 +117,13 @@ impl Manifest {
         if self.webhooks.is_empty() {
             return Ok(Vec::new());
         }
-        // Whoever carries a CRD calls its kind its own. So under an `allow`, that must give a like right to the kind.
-        let is_implied = |group: &str, plural: &str, mutates: bool| {
-            let status = format!("{plural}/status");
-            let verbs: &[&str] = if mutates { &["patch", "update"] } else { &["get", "list", "watch"] };
-            let actions = verbs.iter().flat_map(|verb| {
-                [plural, &status].map(|resource| Action { verb, group, resource, name: None, namespace: None })
-            });
-            allow.is_none_or(|allow| actions.into_iter().any(|action| allow.allows(&action)))
+        // Whoever carries a CRD calls its kind its own. So under an `allow`, that must let it write the kind.
+        let may_write = |group: &str, resource: &str| {
+            let actions = ["patch", "update"].map(|verb| Action { verb, group, resource, name: None, namespace: None });
+            allow.is_none_or(|allow| actions.iter().any(|action| allow.allows(action)))
         };
         let allowed = allow.map_or(&[][..], |allow| &allow.webhooks);
-        self.webhooks.within(allowed, &OwnKinds::of(&self.crds()?), is_implied).map_err(|excess| {
+        self.webhooks.within(allowed, &OwnKinds::of(&self.crds()?), may_write).map_err(|excess| {
             let excess: Vec<_> = excess.iter().map(ToString::to_string).collect();
             anyhow!("the plugin requests more than `allow` gives: webhooks: [{}]", excess.join(", "))
         })

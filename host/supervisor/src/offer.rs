@@ -47,7 +47,12 @@ impl<'a> Offer<'a> {
             account: settings.service_account.clone(),
         };
         let has_other_bounds = offered.as_ref().is_none_or(|(_, known)| *known != bounds);
-        routes.offer(self.plugin, running.reviews.routes.clone(), has_other_bounds);
+        let has_same_reach = offered
+            .as_ref()
+            .is_some_and(|(_, known)| known.namespaces == bounds.namespaces && known.account == bounds.account);
+        routes.offer(self.plugin, running.reviews.routes.clone(), has_other_bounds, |old| {
+            has_same_reach && settings.allow.as_ref().is_none_or(|allow| old.watches_within(allow))
+        });
         *offered = Some((version, bounds));
     }
 }

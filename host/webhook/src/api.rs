@@ -92,3 +92,21 @@ fn unless_absent(reply: Result<Value, Error>) -> Result<Option<Value>, Error> {
 pub fn is_race(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists)
 }
+
+/// The server will not store what was written, however often it is asked.
+pub fn is_refusal(error: &Error) -> bool {
+    // The limits of etcd and of its client come as a 500 with no reason.
+    let is_too_large = ["request is too large", "larger than max"].iter().any(|it| error.message.contains(it));
+    matches!(error.kind, ErrorKind::Invalid | ErrorKind::BadRequest) || error.code == 413 || is_too_large
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_that_is_too_large_is_refused_and_a_timeout_is_no_refusal() {
+        assert!(is_refusal(&Error::new(ErrorKind::Other, "etcdserver: request is too large")));
+        assert!(!is_refusal(&Error::new(ErrorKind::Other, "etcdserver: request timed out")));
+    }
+}

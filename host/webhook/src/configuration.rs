@@ -43,6 +43,11 @@ impl Configuration {
         self.entries().iter().map(|entry| path_in(&entry["clientConfig"]))
     }
 
+    /// The paths whose failure fails a request.
+    pub fn fail_closed_paths(&self) -> impl Iterator<Item = &str> {
+        fail_closed_paths(self.entries())
+    }
+
     pub fn slugs(&self) -> BTreeSet<String> {
         self.paths().map(|path| slug_in(path).to_owned()).collect()
     }
@@ -81,4 +86,22 @@ impl Configuration {
 
 fn slug_of(entry: &Value) -> &str {
     slug_in(path_in(&entry["clientConfig"]))
+}
+
+fn fail_closed_paths(entries: &[Value]) -> impl Iterator<Item = &str> {
+    entries.iter().filter(|entry| entry["failurePolicy"] != "Ignore").map(|entry| path_in(&entry["clientConfig"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::endpoint::Endpoint;
+
+    #[test]
+    fn a_path_fails_closed_if_one_of_its_entries_does() {
+        let entry = |path: &str, policy: &str| json!({"clientConfig": Endpoint::default().client_config(path), "failurePolicy": policy});
+        let entries =
+            [entry("/p/validate/a", "Ignore"), entry("/p/validate/b", "Ignore"), entry("/p/validate/b", "Fail")];
+        assert_eq!(Vec::from_iter(fail_closed_paths(&entries)), ["/p/validate/b"]);
+    }
 }

@@ -13,7 +13,7 @@ use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::api::is_race;
+use crate::api::{is_race, is_refusal};
 use crate::configuration::Configuration;
 use crate::crd::InstalledCrd;
 use crate::endpoint::{digest, path_in, slug_in};
@@ -59,6 +59,8 @@ struct Pass {
     view: View,
     /// The paths in the configurations.
     registered: BTreeSet<String>,
+    /// Those of them whose failure fails a request.
+    fail_closed: BTreeSet<String>,
     /// It has changed what is registered, or another replica has just done so.
     is_written: bool,
     /// It waits for something that is about to happen.
@@ -76,7 +78,7 @@ impl Pass {
             Ok(false) => return Ok(None),
             Ok(true) => {}
             Err(error) if is_race(&error) => {}
-            Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::BadRequest) => return Ok(Some(error)),
+            Err(error) if is_refusal(&error) => return Ok(Some(error)),
             Err(error) => return Err(error),
         }
         self.is_written = true;
@@ -246,9 +248,10 @@ impl Registrar {
         let needed = replicas.others.iter().flat_map(|note| note.authorities.iter().cloned()).collect();
         self.trust.observe(&bundles(&configurations, &self.crds), needed, Instant::now());
         self.write_crds(pass, &replicas).await;
-        for configuration in &mut configurations {
-            self.write_configuration(pass, configuration, &replicas).await.context("cannot register the webhooks")?;
-        }
+        self.write_configurations(pass, &mut configurations, &replicas)
+            .await
+            .context("cannot register the webhooks")?;
+        pass.fail_closed = configurations.iter().flat_map(Configuration::fail_closed_paths).map(Into::into).collect();
         pass.registered = configurations.iter().flat_map(Configuration::paths).map(Into::into).collect();
 
         let now = Instant::now();
@@ -316,46 +319,61 @@ impl Registrar {
         }
     }
 
-    async fn write_configuration(
+    /// A write that fails for one plugin does not keep the others' from being tried, unless the server does not answer.
+    async fn write_configurations(
+        &self,
+        pass: &mut Pass,
+        configurations: &mut [Configuration],
+        replicas: &Replicas,
+    ) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        for configuration in configurations {
+            for slug in configuration.slugs().into_iter().chain(pass.plugins.keys().cloned()).collect::<BTreeSet<_>>() {
+                match self.write_entries(pass, configuration, &slug, replicas).await {
+                    Err(error) if error.code == 0 => return Err(error),
+                    written => outcome = outcome.and(written),
+                }
+            }
+        }
+        outcome
+    }
+
+    async fn write_entries(
         &self,
         pass: &mut Pass,
         configuration: &mut Configuration,
+        slug: &str,
         replicas: &Replicas,
     ) -> Result<(), Error> {
-        for slug in configuration.slugs().into_iter().chain(pass.plugins.keys().cloned()).collect::<BTreeSet<_>>() {
-            let mut routes = pass.plugins.get(&slug).map(|plugin| plugin.current.clone()).unwrap_or_default();
-            routes.retain(
-                |it| matches!(&it.purpose, Purpose::Admission { spec, .. } if spec.type_ == configuration.type_),
-            );
-            let stored = configuration.entries_of(&slug);
-            let wanted: Vec<_> = routes.iter().flat_map(|route| self.template.entries(route)).collect();
-            let finish = |entries: &[Value]| self.finish(entries, &stored, replicas);
+        let mut routes = pass.plugins.get(slug).map(|plugin| plugin.current.clone()).unwrap_or_default();
+        routes.retain(|it| matches!(&it.purpose, Purpose::Admission { spec, .. } if spec.type_ == configuration.type_));
+        let stored = configuration.entries_of(slug);
+        let wanted: Vec<_> = routes.iter().flat_map(|route| self.template.entries(route)).collect();
+        let finish = |entries: &[Value]| self.finish(entries, &stored, replicas);
 
-            let mut objection = self.objection(&slug, replicas);
-            if objection.is_none() {
-                let written = configuration.set(&slug, finish(&wanted)).await;
-                if let Some(error) = pass.wrote(written)? {
-                    pass.view.problems.insert(format!("the API server refuses the webhooks of {slug}: {error}"));
-                    objection = Some(format!("the API server refuses it: {error}"));
-                }
-            } else {
-                pass.is_waiting |= !are_stored_as(&finish(&wanted), &stored);
+        let mut objection = self.objection(slug, replicas);
+        if objection.is_none() {
+            let written = configuration.set(slug, finish(&wanted)).await;
+            if let Some(error) = pass.wrote(written)? {
+                pass.view.problems.insert(format!("the API server refuses the webhooks of {slug}: {error}"));
+                objection = Some(format!("the API server refuses it: {error}"));
             }
-            if objection.is_some() {
-                let written = configuration.set(&slug, finish(&stored)).await;
-                pass.wrote(written)?;
-            }
+        } else {
+            pass.is_waiting |= !are_stored_as(&finish(&wanted), &stored);
+        }
+        if objection.is_some() {
+            let written = configuration.set(slug, finish(&stored)).await;
+            pass.wrote(written)?;
+        }
 
-            let stored = configuration.entries_of(&slug);
-            for route in &routes {
-                let own: Vec<_> =
-                    stored.iter().filter(|it| path_in(&it["clientConfig"]) == route.path).cloned().collect();
-                if own.is_empty() || !are_stored_as(&finish(&self.template.entries(route)), &own) {
-                    let lacking = replicas.without(&route.path).map(|it| format!("the replica {it} does not have it"));
-                    let reason = objection.clone().or(lacking).unwrap_or_else(|| "another replica is writing".into());
-                    let state = if own.is_empty() { "not registered" } else { "registered as in an earlier version" };
-                    pass.unregistered(route, format!("it is {state}, since {reason}"));
-                }
+        let stored = configuration.entries_of(slug);
+        for route in &routes {
+            let own: Vec<_> = stored.iter().filter(|it| path_in(&it["clientConfig"]) == route.path).cloned().collect();
+            if own.is_empty() || !are_stored_as(&finish(&self.template.entries(route)), &own) {
+                let lacking = replicas.without(&route.path).map(|it| format!("the replica {it} does not have it"));
+                let reason = objection.clone().or(lacking).unwrap_or_else(|| "another replica is writing".into());
+                let state = if own.is_empty() { "not registered" } else { "registered as in an earlier version" };
+                pass.unregistered(route, format!("it is {state}, since {reason}"));
             }
         }
         Ok(())
@@ -402,7 +420,8 @@ impl Registrar {
     }
 
     fn judge_readiness(&mut self, pass: &mut Pass, replicas: &Replicas, now: Instant) {
-        let called = pass.registered.iter().chain(replicas.converted_elsewhere()).collect::<BTreeSet<_>>();
+        // A webhook whose failures are ignored is not worth holding up a rollout for.
+        let called = pass.fail_closed.iter().chain(replicas.converted_elsewhere()).collect::<BTreeSet<_>>();
         let lacking = called.into_iter().filter(|it| !self.note.answers(it) && replicas.is_answered_elsewhere(it));
         pass.view.held = lacking
             .map(|path| format!("the API server calls the webhook {path}, which only other replicas have"))

@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::endpoint::{admission_path, conversion_path};
+use bulkhead_capability::Grant;
 use bulkhead_capability::webhook::{Match, Review, Reviewed, WebhookSpec};
 use bulkhead_runtime::cluster::Kind;
 use bulkhead_telemetry::metrics::METRICS;
@@ -20,6 +21,9 @@ use bulkhead_telemetry::status::WebhookStatus;
 pub trait Handler: Send + Sync {
     /// Why it could not answer now.
     fn waiting(&self) -> Option<String>;
+
+    /// The grant under which it watches. None if it has no watches.
+    fn watches_under(&self) -> Option<&Grant>;
 
     /// Ends by the deadline, whatever it has to wait for. It logs a failure itself.
     fn review(&self, review: Review, deadline: Instant) -> BoxFuture<'_, Result<Reviewed, String>>;

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::endpoint::{slug, slug_in};
 use crate::route::Route;
+use bulkhead_capability::Grant;
 use bulkhead_telemetry::metrics::METRICS;
 
 /// How long an API server may go on calling what has been unregistered.
@@ -80,8 +81,17 @@ impl Routes {
     }
 
     /// A version of the plugin runs. If its bounds have changed, no earlier one sees others' kinds any more.
-    pub fn offer(&self, plugin: &str, routes: Vec<Arc<Route>>, has_other_bounds: bool) {
-        self.update(plugin, |plugin| plugin.replace(State::Running, routes, |old| old.is_own() || !has_other_bounds));
+    /// An earlier one that has watches goes on only if `may_watch` says so of its grant.
+    pub fn offer(
+        &self,
+        plugin: &str,
+        routes: Vec<Arc<Route>>,
+        has_other_bounds: bool,
+        may_watch: impl Fn(&Grant) -> bool,
+    ) {
+        let may_go_on =
+            |old: &Route| (old.is_own() || !has_other_bounds) && old.handler.watches_under().is_none_or(&may_watch);
+        self.update(plugin, |plugin| plugin.replace(State::Running, routes, may_go_on));
     }
 
     /// No version of the plugin may run any more.

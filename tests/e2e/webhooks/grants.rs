@@ -22,6 +22,8 @@ async fn a_webhook_on_another_kind_needs_an_allow_that_covers_it() -> Result<()>
     };
     let on = |group, resource, mutates| json!({"name": "w", "resources": [[group, resource]], "mutates": mutates});
     let reading = json!({"rules": [{"apiGroups": ["a.example.com"], "resources": ["things"], "verbs": ["get"]}]});
+    let reporting =
+        json!({"rules": [{"apiGroups": ["a.example.com"], "resources": ["things/status"], "verbs": ["patch"]}]});
     let any = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]});
     let pods = json!({"webhooks": [allowed("", "pods")]});
     for (webhook, allow, lacks) in [
@@ -29,7 +31,8 @@ async fn a_webhook_on_another_kind_needs_an_allow_that_covers_it() -> Result<()>
         (on("", "secrets", false), any, r#"resources: ["secrets"]"#),
         (on("", "pods", true), pods.clone(), "mutate: true"),
         (on("", "pods/ephemeralcontainers", false), pods.clone(), "pods/ephemeralcontainers"),
-        (on("a.example.com", "things", true), reading.clone(), "mutate: true"),
+        (on("a.example.com", "things", false), reading, r#"resources: ["things"]"#),
+        (on("a.example.com", "things", true), reporting.clone(), "mutate: true"),
         (
             on("coordination.k8s.io", "leases", false),
             json!({"webhooks": [allowed("*", "*")]}),
@@ -39,7 +42,7 @@ async fn a_webhook_on_another_kind_needs_an_allow_that_covers_it() -> Result<()>
         settle(webhook, allow)?;
         assert_has(&failure_of(&mut check()).await?.0, &[lacks]);
     }
-    for (webhook, allow) in [(on("", "pods", false), pods), (on("a.example.com", "things", false), reading)] {
+    for (webhook, allow) in [(on("", "pods", false), pods), (on("a.example.com", "things", false), reporting)] {
         settle(webhook, allow)?;
         output_of(&mut check()).await?;
     }

@@ -9,6 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::headers::is_the_hosts;
 use bulkhead_runtime::cluster::Key;
 
+/// Of a `jsonField`. Writing it recurses once for each.
+const MOST_SEGMENTS: usize = 16;
+
 /// A credential as a settings file has it: a name, one source and one place.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -194,6 +197,8 @@ impl Written {
             }
             return Ok(Place::Header { name, prefix });
         }
+        let segments = self.json_field.as_ref().map_or(0, |path| path.split('.').count());
+        ensure!(segments <= MOST_SEGMENTS, "jsonField: it has more than {MOST_SEGMENTS} names between its dots");
         let in_body = self.json_field.clone().map(Place::JsonField).or(self.form_field.clone().map(Place::FormField));
         ensure!(
             in_body.is_none() || self.paths.is_some(),
@@ -272,5 +277,13 @@ mod tests {
         for path in ["/login/x", "/data", "/other", "/data/..%2fauth", "/data/a%5c%2e%2e", "/data/..;/auth"] {
             assert!(!credential.may_go_to(path), "{path}");
         }
+    }
+
+    #[test]
+    fn a_json_field_is_only_so_deep() {
+        let nested =
+            |depth| parse(&format!("secret: a/b, key: k, paths: [/a], jsonField: {}", vec!["a"; depth].join(".")));
+        assert!(nested(MOST_SEGMENTS).is_ok());
+        assert!(nested(MOST_SEGMENTS + 1).unwrap_err().to_string().contains("jsonField: it has more than 16"));
     }
 }

@@ -115,7 +115,9 @@ fn complete(original: &Object<'_>, converted: &[u8], api_version: &str) -> Resul
     original.members.get("kind").iter().for_each(|kind| object.member("kind", kind));
 
     // A converter that has not carried the metadata along says nothing about labels and annotations.
-    let name = |object: &Object<'_>| object.metadata.text("name").unwrap_or_default().into_owned();
+    // An object that is being created may have only a `generateName`.
+    let field = if original.metadata.text("name").unwrap_or_default().is_empty() { "generateName" } else { "name" };
+    let name = |object: &Object<'_>| object.metadata.text(field).unwrap_or_default().into_owned();
     let is_carried = result.members.get("metadata").is_some_and(json::is_object) && name(&result) == name(original);
     let source = if is_carried { &result.metadata } else { &original.metadata };
     let changeable =
@@ -221,5 +223,16 @@ mod tests {
     async fn a_result_that_is_no_object_fails_the_review_and_names_the_object() {
         let stored = object("v1", &json!({"namespace": "n", "name": "a"}), json!(1));
         assert!(convert(json!([stored]), "[]").await.unwrap_err().starts_with("cannot convert n/a: "));
+    }
+
+    #[tokio::test]
+    async fn an_object_that_has_no_name_yet_keeps_its_labels_unless_they_are_carried() {
+        let metadata = json!({"generateName": "a-", "labels": {"l": "1"}});
+        let changed = json!({"generateName": "a-", "labels": {"l": "2"}});
+        for (returned, right) in [(&json!({}), &metadata), (&changed, &changed)] {
+            let result = json!({"metadata": returned, "spec": 2}).to_string();
+            let converted = convert(json!([object("v1", &metadata, json!(1))]), &result).await;
+            assert_eq!(converted, Ok(json!([object("v2", right, json!(2))])));
+        }
     }
 }

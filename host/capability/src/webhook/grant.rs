@@ -61,6 +61,8 @@ impl WebhookGrant {
             && wanted.resources.iter().all(|resource| self.resources.iter().any(|own| covers_resource(own, resource)))
             && wanted.operations.iter().all(|operation| self.operations.contains(operation))
             && (self.mutate || !wanted.mutate)
+            // A CRD has one converter for the whole cluster.
+            && (!wanted.convert || (self.convert && self.namespaces.is_empty()))
     }
 
     /// Whether it is `wanted`, but for what the operator adds.

@@ -72,22 +72,27 @@ impl WebhookSpecs {
 
     /// The request, with the namespaces and failure policies of `allowed`; else the entries that are not allowed.
     ///
-    /// `is_implied` says of one of the plugin's own kinds whether it needs no entry to be read, or to be mutated. A
-    /// converter never needs one: it is asked only if whoever installs the CRD names it there.
+    /// One of the plugin's own kinds needs no entry if `may_write` the very resource that is mutated or converted. For a
+    /// validator, which can block writes but not change them, the kind or its status is enough.
     pub(crate) fn within(
         &self,
         allowed: &[WebhookGrant],
         own: &OwnKinds,
-        is_implied: impl Fn(&str, &str, bool) -> bool,
+        may_write: impl Fn(&str, &str) -> bool,
     ) -> Result<Vec<WebhookGrant>, Vec<WebhookGrant>> {
         let mut granted = Vec::new();
         let mut excess = Vec::new();
         for wanted in self.request() {
             let mut kinds = wanted.api_groups.iter().zip(&wanted.resources);
             let needs_no_entry = kinds.all(|(group, resource)| {
-                own.plural(group, resource).is_some_and(|plural| is_implied(group, plural, wanted.mutate))
+                own.plural(group, resource).is_some_and(|plural| {
+                    if wanted.mutate || wanted.convert {
+                        return may_write(group, resource);
+                    }
+                    may_write(group, plural) || may_write(group, &format!("{plural}/status"))
+                })
             });
-            match allowed.iter().find(|entry| !wanted.convert && entry.covers(&wanted)) {
+            match allowed.iter().find(|entry| entry.covers(&wanted)) {
                 Some(WebhookGrant { namespaces, failure_policy, .. }) => {
                     granted.push(WebhookGrant {
                         namespaces: namespaces.clone(),
@@ -95,10 +100,47 @@ impl WebhookSpecs {
                         ..wanted
                     });
                 }
-                None if wanted.convert || needs_no_entry => granted.push(wanted),
+                None if needs_no_entry => granted.push(wanted),
                 None => excess.push(wanted),
             }
         }
         if excess.is_empty() { Ok(granted) } else { Err(excess) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::{Operation, RuleScope, WebhookRule, WebhookType};
+    use super::*;
+
+    #[test]
+    fn a_webhook_on_a_carried_kind_needs_a_like_right_or_an_entry() {
+        let rule = WebhookRule {
+            api_groups: vec!["a.b".into()],
+            api_versions: vec!["v1".into()],
+            resources: vec!["cs".into()],
+            operations: vec![Operation::Create],
+            scope: RuleScope::Any,
+        };
+        let webhook = |type_| WebhookSpec { rules: vec![rule.clone()], ..WebhookSpec::new("w".into(), type_) };
+        let specs = WebhookSpecs {
+            admission: vec![webhook(WebhookType::Validator), webhook(WebhookType::Mutator)],
+            converters: vec![ConverterSpec { crd: "cs.a.b".into(), versions: Vec::new() }],
+        };
+        let own = OwnKinds::of(&[json!({"metadata": {"name": "cs.a.b"}, "spec": {"group": "a.b"}})]);
+        let lacking = |allowed: &[WebhookGrant], written: &str| {
+            specs.within(allowed, &own, |_, resource| resource == written).err().unwrap_or_default()
+        };
+        let all = specs.request();
+        let changing: Vec<_> = all.iter().filter(|it| it.mutate || it.convert).cloned().collect();
+        assert_eq!(changing.len(), 2);
+        assert_eq!(lacking(&[], "others"), all);
+        assert_eq!(lacking(&[], "cs/status"), changing);
+        assert!(lacking(&[], "cs").is_empty() && lacking(&all, "others").is_empty());
+
+        let (converting, reviewing): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.convert);
+        assert_eq!(lacking(&reviewing, "others"), converting);
     }
 }
