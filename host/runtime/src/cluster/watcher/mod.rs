@@ -31,6 +31,9 @@ const LONG_EVENT: usize = 32 << 10;
 const LONGEST_EVENT: usize = 32 << 20;
 /// How long past the time that it was asked to end a watch may stay open before it counts as dead.
 const WATCH_GRACE: Duration = Duration::from_secs(5);
+/// For about a second after a CRD has changed, the API server prunes the events of open watches by the old schema, and
+/// then ends those watches. An event from this long before such an end may lack fields that its object has.
+const OLD_SCHEMA_WINDOW: Duration = Duration::from_secs(3);
 
 enum Phase {
     /// Nothing to resume from. The cache serves what it had until the list is whole.
@@ -192,6 +195,8 @@ impl<'a> Watcher<'a> {
         let broken =
             |cause: &dyn std::fmt::Display| Error::new(ErrorKind::Unavailable, format_args!("the watch {cause}"));
 
+        let due = Instant::now() + Duration::from_secs(seconds);
+        let mut last_change = None;
         let opening = timeout(self.client.request_timeout(), self.client.open(&request));
         let (_, mut body) = opening.await.map_err(|_| broken(&"got no answer"))??;
         self.store.update_health(|health| health.problem = None);
@@ -207,7 +212,9 @@ impl<'a> Watcher<'a> {
                         unfinished.extend_from_slice(&line);
                         line = std::mem::take(&mut unfinished).into();
                     }
-                    self.apply(line, version).await?;
+                    if self.apply(line, version).await? {
+                        last_change = Some(Instant::now());
+                    }
                     incoming = None;
                 }
                 unfinished.extend_from_slice(&chunk);
@@ -220,20 +227,28 @@ impl<'a> Watcher<'a> {
             }
             self.apply(unfinished.into(), version).await
         };
-        timeout(Duration::from_secs(seconds) + WATCH_GRACE, events).await.map_err(|_| broken(&"went silent"))?
+        timeout(Duration::from_secs(seconds) + WATCH_GRACE, events).await.map_err(|_| broken(&"went silent"))??;
+        // The group of every CRD has a dot.
+        let may_be_custom = self.store.spec.resource.kind.group().contains('.');
+        if may_be_custom && Instant::now() < due && last_change.is_some_and(|at| at.elapsed() < OLD_SCHEMA_WINDOW) {
+            return Err(Error::new(ErrorKind::Expired, "the schema may have changed"));
+        }
+        Ok(())
     }
 
-    async fn apply(&self, line: Bytes, version: &mut String) -> Result<(), Error> {
+    /// Returns whether the line was about an object.
+    async fn apply(&self, line: Bytes, version: &mut String) -> Result<bool, Error> {
         if line.trim_ascii().is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let event = decode::at_a_readers_cost(self.store, line.len(), move |store| Event::parse(store, &line)).await?;
         let reached = version_number(&event.version);
+        let is_change = event.change.is_some();
         match event.change {
             Some((key, object)) => self.store.apply_event(key, object, reached, event.writers),
             None => self.store.advance(reached),
         }
         *version = event.version;
-        Ok(())
+        Ok(is_change)
     }
 }

@@ -66,6 +66,10 @@ struct Server {
 
 impl Server {
     fn start() -> Self {
+        Self::of(Resource::new("v1", "Node", "nodes", false))
+    }
+
+    fn of(resource: Resource) -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
         let client = Client::with_handler(move |request| {
             let (respond, response) = oneshot::channel();
@@ -73,7 +77,7 @@ impl Server {
             Box::pin(async { response.await.expect("the test answers each request that it takes") })
         });
         let spec = CacheSpec {
-            resource: Arc::new(Resource::new("v1", "Node", "nodes", false)),
+            resource: Arc::new(resource),
             namespace: None,
             labels: LabelSelector::default(),
             fields: FieldSelector::default(),
@@ -153,6 +157,25 @@ async fn a_watch_that_ends_resumes_from_its_last_event_with_no_list() {
     server.expect("bulkhead-version-check").await.page(9, &[], "");
     let _watch = server.expect("resourceVersion=9").await;
     assert_eq!(server.cached(), ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_custom_resource_is_listed_again_if_its_last_events_may_have_had_an_old_schema() {
+    let mut server = Server::of(Resource::new("example.com/v1", "Shop", "shops", false));
+    server.expect("limit=100").await.page(5, &[], "");
+    let watch = server.expect("resourceVersion=5").await.open(200);
+    watch.event("ADDED", object("a", 6));
+    sleep(2 * OLD_SCHEMA_WINDOW).await;
+    drop(watch);
+    server.expect("bulkhead-version-check").await.page(6, &[], "");
+
+    server.expect("resourceVersion=6").await.open(200).event("MODIFIED", object("a", 7));
+    let mut whole = object("a", 7);
+    whole["spec"] = json!({"added": true});
+    server.expect("limit=100").await.reply(200, json!({"metadata": {"resourceVersion": "7"}, "items": [whole]}));
+    let _watch = server.expect("resourceVersion=7").await;
+    let (_, cached) = server.store.select(None, || ()).remove(0);
+    assert!(cached.to_json(&server.store.spec.resource.kind).contains("added"));
 }
 
 #[tokio::test(start_paused = true)]
