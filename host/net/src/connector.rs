@@ -71,7 +71,7 @@ impl Connector {
         if uri.scheme_str() == Some("http") {
             return Ok(stream);
         }
-        let name = self.tls.server_name.clone().unwrap_or_else(|| endpoint.bare_host());
+        let name = self.tls.options.server_name.clone().unwrap_or_else(|| endpoint.bare_host());
         self.tls.handshake(&name, stream).await
     }
 

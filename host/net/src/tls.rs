@@ -3,6 +3,7 @@
 //! rustls refuses a server certificate that is its own CA, a pinned one, and X.509 v1, and has no setting for them.
 
 use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context as _, anyhow, ensure};
 use hyper_openssl::SslStream;
@@ -104,14 +105,28 @@ pub struct TlsOptions {
 #[derive(Clone)]
 pub struct Tls {
     connector: SslConnector,
-    pub(crate) server_name: Option<String>,
+    pub(crate) options: Arc<TlsOptions>,
 }
 
 impl Tls {
     /// This reads the system's CAs from disk, if they are trusted.
     pub fn new(options: &TlsOptions) -> anyhow::Result<Self> {
-        let connector = connector(options).map_err(|error| anyhow!("cannot set up TLS: {}", root_cause(&error)))?;
-        Ok(Self { connector, server_name: options.server_name.clone() })
+        Self::set_up(options).map_err(|error| anyhow!("cannot set up TLS: {}", root_cause(&error)))
+    }
+
+    fn set_up(options: &TlsOptions) -> Result<Self, ErrorStack> {
+        /// It trusts nobody. A context of its own would take each cluster as much memory as its connection does.
+        static SHARED: LazyLock<Result<SslConnector, ErrorStack>> =
+            LazyLock::new(|| connector(X509StoreBuilder::new()?.build()));
+
+        let connector = match options.trust {
+            // These are too many to gather for each connection.
+            Trust::SystemAnd(_) => connector(options.trust.store()?)?,
+            Trust::Only(_) | Trust::Anyone => SHARED.clone()?,
+        };
+        let tls = Self { connector, options: Arc::new(options.clone()) };
+        // So that a certificate which OpenSSL refuses is named now.
+        tls.session("localhost").map(|_| tls)
     }
 
     pub(crate) async fn handshake(&self, name: &str, stream: Stream) -> Result<Stream, Error> {
@@ -129,11 +144,21 @@ impl Tls {
         // A dot at the end is for the resolver. Neither SNI nor a certificate has it.
         let mut session = self.connector.configure()?.into_ssl(name.trim_end_matches('.'))?;
         session.param_mut().set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS | X509CheckFlags::NEVER_CHECK_SUBJECT);
+        match &self.options.trust {
+            Trust::SystemAnd(_) => {}
+            only @ Trust::Only(_) => session.set_verify_cert_store(only.store()?)?,
+            Trust::Anyone => session.set_verify(SslVerifyMode::NONE),
+        }
+        if let Some(Identity { certificate, issuers, key }) = &self.options.identity {
+            session.set_certificate(certificate)?;
+            session.set_private_key(key)?;
+            issuers.iter().try_for_each(|issuer| session.add_chain_cert(issuer.clone()))?;
+        }
         Ok(session)
     }
 }
 
-fn connector(options: &TlsOptions) -> Result<SslConnector, ErrorStack> {
+fn connector(trusted: X509Store) -> Result<SslConnector, ErrorStack> {
     let mut builder = SslConnector::builder(SslMethod::tls_client())?;
     builder.set_min_proto_version(Some(SslVersion::TLS1_2))?;
     builder.set_cipher_list("ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES")?;
@@ -141,15 +166,7 @@ fn connector(options: &TlsOptions) -> Result<SslConnector, ErrorStack> {
     builder.set_security_level(1);
     // Otherwise each record takes two reads.
     builder.set_read_ahead(true);
-    builder.set_cert_store(options.trust.store()?);
-    if options.trust == Trust::Anyone {
-        builder.set_verify(SslVerifyMode::NONE);
-    }
-    if let Some(Identity { certificate, issuers, key }) = &options.identity {
-        builder.set_certificate(certificate)?;
-        builder.set_private_key(key)?;
-        issuers.iter().try_for_each(|issuer| builder.add_extra_chain_cert(issuer.clone()))?;
-    }
+    builder.set_cert_store(trusted);
     Ok(builder.build())
 }
 

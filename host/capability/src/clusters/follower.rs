@@ -66,7 +66,8 @@ impl Follower {
             let data = secret.borrow_and_update().clone();
             let outcome = match data {
                 None => None,
-                Some(Ok(data)) => Some(self.connect(data).await.map(Some)),
+                // Boxed, since the task lives for as long as the cluster and would keep the room.
+                Some(Ok(data)) => Some(Box::pin(self.connect(data)).await.map(Some)),
                 Some(Err(error)) if error.kind == ErrorKind::NotFound => Some(Ok(None)),
                 Some(Err(error)) => Some(Err(error)),
             };

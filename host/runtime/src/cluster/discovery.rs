@@ -248,6 +248,10 @@ impl ResourceList {
                 listing.unwatchable.push(served.name);
             }
         }
+        // Each cluster keeps one.
+        listing.resources.shrink_to_fit();
+        listing.subresources.shrink_to_fit();
+        listing.short_names.shrink_to_fit();
         listing
     }
 }
