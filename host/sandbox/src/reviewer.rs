@@ -13,9 +13,11 @@ use bulkhead_capability::webhook::{Cause, Denial, Review, Reviewed, Verdict};
 /// wasmtime finds any compatible version by this name.
 const EXPORT: &str = "bulkhead:controller/reviewer@0.1.1";
 
+type Converted = Result<Vec<u8>, String>;
+
 pub struct Reviewer {
     admit: TypedFunc<(Resource<handles::Admission>,), (reviews::Verdict,)>,
-    convert: TypedFunc<(Resource<handles::Conversion>,), (Result<Vec<u8>, String>,)>,
+    convert: TypedFunc<(Resource<handles::Conversion>,), (Converted,)>,
 }
 
 impl Reviewer {

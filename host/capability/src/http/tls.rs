@@ -12,12 +12,13 @@ use bulkhead_runtime::cluster::{Error, ErrorKind, Key};
 
 /// A CA, and the Secret of a client certificate.
 type Combination = (Option<Ca>, Option<Key>);
+/// A connector, with the versions of the Secrets that it was made from.
+type Made = (Vec<SecretVersion>, Arc<Connector>);
 
 pub(super) struct Connectors {
     guard: Guard,
     proxies: Proxies,
-    /// Each with the versions of the Secrets that it was made from.
-    made: Mutex<BTreeMap<Combination, (Vec<SecretVersion>, Arc<Connector>)>>,
+    made: Mutex<BTreeMap<Combination, Made>>,
 }
 
 impl Connectors {

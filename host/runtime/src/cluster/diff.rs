@@ -130,8 +130,11 @@ fn compare(before: Option<&str>, after: Option<&str>, field: &mut Field, changes
     }
 }
 
+/// A value before and after.
+type Sides<'a> = [Option<&'a str>; 2];
+
 /// The members of two maps, or the items of two lists of one length, side by side.
-fn children<'a>(before: Option<&'a str>, after: Option<&'a str>) -> Option<Vec<(Segment, [Option<&'a str>; 2])>> {
+fn children<'a>(before: Option<&'a str>, after: Option<&'a str>) -> Option<Vec<(Segment, Sides<'a>)>> {
     if [before, after].into_iter().flatten().all(json::is_object) {
         let mut members = BTreeMap::<_, [Option<&str>; 2]>::new();
         for (side, json) in [before, after].into_iter().enumerate() {

@@ -58,11 +58,13 @@ pub struct Converter<Hub = ()> {
 /// An object of the hub's type.
 type AnyHub = Box<dyn Any>;
 
+type ToHub = dyn Fn(&[u8]) -> Result<AnyHub>;
+
 struct Version {
     api_version: String,
     generate: fn(SchemaGenerator) -> Schema,
     schema: OnceCell<Result<Value>>,
-    to_hub: Box<dyn Fn(&[u8]) -> Result<AnyHub>>,
+    to_hub: Box<ToHub>,
     from_hub: Box<dyn Fn(AnyHub) -> Result<Vec<u8>>>,
 }
 

@@ -10,6 +10,7 @@ use crate::wit::{manifest, reviews};
 use crate::{Resource, ResourceType, Result, Rule, Selector, Watch};
 
 type Judge = dyn Fn(&Admission) -> Result<Verdict>;
+type Setter = dyn Fn(&webhooks::Webhook);
 
 /// A function that the API server asks before it stores an object: at each create and update, until told otherwise.
 ///
@@ -35,7 +36,7 @@ pub struct Webhook {
     resources: Vec<Resources>,
     operations: Vec<Operation>,
     watches: Vec<Watch>,
-    options: Vec<Box<dyn Fn(&webhooks::Webhook)>>,
+    options: Vec<Box<Setter>>,
 }
 
 /// The resources whose requests a [`Webhook`] is asked about.
