@@ -102,6 +102,10 @@ impl<T: Resource + Serialize + DeserializeOwned> Api<'_, T> {
                 "it is unclear whether an item of {path} was renamed or replaced, and it has fields that the plugin does \
                  not see: to keep them, rename it in an edit of its own; to drop them, remove it in an edit of its own"
             ),
+            Obstacle::AddedOrChanged(path) => format!(
+                "it is unclear whether an item is added to {path} or changes one that the watch does not keep: \
+                 add the list to the watch's fields"
+            ),
             Obstacle::Unreadable(path) => format!("its type could not read {path} afterwards"),
             Obstacle::Incomplete => "it was not read whole".into(),
         };

@@ -138,6 +138,9 @@ fn explain(obstacle: &Obstacle) -> Error {
             "it is unclear whether an item of {path} was renamed or replaced, and it has fields that the plugin does not \
              see: declare them, or do one of the two in a mutator of its own"
         ),
+        Obstacle::AddedOrChanged(path) => format!(
+            "it is unclear whether an item is added to {path} or changes one that the plugin does not see: declare the list"
+        ),
         Obstacle::Incomplete | Obstacle::Unreadable(_) => "the change does not fit the object".into(),
     })
 }

@@ -201,6 +201,20 @@ pub(super) fn is_same_item(stored: &Value, item: &Value) -> bool {
     }
 }
 
+/// A list has one condition of each type. Other names, such as that of a volume's mount, may recur.
+pub(super) fn is_condition(item: &Value) -> bool {
+    item["type"].is_string() && item["status"].is_string()
+}
+
+/// Whether `item` sets a field that `stored` has to another value. Lists in it are looked at when they are merged.
+pub(super) fn overwrites(stored: &Value, item: &Value) -> bool {
+    match (stored, item) {
+        (Value::Object(_), Value::Object(fields)) => fields.iter().any(|(key, value)| overwrites(&stored[key], value)),
+        (Value::Array(_), Value::Array(_)) => false,
+        _ => !agree(stored, item),
+    }
+}
+
 /// Whether `stored` has all that `part` sets.
 fn includes(stored: &Value, part: &Value) -> bool {
     match part {

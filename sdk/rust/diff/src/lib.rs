@@ -9,7 +9,7 @@ mod patch;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use self::items::{Pairing, is_same_item};
+use self::items::{Pairing, is_condition, is_same_item, overwrites};
 pub use self::patch::Patch;
 
 /// Why a change cannot be carried over.
@@ -21,6 +21,8 @@ pub enum Obstacle {
     Ambiguous(String),
     /// An item of the list at this path has fields that the type does not show, and was either renamed or replaced.
     RenamedOrReplaced(String),
+    /// An item that is added to the list at this path has the name of one that the plugin did not see, and other values.
+    AddedOrChanged(String),
     /// The type could not read the field at this path back.
     Unreadable(String),
 }
@@ -161,6 +163,9 @@ impl Merger<'_> {
             if let Some((seen, stored)) = origin {
                 merged.push(self.below(merged.len().to_string(), seen, item, stored)?);
             } else if let Some(there) = merged[..never_seen].iter().position(|other| is_same_item(other, item)) {
+                if !is_condition(item) && overwrites(&merged[there], item) {
+                    return Err(Obstacle::AddedOrChanged(self.path.join(".")));
+                }
                 merged[there] = self.below(there.to_string(), &Value::Null, item, &merged[there])?;
             } else {
                 merged.push(self.below(merged.len().to_string(), &Value::Null, item, &Value::Null)?);

@@ -117,6 +117,13 @@ fn items_that_a_watch_hid_stay_and_are_not_repeated() {
 }
 
 #[test]
+fn an_added_item_does_not_overwrite_an_unseen_one_of_its_name() {
+    let metric = |name| json!([{"type": "Resource", "resource": {"name": name}}]);
+    assert_eq!(carried(Value::Null, metric("memory"), metric("cpu")), Err(Obstacle::AddedOrChanged(String::new())));
+    assert_eq!(carried(Value::Null, metric("cpu"), metric("cpu")), Ok(metric("cpu")));
+}
+
+#[test]
 fn a_removed_map_goes_only_with_its_last_key() {
     let unlock = |stored| carried(json!({"data": {"lock": "1"}}), json!({}), json!({"data": stored}));
     assert_eq!(unlock(json!({"lock": "1", "other": ""})), Ok(json!({"data": {"other": ""}})));
