@@ -175,7 +175,9 @@ async fn a_service_accounts_rbac_governs_the_plugins_requests_and_its_caches() -
     expect_result(&stage, "cacheGet", "got {").await;
     let requests = stage.cluster.requests().matching(|request| ["secrets", "configmaps"].contains(&&*request.resource));
     for request in requests.iter() {
-        let is_own = !matches!(&*request.verb, "list" | "watch");
+        // Such quick orders look like a fight, for which the host lists the one object in the plugin's name.
+        let is_inspection = request.query("fieldSelector").as_deref() == Some("metadata.name=again");
+        let is_own = is_inspection || !matches!(&*request.verb, "list" | "watch");
         let named = (request.impersonated == user, request.user_agent.ends_with(" plugin/rogue"));
         assert_eq!(named, (is_own, is_own), "{request:?}");
     }

@@ -126,6 +126,7 @@ async fn bounds_apply_to_the_old_version_while_a_new_one_is_refused() -> Result<
     })
     .await;
     stage.configure("rogue", settings(&[&maps, &secrets], false));
+    stage.host.install("rogue");
     stage.expect_working("rogue").await;
     Ok(())
 }

@@ -35,7 +35,7 @@ async fn an_expired_version_causes_a_relist_whether_an_event_or_the_status_says_
 }
 
 #[tokio::test]
-async fn a_closed_watch_resumes_from_its_last_event_or_bookmark_with_no_list_and_no_run() -> Result<()> {
+async fn a_watch_that_breaks_or_times_out_resumes_from_its_last_event_or_bookmark_with_no_list_or_run() -> Result<()> {
     let mut stage = Stage::new().await;
     let neighbour = Cluster::shared().await;
     stage.host.args(["--watch-timeout", "6"]);
@@ -51,7 +51,7 @@ async fn a_closed_watch_resumes_from_its_last_event_or_bookmark_with_no_list_and
 
     let seen = stage.set("a", json!({})).await?;
     stage.expect_runs("a", 1).await;
-    stage.proxy.close_watches(|watch| watch.resource == "puppets");
+    stage.proxy.cut_watches(|watch| watch.resource == "puppets");
     expect_resumption_from(&seen).await;
     // Only a bookmark can tell the watch of a version that was made in another namespace.
     expect_resumption_from(&neighbour.apply(&neighbour.named(PUPPETS, "Puppet", "unseen")).await?).await;
