@@ -34,6 +34,8 @@ pub struct Options {
     pub audit_log: bool,
     /// A PEM file of CAs whose client certificates the API server accepts.
     pub client_ca: Option<PathBuf>,
+    /// Has the API server answer every list from etcd.
+    pub without_watch_cache: bool,
 }
 
 /// A running control plane with RBAC, service-account tokens and two superusers, `admin` and `bulkhead`.
@@ -279,6 +281,7 @@ impl ControlPlane {
         let client_ca = self.options.client_ca.as_ref().map(|file| format!("--client-ca-file={}", file.display()));
         let mut flags = [&serve[..], if self.options.audit_log { &audit } else { &[] }].concat();
         flags.extend(client_ca.as_deref());
+        flags.extend(self.options.without_watch_cache.then_some("--watch-cache=false"));
         self.api_server = Some(self.spawn(API_SERVER, &flags)?);
         self.wait_for_api_server().await
     }

@@ -15,7 +15,8 @@ use crate::{RawRequests, Requests, eventually, matches};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const ACCOUNT: &str = "bulkhead";
-const AUDITED: Options = Options { audit_log: true, garbage_collector: false, client_ca: None };
+const AUDITED: Options =
+    Options { audit_log: true, garbage_collector: false, client_ca: None, without_watch_cache: false };
 
 /// Never dropped: its processes and files go when the test binary ends.
 static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bulkhead_control_plane::{Port, Scratch, loopback_certificate, named};
+use bulkhead_control_plane::{Options, Port, Scratch, loopback_certificate, named};
 use bulkhead_test_support::{RawRequests, matches};
 use futures::future::try_join_all;
 use http::Method;
@@ -85,6 +85,7 @@ async fn list(bench: &Bench, servers: &[Server]) -> Result<()> {
     for ((server, before), times) in servers.iter().zip(before).zip(times) {
         let record = |metric, value| bench.samples.add(metric, server.running.contender, value);
         let cpu = server.running.usage()?.cpu - before.cpu;
+        ensure!(!cpu.is_zero(), "the lists have not called {}", server.running.contender.label());
         record(Metric::ConvertedListMilliseconds, Spread::of(times).context("nothing was listed")?.median);
         record(Metric::ConversionCpuMicroseconds, micros(cpu) / (LISTS * count) as f64);
     }
@@ -93,7 +94,8 @@ async fn list(bench: &Bench, servers: &[Server]) -> Result<()> {
 
 impl Server {
     async fn start(bench: &Bench, contender: Contender) -> Result<Self> {
-        let stage = Stage::start(&[]).await?;
+        // The watch cache holds converted objects, and a list from there would call no webhook.
+        let stage = Stage::start_with(Options { without_watch_cache: true, ..Options::default() }, &[]).await?;
         let port = Port::reserve()?;
         let url = format!("https://{}", port.address());
         let folder = Scratch::new("bench")?;
