@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod bindings;
 mod component;
+mod jumps;
 mod manifests;
 mod slim;
 mod toolchain;
@@ -75,7 +76,8 @@ impl Build {
         let module = work.path().join("plugin.wasm");
         eprintln!("Building {}. The first build takes minutes.", package.import_path);
         go.build(&program, &module)?;
-        replace(&self.output, &component::from_module(fs::read(module)?)?)
+        let module = jumps::make_direct(&fs::read(module)?).context("cannot read what Go has built")?;
+        replace(&self.output, &component::from_module(module)?)
             .with_context(|| format!("cannot write {}", self.output.display()))
     }
 
