@@ -1,13 +1,12 @@
 //! Reads an object before a write that may be a move in a fight, to see what the write undoes and whose that was.
 
-use bulkhead_runtime::cluster::{Error, FieldSelector, Key, LabelSelector, Page, Resource, Target, Verb};
+use bulkhead_runtime::cluster::{Key, Resource};
 use bulkhead_runtime::controller::Inspection;
 use bulkhead_telemetry::logging::Level;
-use serde_json::value::RawValue;
 
 use crate::log::RunLog;
 use crate::write::Write;
-use crate::{Authorizer, Method, Scope};
+use crate::{Method, Scope};
 
 pub(crate) struct Inspected<'a> {
     inspection: Inspection<'a>,
@@ -26,7 +25,11 @@ pub(crate) async fn inspect<'a>(
     }
     let is_status = options.subresource.is_some();
     let inspection = Inspection::of_write(&scope.run, resource, key, is_status, || options.field_manager(scope))?;
-    Some(Inspected { inspection, before: read(&scope.authorizer, resource, key).await.ok()? })
+    // Only a watched object is inspected, so the plugin commonly may.
+    if !scope.authorizer.may_list_one(resource, key) {
+        return None;
+    }
+    Some(Inspected { inspection, before: scope.authorizer.list_one(resource, key, false).await.ok()? })
 }
 
 impl Inspected<'_> {
@@ -35,15 +38,4 @@ impl Inspected<'_> {
             log.report(Level::Warn, &format!("a fight is being slowed down: {fight}"), None);
         }
     }
-}
-
-/// Only a watched object is inspected, and a watch brings the right to list but not that to get.
-async fn read(authorizer: &Authorizer, resource: &Resource, key: &Key) -> Result<Option<String>, Error> {
-    let collection = Target::collection_of(resource, key)?;
-    authorizer.allows(Verb::List, &collection, Some(key.name()))?;
-    let request = authorizer.request(Verb::List, &collection, Some(key.name()))?;
-    let request = request.select(&LabelSelector::default(), &FieldSelector::named(key.name()))?;
-    let reply = authorizer.send(request, &collection).await?;
-    let page = Page::<&RawValue>::parse(&reply.body)?;
-    Ok(page.items().next().map(|object| object.get().into()))
 }

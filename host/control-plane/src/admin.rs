@@ -71,7 +71,7 @@ impl Admin {
     /// Like [`Self::apply`], for a CRD whose objects are being watched. It returns once every watch has the new schema.
     ///
     /// For a moment after the change, the API server takes writes by the new schema and prunes the events of open
-    /// watches by the old one. A cache would keep such an object, without its new fields, until it changes again.
+    /// watches by the old one. A plugin that started meanwhile would see objects without their new fields.
     pub async fn upgrade_crd(&self, crd: &Value) -> Result<()> {
         let Some(old) = self.get(crd).await? else { return self.apply(crd).await.map(drop) };
         let like = like_stored(&old)?;

@@ -24,6 +24,11 @@ impl Guard {
         self.opened.insert(endpoint);
     }
 
+    /// Whether opening this endpoint would give something that is otherwise refused.
+    pub fn is_guarded(endpoint: &Endpoint) -> bool {
+        Self::default().check(endpoint).is_err()
+    }
+
     /// Judges what can be judged without looking a name up.
     pub fn check(&self, endpoint: &Endpoint) -> Result<(), Error> {
         let last_label = endpoint.name().and_then(|name| name.trim_end_matches('.').rsplit('.').next());

@@ -188,7 +188,7 @@ fn endpoint(url: &Url) -> Result<Endpoint, net::Error> {
 
 /// Whether allowing a plugin this registry opens an address that the guard would otherwise refuse.
 pub fn opens_guarded_address(registry: &str) -> bool {
-    endpoints(registry).any(|endpoint| Guard::default().check(&endpoint).is_err())
+    endpoints(registry).any(|endpoint| Guard::is_guarded(&endpoint))
 }
 
 /// Where `host[:port]` is reached, with TLS and without.

@@ -1,5 +1,6 @@
 //! Authorizes each of a plugin's requests against its grant, and is the only way to send one.
 
+mod list_one;
 #[cfg(test)]
 mod tests;
 

@@ -132,7 +132,7 @@ impl ClusterGrant {
 
     /// Whether it names an address that the guard would otherwise refuse.
     pub fn opens_guarded_address(&self) -> bool {
-        self.origins.iter().filter_map(OriginPattern::named_address).any(|it| Guard::default().check(it).is_err())
+        self.origins.iter().filter_map(OriginPattern::named_address).any(Guard::is_guarded)
     }
 
     /// One line for the entry, and one for each of its rules.

@@ -44,6 +44,7 @@ impl Existing {
 
     pub fn cached(object: &Object, mark: Mark) -> Self {
         let metadata = object.metadata();
+        let metadata = Members::of(&metadata);
         Self {
             uid: metadata.text("uid").unwrap_or_default().into(),
             version: object.resource_version(),

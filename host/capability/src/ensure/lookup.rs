@@ -2,10 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use bulkhead_runtime::cluster::{
-    Error, ErrorKind, FieldSelector, Key, LabelSelector, Page, Parts, Resource, Store, Target, Verb,
-};
-use serde_json::value::RawValue;
+use bulkhead_runtime::cluster::{Error, ErrorKind, Key, Parts, Resource, Store, Target, Verb};
 
 use super::existing::Existing;
 use super::intent::Intent;
@@ -29,13 +26,14 @@ pub(super) async fn existing(
     scope: &mut Scope,
     subject: Subject<'_>,
     intent: &Intent,
+    digest: u64,
 ) -> Result<Option<Existing>, Error> {
     let cached = scope.run.find(subject.resource, subject.key).await?;
     for (store, object) in &cached {
         let Some(object) = object else { continue };
         let Some(mark) = object.mark(intent.id).filter(|mark| mark.fields != 0) else { continue };
         let shows_owners = intent.owners.is_empty() || store.spec.shape.keeps(&["metadata", "ownerReferences"]);
-        if shows_owners || (mark.is_intact && mark.digest == intent.digest()) {
+        if shows_owners || (mark.is_intact && mark.digest == digest) {
             return Ok(Some(Existing::cached(object, mark)));
         }
     }
@@ -62,17 +60,11 @@ pub(super) async fn live_existing(
     Ok(Some(Existing::read(&Parts::parse(&object)?.metadata, intent.id)))
 }
 
-pub(super) fn may_read(scope: &Scope, subject: Subject<'_>) -> bool {
+pub(super) fn may_read(scope: &Scope, Subject { resource, key }: Subject<'_>) -> bool {
     let may_get = |target| scope.authorizer.allows(Verb::Get, &target, None).is_ok();
-    Target::object(subject.resource, subject.key, None).is_ok_and(may_get) || may_list(scope, subject)
+    Target::object(resource, key, None).is_ok_and(may_get) || scope.authorizer.may_list_one(resource, key)
 }
 
-fn may_list(scope: &Scope, Subject { resource, key }: Subject<'_>) -> bool {
-    let may_list = |target| scope.authorizer.allows(Verb::List, &target, Some(key.name())).is_ok();
-    Target::collection_of(resource, key).is_ok_and(may_list)
-}
-
-/// A watch brings the right to list, but not that to get.
 pub(super) async fn live(
     scope: &mut Scope,
     subject: Subject<'_>,
@@ -82,19 +74,13 @@ pub(super) async fn live(
     scope.run.will_get(resource, key);
     let authorizer = &scope.authorizer;
     let object = Target::object(resource, key, None)?;
-    if authorizer.allows(Verb::Get, &object, None).is_ok() || !may_list(scope, subject) {
-        let request = authorizer.request(Verb::Get, &object, None)?.metadata_only(metadata_only);
-        return match authorizer.send(request, &object).await {
-            Ok(reply) => Ok(Some(reply.body)),
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
-        };
+    if authorizer.allows(Verb::Get, &object, None).is_err() && authorizer.may_list_one(resource, key) {
+        return authorizer.list_one(resource, key, metadata_only).await;
     }
-    let collection = Target::collection_of(resource, key)?;
-    let request = authorizer.request(Verb::List, &collection, Some(key.name()))?.metadata_only(metadata_only);
-    let request = request.select(&LabelSelector::default(), &FieldSelector::named(key.name()))?;
-    let reply = authorizer.send(request, &collection).await?;
-    let page = Page::<&RawValue>::parse(&reply.body)?;
-    let is_named = |item: &&str| Parts::parse(item).and_then(|parts| parts.key()).is_ok_and(|it| it == *key);
-    Ok(page.items().map(|item| item.get()).find(is_named).map(Into::into))
+    let request = authorizer.request(Verb::Get, &object, None)?.metadata_only(metadata_only);
+    match authorizer.send(request, &object).await {
+        Ok(reply) => Ok(Some(reply.body)),
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
 }

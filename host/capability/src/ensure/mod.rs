@@ -74,9 +74,10 @@ impl Call for Ensure {
         let _memory = scope.reserve(intent_bytes).await?;
         let mut intent = Intent::parse(&body, &resource, &key, options.field_manager(scope))?;
         owners::block_deletion(scope, &mut intent, subject).await;
-        let existing = lookup::existing(scope, subject, &intent).await?;
+        let digest = intent.digest();
+        let existing = lookup::existing(scope, subject, &intent, digest).await?;
         Ensuring { scope, subject, options, intent, intent_bytes, fields: None, wrote: false, has_applied: false }
-            .run(existing)
+            .run(existing, digest)
             .await
     }
 }
@@ -101,8 +102,7 @@ enum Progress {
 }
 
 impl Ensuring<'_> {
-    async fn run(mut self, mut existing: Option<Existing>) -> Result<bool, Error> {
-        let digest = self.intent.digest();
+    async fn run(mut self, mut existing: Option<Existing>, digest: u64) -> Result<bool, Error> {
         let mut steps = 0;
         loop {
             steps += 1;

@@ -114,7 +114,7 @@ impl HttpGrant {
 
     /// Whether it names an address that the guard would otherwise refuse.
     pub fn opens_guarded_address(&self) -> bool {
-        self.named_addresses().any(|address| bulkhead_net::Guard::default().check(address).is_err())
+        self.named_addresses().any(bulkhead_net::Guard::is_guarded)
     }
 
     /// One line for each origin, with the names of its credentials.

@@ -39,7 +39,7 @@ impl Caches {
             }
         }
         let alike = stores.values().find(|it| it.spec.resource == spec.resource && it.spec.shape == spec.shape);
-        let shared = alike.map(|store| store.shared.clone()).unwrap_or_default();
+        let shared = alike.map(|store| store.shared_objects()).unwrap_or_default();
         let account = &subscriber.reader().account;
         let list_slots = self.list_slots.of(account.usage.plugin(), &spec.resource);
         let store = Store::new(spec.clone(), shared, account);

@@ -1,12 +1,13 @@
 //! An object as a cache holds it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::author::Stamp;
 use super::json::{self, Members, ObjectWriter};
-use super::packed::Packed;
+use super::packed::{Dictionary, Packed};
 use super::shape::LAST_APPLIED;
-use super::{Content, FieldPath, Kind, Labels, Mark, Parts, Shape};
+use super::{Content, FieldPath, Kind, LabelSelector, Labels, Mark, Parts, Shape};
 
 /// Compact JSON, cut to a [`Shape`].
 ///
@@ -16,8 +17,7 @@ use super::{Content, FieldPath, Kind, Labels, Mark, Parts, Shape};
 pub struct Object {
     /// The resource version, or 0 if the server's is no number. Only then is it also in `metadata`.
     version: u64,
-    metadata: Box<str>,
-    content: Packed,
+    pub(super) text: Packed,
     /// What `ensure` needs to know, whatever the shape.
     marks: Box<[Mark]>,
     is_deleting: bool,
@@ -38,12 +38,9 @@ impl Object {
 
     pub(super) fn cut_stamped(parts: &Parts<'_>, shape: &Shape, stamp: Stamp) -> Self {
         let version = parts.version();
-        let content = cut_content(&parts.content, shape);
-        let metadata = cut_metadata(&parts.metadata, shape, version).as_str().into();
         Self {
             version,
-            metadata,
-            content: Packed::Plain(content.as_str().into()),
+            text: Packed::plain(&cut_metadata(&parts.metadata, shape, version), &cut_content(&parts.content, shape)),
             marks: Mark::all(&parts.metadata),
             is_deleting: parts.metadata.text("deletionTimestamp").is_some(),
             stamp,
@@ -57,8 +54,8 @@ impl Object {
     }
 
     /// The same object in less memory, and a little slower to read.
-    pub(super) fn compress(self) -> Self {
-        Self { content: self.content.compress(), ..self }
+    pub(super) fn compress(self, dictionary: Option<Arc<Dictionary>>) -> Self {
+        Self { text: self.text.compress(dictionary), ..self }
     }
 
     pub fn version(&self) -> u64 {
@@ -68,17 +65,23 @@ impl Object {
     /// As the server spells it.
     pub fn resource_version(&self) -> String {
         match self.version {
-            0 => self.metadata().text("resourceVersion").unwrap_or_default().into(),
+            0 => self.metadata_field("resourceVersion"),
             version => version.to_string(),
         }
     }
 
-    pub fn metadata(&self) -> Members<'_> {
-        Members::of(&self.metadata)
+    /// As JSON, which has no `resourceVersion`.
+    pub fn metadata(&self) -> Cow<'_, str> {
+        self.text.metadata()
     }
 
-    pub fn uid(&self) -> Cow<'_, str> {
-        self.metadata().text("uid").unwrap_or_default()
+    /// Empty unless it is a string.
+    pub fn metadata_field(&self, name: &str) -> String {
+        Members::of(&self.metadata()).text(name).unwrap_or_default().into()
+    }
+
+    pub fn uid(&self) -> String {
+        self.metadata_field("uid")
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -89,27 +92,21 @@ impl Object {
         self.marks.iter().copied().find(|mark| mark.id == id)
     }
 
-    pub fn owner_references(&self) -> impl Iterator<Item = Members<'_>> {
-        // Each controller that owns the kind asks this of every object, and most have none.
-        let references = self.metadata.contains("ownerReferences").then(|| self.metadata().get("ownerReferences"));
-        references.flatten().and_then(json::items).into_iter().flatten().map(Members::of)
-    }
-
-    pub fn labels(&self) -> Labels<'_> {
-        Labels::of(&self.metadata())
+    pub fn is_selected_by(&self, selector: &LabelSelector) -> bool {
+        selector.is_empty() || selector.matches(&Labels::of(&Members::of(&self.metadata())))
     }
 
     /// Whether the two differ in no more than their resource version. A change of a field that the shape leaves
     /// out counts if it took the field from an `ensure`.
     pub fn same_fields(&self, other: &Self) -> bool {
-        self.metadata == other.metadata && self.content == other.content && self.marks == other.marks
+        self.text == other.text && self.marks == other.marks
     }
 
     /// The strings, numbers and booleans at a path.
     pub fn values(&self, path: &FieldPath) -> Vec<String> {
         let (json, path) = match path.split_first() {
-            Some((first, rest)) if first == "metadata" => (Cow::from(&*self.metadata), rest),
-            _ => (self.content.text(), &path[..]),
+            Some((first, rest)) if first == "metadata" => (self.metadata(), rest),
+            _ => (self.text.content(), &path[..]),
         };
         let mut values = Vec::new();
         json::visit(&json, path, &mut |found| values.extend(json::scalar(found).map(Cow::into_owned)));
@@ -118,23 +115,23 @@ impl Object {
 
     /// The bytes that it takes in memory.
     pub fn stored_size(&self) -> usize {
-        self.metadata.len() + self.content.stored_size() + size_of_val(&*self.marks)
+        self.text.stored_size() + size_of_val(&*self.marks)
     }
 
     /// The bytes that a look into it has to go through.
     pub fn text_size(&self) -> usize {
-        self.metadata.len() + self.content.text_size()
+        self.text.text_size()
     }
 
     /// The object as a plugin sees it.
     pub fn to_json(&self, kind: &Kind) -> String {
-        json_of(kind, self.version, &self.metadata, &self.content.text())
+        json_of(kind, self.version, &self.metadata(), &self.text.content())
     }
 
     /// The object as a plugin would see it in a watch of only metadata.
     pub fn metadata_json(&self, kind: &Kind) -> String {
         let shape = Shape { content: Content::Metadata, managed_fields: true };
-        json_of(kind, self.version, &cut_metadata(&self.metadata(), &shape, self.version), "")
+        json_of(kind, self.version, &cut_metadata(&Members::of(&self.metadata()), &shape, self.version), "")
     }
 }
 

@@ -5,35 +5,59 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::Object;
+use super::packed::Sampler;
+use super::{Key, Object};
 
 #[derive(Default)]
-pub struct SharedObjects(Mutex<Table>);
+pub struct SharedObjects {
+    /// None until there is a second cache, which most kinds never have.
+    table: Mutex<Option<Table>>,
+    sampler: Mutex<Sampler>,
+}
 
 #[derive(Default)]
 struct Table {
-    by_version: HashMap<u64, Weak<Object>>,
+    by_version: HashMap<u64, (Key, Weak<Object>)>,
     /// At this length, the entries of objects that no cache holds any more are removed.
     sweep_at: usize,
 }
 
-impl SharedObjects {
-    /// The copy that some cache holds already, or else this one, compressed.
-    pub fn share(&self, object: Object) -> Arc<Object> {
-        let version = object.version();
-        let known = self.0.lock().by_version.get(&version).and_then(Weak::upgrade);
-        if let Some(known) = known.filter(|known| **known == object) {
-            return known;
-        }
-        let object = Arc::new(object.compress());
-        let Table { by_version, sweep_at } = &mut *self.0.lock();
+impl Table {
+    fn find(&self, version: u64) -> Option<(Key, Arc<Object>)> {
+        let (key, object) = self.by_version.get(&version)?;
+        Some((key.clone(), object.upgrade()?))
+    }
+
+    fn insert(&mut self, key: &Key, object: &Arc<Object>) {
+        let Self { by_version, sweep_at } = self;
         if by_version.len() >= *sweep_at {
-            by_version.retain(|_, object| object.strong_count() > 0);
+            by_version.retain(|_, (_, object)| object.strong_count() > 0);
             *sweep_at = by_version.len() + by_version.len() / 4 + 16;
             by_version.shrink_to(*sweep_at);
         }
-        by_version.insert(version, Arc::downgrade(&object));
-        object
+        by_version.insert(object.version(), (key.clone(), Arc::downgrade(object)));
+    }
+}
+
+impl SharedObjects {
+    /// Another cache is about to join those that hold these objects.
+    pub fn start_sharing<'a>(&self, held: impl Iterator<Item = (&'a Key, &'a Arc<Object>)>) {
+        self.table.lock().get_or_insert_with(|| {
+            let by_version = held.map(|(key, object)| (object.version(), (key.clone(), Arc::downgrade(object))));
+            Table { by_version: by_version.collect(), sweep_at: 0 }
+        });
+    }
+
+    /// The copy that some cache holds already, or else this one, compressed.
+    pub fn share(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
+        let known = self.table.lock().as_ref().and_then(|table| table.find(object.version()));
+        if let Some(known) = known.filter(|known| known.0 == key && *known.1 == object) {
+            return known;
+        }
+        let dictionary = self.sampler.lock().dictionary_for(&object.text);
+        let object = Arc::new(object.compress(dictionary));
+        self.table.lock().iter_mut().for_each(|table| table.insert(&key, &object));
+        (key, object)
     }
 }
 
@@ -42,24 +66,32 @@ mod tests {
     use super::*;
     use crate::cluster::Shape;
 
-    fn object(name: &str, version: u64) -> Object {
-        let json = format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{version}"}}}}"#);
-        Object::parse(&json, &Shape::default()).unwrap().1
+    fn object(uid: &str, version: u64) -> (Key, Object) {
+        let json = format!(r#"{{"metadata":{{"name":"a","uid":"{uid}","resourceVersion":"{version}"}}}}"#);
+        Object::parse(&json, &Shape::default()).unwrap()
+    }
+
+    fn share(shared: &SharedObjects, uid: &str, version: u64) -> (Key, Arc<Object>) {
+        let (key, object) = object(uid, version);
+        shared.share(key, object)
     }
 
     #[test]
-    fn only_an_equal_object_is_shared() {
+    fn only_an_equal_object_is_shared_whether_it_came_before_the_second_cache_or_after() {
         let shared = SharedObjects::default();
-        let first = shared.share(object("a", 1));
-        assert!(Arc::ptr_eq(&first, &shared.share(object("a", 1))));
+        let (key, early) = share(&shared, "a", 1);
+        shared.start_sharing([(&key, &early)].into_iter());
+        let (_, late) = share(&shared, "a", 2);
+        assert!(Arc::ptr_eq(&early, &share(&shared, "a", 1).1) && Arc::ptr_eq(&late, &share(&shared, "a", 2).1));
         // A server that was restored from a backup gives out the same versions again.
-        assert_eq!(*shared.share(object("b", 1)), object("b", 1));
+        assert_eq!(*share(&shared, "b", 1).1, object("b", 1).1);
     }
 
     #[test]
     fn objects_that_are_gone_are_forgotten() {
         let shared = SharedObjects::default();
-        (1..1000).for_each(|version| drop(shared.share(object("a", version))));
-        assert!(shared.0.lock().by_version.len() <= 16);
+        shared.start_sharing(std::iter::empty());
+        (1..1000).for_each(|version| drop(share(&shared, "a", version)));
+        assert!(shared.table.lock().as_ref().unwrap().by_version.len() <= 16);
     }
 }

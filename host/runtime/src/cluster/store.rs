@@ -73,7 +73,7 @@ pub struct Health {
 
 pub struct Store {
     pub spec: CacheSpec,
-    pub(super) shared: Arc<SharedObjects>,
+    shared: Arc<SharedObjects>,
     contents: Mutex<Contents>,
     health: watch::Sender<Health>,
     advanced: Notify,
@@ -256,8 +256,14 @@ impl Store {
 /// Writing, which only the watcher does.
 impl Store {
     /// An object in the form in which it is kept, and as the same copy if this or an overlapping cache has it.
-    pub fn share(&self, object: Object) -> Arc<Object> {
-        self.shared.share(object)
+    pub fn share(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
+        self.shared.share(key, object)
+    }
+
+    /// For another cache of the same kind and shape.
+    pub(super) fn shared_objects(&self) -> Arc<SharedObjects> {
+        self.shared.start_sharing(self.contents.lock().snapshot.objects.iter());
+        self.shared.clone()
     }
 
     #[cfg(test)]

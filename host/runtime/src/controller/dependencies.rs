@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use crate::cluster::json::Members;
 use crate::cluster::{Change, Key, LabelSelector, Labels};
 
 /// Past either, a further dependency stands for its whole watch.
@@ -247,7 +248,8 @@ impl Dependencies {
             collect(Topic::Index { index, value: value.into() }, Topic::eq, &no_labels)?;
         }
         for object in change.old.iter().chain(&change.new) {
-            let labels = object.labels();
+            let metadata = object.metadata();
+            let labels = Labels::of(&Members::of(&metadata));
             for namespace in [None].into_iter().chain(change.key.namespace().map(Some)) {
                 for label in [None].into_iter().chain(labels.iter().map(Some)) {
                     let label = label.map(|(label, value)| Box::new((label.into(), value.into())));

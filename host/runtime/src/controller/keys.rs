@@ -1,9 +1,10 @@
 //! The keys that an object names.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::KeySource;
-use crate::cluster::json::Members;
+use crate::cluster::json::{self, Members};
 use crate::cluster::{Key, Kind, Labels, Object};
 
 /// A watch's key sources, with what discovery says of them.
@@ -18,23 +19,25 @@ impl KeyMapper {
     pub fn keys(&self, key: &Key, object: Option<&Object>) -> BTreeSet<Key> {
         let mut keys = BTreeSet::new();
         let Some(object) = object else { return keys };
+        // Most watches name only the object itself, or nothing.
+        let metadata = LazyCell::new(|| object.metadata());
         for source in &self.sources {
             match source {
                 KeySource::Object => keys.extend([key.clone()]),
                 KeySource::Owner { owner, controller_only } => {
                     let namespace = key.namespace().filter(|_| !self.cluster_scoped.contains(owner));
-                    let owners = object.owner_references().filter(|reference| {
+                    let owners = owner_references(&metadata).filter(|reference| {
                         is_of_kind(reference, owner)
                             && (!controller_only || reference.get("controller") == Some("true"))
                     });
                     keys.extend(owners.filter_map(|reference| Some(Key::new(namespace, &reference.text("name")?))));
                 }
                 KeySource::Annotation(annotation) => {
-                    let annotations = Members::of(object.metadata().get("annotations").unwrap_or_default());
+                    let annotations = Members::of(Members::of(&metadata).get("annotations").unwrap_or_default());
                     keys.extend(annotations.text(annotation).and_then(|value| Key::parse(&value)));
                 }
                 KeySource::Label { label, namespaced } => {
-                    let labels = Labels::of(&object.metadata());
+                    let labels = Labels::of(&Members::of(&metadata));
                     let name = labels.get(label).filter(|name| !name.is_empty());
                     keys.extend(name.map(|name| Key::new(key.namespace().filter(|_| *namespaced), name)));
                 }
@@ -42,6 +45,12 @@ impl KeyMapper {
         }
         keys
     }
+}
+
+fn owner_references(metadata: &str) -> impl Iterator<Item = Members<'_>> {
+    // Each controller that owns the kind asks this of every object, and most have none.
+    let references = metadata.contains("ownerReferences").then(|| Members::of(metadata).get("ownerReferences"));
+    references.flatten().and_then(json::items).into_iter().flatten().map(Members::of)
 }
 
 /// In any version.

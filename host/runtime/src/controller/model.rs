@@ -102,7 +102,8 @@ impl Informer {
         let version = self.version as u64;
         for (key, object) in after {
             if before.remove(&key).as_ref() != Some(&object) {
-                store.apply(key, Some(store.share(object)), version);
+                let (key, object) = store.share(key, object);
+                store.apply(key, Some(object), version);
             }
         }
         before.into_keys().for_each(|key| store.apply(key, None, version));
@@ -110,7 +111,7 @@ impl Informer {
 
     fn relist(&mut self, server: &Server) {
         let store = &self.subscription.store;
-        let objects = self.held(server.now()).into_iter().map(|(key, object)| (key, store.share(object))).collect();
+        let objects = self.held(server.now()).into_iter().map(|(key, object)| store.share(key, object)).collect();
         self.version = server.0.len() - 1;
         store.replace(objects, self.version as u64, tokio::time::Instant::now());
     }

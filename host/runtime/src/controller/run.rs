@@ -154,7 +154,7 @@ impl Run {
                     tokio::task::yield_now().await;
                 }
                 if (namespace.is_none() || key.namespace() == namespace)
-                    && (query.labels.is_empty() || query.labels.matches(&object.labels()))
+                    && object.is_selected_by(&query.labels)
                     && (!unchecked.contains(&key) || has_value(&object))
                 {
                     let kind = &watch.spec.kind;

@@ -119,7 +119,7 @@ impl Controller {
         let watches: Vec<_> = self.watches.read().home.values().map(|it| it.watch.clone()).collect();
         watches.iter().filter(|watch| watch.spec.key_sources.contains(&KeySource::Object)).find_map(|watch| {
             let object = watch.stores().iter().find_map(|store| store.get(key, || ()))?;
-            Some((watch.spec.kind.clone(), key.clone(), object.uid().into_owned()))
+            Some((watch.spec.kind.clone(), key.clone(), object.uid()))
         })
     }
 }

@@ -112,7 +112,7 @@ impl Watch<'_> {
         let before: HashMap<_, _> = before.iter().map(|entry| (entry.spec.name.as_str(), entry)).collect();
         let mut objects = store.select(None, || {});
         objects.retain(|(_, object)| !object.is_deleting());
-        objects.sort_by_cached_key(|(_, object)| object.metadata().text("creationTimestamp").map(String::from));
+        objects.sort_by_cached_key(|(_, object)| object.metadata_field("creationTimestamp"));
         let entry = |(position, (key, object)): (usize, &(Key, Arc<Object>))| {
             let is_surplus = position >= MOST_OBJECTS;
             let is_current = |it: &&&Arc<Entry>| it.resource_version == object.version() && it.is_surplus == is_surplus;

@@ -80,8 +80,9 @@ impl Event {
             "BOOKMARK" => None,
             "ADDED" | "MODIFIED" => {
                 writers = LastWriters::of(&object.metadata);
-                let new = store.share(Object::cut_stamped(&object, &store.spec.shape, writers.stamp));
-                Some((key(store, &object)?, Some(new)))
+                let new = Object::cut_stamped(&object, &store.spec.shape, writers.stamp);
+                let (key, new) = store.share(key(store, &object)?, new);
+                Some((key, Some(new)))
             }
             "DELETED" => Some((key(store, &object)?, None)),
             _ => return Err(unreadable()),
@@ -91,7 +92,7 @@ impl Event {
 }
 
 /// A CRD can be made again with another scope between two requests, and the path for all namespaces serves both.
-pub(super) fn key(store: &Store, object: &Parts<'_>) -> Result<Key, Error> {
+fn key(store: &Store, object: &Parts<'_>) -> Result<Key, Error> {
     let key = object.key()?;
     let resource = &store.spec.resource;
     if key.namespace().is_some() == resource.namespaced {
@@ -100,8 +101,8 @@ pub(super) fn key(store: &Store, object: &Parts<'_>) -> Result<Key, Error> {
     Err(Error::new(ErrorKind::KindNotServed, format_args!("the scope of {resource} has changed")))
 }
 
-pub(super) fn cut(store: &Store, object: &Parts<'_>) -> Arc<Object> {
-    store.share(Object::cut(object, &store.spec.shape))
+pub(super) fn cut(store: &Store, object: &Parts<'_>) -> Result<(Key, Arc<Object>), Error> {
+    Ok(store.share(key(store, object)?, Object::cut(object, &store.spec.shape)))
 }
 
 /// Runs `decode`, which has so many bytes to go through.

@@ -163,7 +163,7 @@ impl Fetched {
             let limit = fitting.clamp(1, MOST_PAGE_OBJECTS.min(self.cursor.limit * FACTOR));
             _ = announce.send(Cursor { token: Some(token.into()), limit });
         }
-        let objects = page.items().map(|item| Ok((decode::key(store, item)?, decode::cut(store, item))));
+        let objects = page.items().map(|item| decode::cut(store, item));
         Ok(Decoded { objects: objects.collect::<Result<_, Error>>()?, version: page.version().into() })
     }
 }
