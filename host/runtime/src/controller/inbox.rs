@@ -15,7 +15,8 @@ use super::watch::Watch;
 use super::{Controller, Notes, Run, Trigger};
 use crate::cluster::{Cause, Change, Error, ErrorKind, Key, Kind, Object, Subscriber, Subscription};
 
-const BATCH_BYTES: usize = 1 << 20;
+/// An instance's memory never shrinks, so it keeps the room for its largest batch.
+const BATCH_BYTES: usize = 128 << 10;
 
 /// The contract's `event`.
 #[derive(Serialize, Deserialize)]
