@@ -321,7 +321,7 @@ impl Plugin<'_> {
             }
         };
         // The keys that failed for want of a right may be backing off for minutes.
-        let restarted = match reviewer.follow(loaded, publish).await {
+        let restarted = match Box::pin(reviewer.follow(loaded, publish)).await {
             Verdict::Stop(cause) => Err(cause),
             Verdict::Restart => self.run(loaded, &loaded.settings),
         };

@@ -179,7 +179,8 @@ impl<R: Runner> Reloader<R> {
     /// Loads a version and runs it. The old one takes the bounds in `document` meanwhile, if the load is slow.
     async fn switch(&mut self, declaration: &Declaration, settings: Settings, document: &Value) -> Result<()> {
         let runner = self.runner.clone();
-        let mut load = std::pin::pin!(runner.load(declaration, settings.clone()));
+        // A load's state is large, and the task would keep room for it while the plugin runs.
+        let mut load = Box::pin(runner.load(declaration, settings.clone()));
         let loaded = match timeout(QUICK_LOAD, &mut load).await {
             Ok(loaded) => loaded,
             Err(_) => {
