@@ -23,7 +23,18 @@ impl<T: kube_core::Resource<DynamicType = ()>> Resource for T {
 
 impl<T: Resource + CustomResourceExt> CrdSource for T {
     fn outline() -> Value {
-        json!(T::crd())
+        // The derive makes a schema of its own, and a guest cannot catch the panic with which it gives up.
+        let usual_hook = std::panic::take_hook();
+        std::panic::set_hook(Box::new(|panic| {
+            crate::log::error!(
+                r#"kube's derive cannot make a schema for {}: add #[kube(schema = "disabled", derive = "JsonSchema")] to leave that to the SDK. It says: {}"#,
+                T::crd_name(),
+                panic.payload_as_str().unwrap_or_default(),
+            );
+        }));
+        let crd = T::crd();
+        std::panic::set_hook(usual_hook);
+        json!(crd)
     }
 }
 
