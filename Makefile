@@ -33,7 +33,7 @@ collect = rm -rf $(1) && mkdir -p $(1)/plugins && target=$(target_folder) && \
 	$(foreach plugin,$(PLUGINS),cp "$$target/$(call component,$(plugin))" $(1)/$(plugin).wasm &&) true
 
 .PHONY: help run test e2e soak lint lint-peers dist dist-dev examples image build bench peers bench-isolation
-.PHONY: commands-dev commands-release plugins example-plugins guests tools lint-sdks bench-edit
+.PHONY: commands-dev commands-release plugins example-plugins guests tools lint-sdks bench-edit bench-bundle
 .PHONY: test-go lint-go compat
 .NOTPARALLEL:
 
@@ -137,6 +137,9 @@ peers: tools
 
 bench-isolation: ## Measure a good plugin beside twelve rogues, nine clusters beside one that hangs, and a drop-in
 	$(MAKE) e2e PROFILE=release IGNORED=1 TEST_THREADS=1 T=isolation::
+
+bench-bundle: ## Measure `bundle` with 500 and 5,000 owners
+	$(MAKE) e2e PROFILE=release IGNORED=1 T=bundle::scale::cost
 
 bench-edit: dist ## Measure the time from an edit to its first reconcile under `make dev`; takes OTHER=PATH_OF_BULKHEAD
 	scripts/bench-edit.sh dist/bulkhead $(OTHER)

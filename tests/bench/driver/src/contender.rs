@@ -104,10 +104,11 @@ impl Programs {
 
     /// Fills a folder with a plugin for each controller, and the compile cache with their code.
     fn install(&self, controllers: &[String], folder: &Scratch, remote: Option<&str>) -> Result<()> {
-        for controller in controllers {
+        for (position, controller) in controllers.iter().enumerate() {
             // With bytes of its own, each is compiled and mapped on its own, as unrelated plugins are.
             let mut component = self.plugin.clone();
-            CustomSection { name: Cow::from(controller), data: Cow::default() }.append_to_component(&mut component);
+            CustomSection { name: Cow::from(position.to_string()), data: Cow::default() }
+                .append_to_component(&mut component);
             folder.write(&format!("{controller}.wasm"), component)?;
             let mut settings = json!({"config": (self.config)(controller), "limits": {"requestsPerSecond": 1_000_000}});
             if let Some(origin) = remote.filter(|_| controller == "clusters") {

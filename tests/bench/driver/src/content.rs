@@ -32,7 +32,7 @@ impl Content {
     pub fn config_map(&mut self, number: usize) -> Value {
         let bytes = self.random.usize(1000..3000);
         let data = match number % 5 {
-            0 => json!({"ca.crt": self.pem("CERTIFICATE", bytes)}),
+            0 => self.trust_bundle(bytes),
             1 => {
                 json!({"application.properties": self.lines(bytes, |[a, b, c], value| format!("{a}.{b}.{c}={value}\n"))})
             }
@@ -45,6 +45,11 @@ impl Content {
                 .collect(),
         };
         self.object("ConfigMap", number, data)
+    }
+
+    /// The `data` of a ConfigMap.
+    pub fn trust_bundle(&mut self, bytes: usize) -> Value {
+        json!({"ca.crt": self.pem("CERTIFICATE", bytes)})
     }
 
     pub fn secret(&mut self, number: usize) -> Value {

@@ -3,6 +3,7 @@
 //! A shared machine's speed drifts by more than the contenders differ. So each has a control plane of its own, and they
 //! take brief turns.
 
+use std::iter::repeat_n;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -35,7 +36,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         running.signal(Signal::STOP)?;
         stopped.push(running);
     }
-    let times = take_turns(&mut stopped).await?;
+    let times = take_turns(&mut stopped, &[1; 3]).await?;
     for (running, (before, after)) in stopped.iter().zip(server_cpu_before.into_iter().zip(server_cpu().await?)) {
         bench.samples.add(Metric::ServerCpuMicroseconds, running.contender, (after - before) * 1e6 / count as f64);
     }
@@ -63,20 +64,25 @@ pub async fn run(bench: &Bench) -> Result<()> {
     churn::after_idleness(bench, &restarted).await
 }
 
-/// Lets each stopped contender run in turn until it has a turn with no work, and says for how long each worked.
-pub async fn take_turns(contenders: &mut [Running]) -> Result<Vec<Duration>> {
+/// Lets each stopped contender run in turn until it has a turn with no work, and says for how long each worked. Each
+/// gets its number of turns in a row.
+pub async fn take_turns(contenders: &mut [Running], turns: &[usize]) -> Result<Vec<Duration>> {
     let mut times = vec![Duration::ZERO; contenders.len()];
-    let mut busy = vec![true; contenders.len()];
-    while busy.contains(&true) {
-        for ((running, time), busy) in contenders.iter_mut().zip(&mut times).zip(&mut busy).filter(|(_, busy)| **busy) {
-            let before = running.usage()?;
-            running.signal(Signal::CONT)?;
-            tokio::time::sleep(TURN).await;
-            running.signal(Signal::STOP)?;
-            *busy = running.has_worked(&before, &running.usage()?);
-            *time += TURN * u32::from(*busy);
-            ensure!(*time < 2 * PATIENCE, "{} never stops working", running.contender.label());
+    let mut order: Vec<_> = (0..contenders.len()).flat_map(|position| repeat_n(position, turns[position])).collect();
+    while !order.is_empty() {
+        let position = order[0];
+        let running = &mut contenders[position];
+        let before = running.usage()?;
+        running.signal(Signal::CONT)?;
+        tokio::time::sleep(TURN).await;
+        running.signal(Signal::STOP)?;
+        order.rotate_left(1);
+        if running.has_worked(&before, &running.usage()?) {
+            times[position] += TURN;
+        } else {
+            order.retain(|other| *other != position);
         }
+        ensure!(times[position] < 2 * PATIENCE, "{} never stops working", running.contender.label());
     }
     Ok(times)
 }

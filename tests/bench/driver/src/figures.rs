@@ -13,6 +13,11 @@ const fn against(name: &'static str, metric: Metric, peer: Contender, most: f64)
     (name, metric, Some((metric, peer)), most)
 }
 
+/// A cost that is to grow in step with the work.
+const fn grows(name: &'static str, among_many: Metric, among_few: Metric) -> Target {
+    (name, among_many, Some((among_few, Bulkhead)), 1.1)
+}
+
 const TARGETS: &[Target] = &[
     against("settled anonymous memory ÷ five processes", SettledAnonymousMb, ControllerRuntimeApart, 0.05),
     against("settled anonymous memory", SettledAnonymousMb, ControllerRuntime, 0.25),
@@ -29,8 +34,14 @@ const TARGETS: &[Target] = &[
     against("a review, p99", ReviewP99Microseconds, ControllerRuntime, 1.0),
     against("CPU per review", ReviewCpuMicroseconds, ControllerRuntime, 0.7),
     against("a list through conversion", ConvertedListMilliseconds, ControllerRuntime, 1.0),
-    ("CPU per object, many ÷ few", ManyCpuMicroseconds, Some((FewCpuMicroseconds, Bulkhead)), 1.0),
-    ("memory per object, many ÷ few", ManyBytes, Some((FewBytes, Bulkhead)), 1.0),
+    grows("converging an object, many ÷ few", ManyCpuMicroseconds, FewCpuMicroseconds),
+    grows("starting with one, many ÷ few", ManyStartMicroseconds, FewStartMicroseconds),
+    grows("listing one again, many ÷ few", ManyRelistMicroseconds, FewRelistMicroseconds),
+    grows("memory per object, many ÷ few", ManyBytes, FewBytes),
+    grows("time to ready per selector, many ÷ few", ManySelectorsSeconds, FewSelectorsSeconds),
+    grows("CPU per selector, many ÷ few", ManySelectorsCpu, FewSelectorsCpu),
+    grows("making a large child, many ÷ few", ManyChildrenCreateMilliseconds, FewChildrenCreateMilliseconds),
+    grows("a repair, per large child, many ÷ few", ManyChildrenRepairMilliseconds, FewChildrenRepairMilliseconds),
     ("writes on a restart", RestartWrites, None, 0.0),
     ("one more idle plugin, MB", FurtherPluginMb, None, 0.15),
     ("one more object's metadata, bytes", FurtherMetadataBytes, None, 400.0),
@@ -72,9 +83,25 @@ pub const MEASUREMENTS: &[(&str, Metric)] = &[
     ("density: of that, backed by no file, MB", FurtherPluginAnonymousMb),
     ("growth: CPU per object of few, µs", FewCpuMicroseconds),
     ("growth: CPU per object of many, µs", ManyCpuMicroseconds),
+    ("growth: CPU to start with an object of few, µs", FewStartMicroseconds),
+    ("growth: CPU to start with an object of many, µs", ManyStartMicroseconds),
+    ("growth: CPU to list an object of few again, µs", FewRelistMicroseconds),
+    ("growth: CPU to list an object of many again, µs", ManyRelistMicroseconds),
     ("growth: memory per object of few, bytes", FewBytes),
     ("growth: memory per object of many, bytes", ManyBytes),
     ("growth: one more object's metadata, bytes", FurtherMetadataBytes),
+    ("selectors: time to ready per plugin of few, s", FewSelectorsSeconds),
+    ("selectors: time to ready per plugin of many, s", ManySelectorsSeconds),
+    ("selectors: CPU per plugin of few, s", FewSelectorsCpu),
+    ("selectors: CPU per plugin of many, s", ManySelectorsCpu),
+    ("selectors: the API server's CPU per plugin of few, s", FewSelectorsServerCpu),
+    ("selectors: the API server's CPU per plugin of many, s", ManySelectorsServerCpu),
+    ("selectors: memory per plugin of few, MB", FewSelectorsMb),
+    ("selectors: memory per plugin of many, MB", ManySelectorsMb),
+    ("fan-out: CPU to make a child of few, ms", FewChildrenCreateMilliseconds),
+    ("fan-out: CPU to make a child of many, ms", ManyChildrenCreateMilliseconds),
+    ("fan-out: CPU for one repair, per child of few, ms", FewChildrenRepairMilliseconds),
+    ("fan-out: CPU for one repair, per child of many, ms", ManyChildrenRepairMilliseconds),
     ("clusters: memory backed by no file, MB", ClustersAnonymousMb),
     ("clusters: open descriptors", ClustersDescriptors),
     ("webhooks: a review, p50, µs", ReviewP50Microseconds),

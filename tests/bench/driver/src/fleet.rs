@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use bench_logic::FLEET;
-use bulkhead_control_plane::named;
 use rustix::process::Signal;
 
 use crate::Bench;
@@ -75,10 +74,8 @@ impl Fleet {
             bench.samples.add(Metric::SettledAnonymousMb, running.contender, usage.anonymous / 1e6);
             running.signal(Signal::STOP)?;
         }
-        // A restarted server resumes no watch from before its last write. Stopped clients meet no outage to back off from.
-        stage.create([named("v1", "Namespace", "", "last-write")].into_iter()).await?;
-        stage.plane.restart_api_server().await?;
-        stage.warm_up(&controllers).await?;
+        // Stopped clients meet no outage to back off from.
+        stage.expire_watches(&controllers).await?;
 
         for mut running in contenders {
             change_sources(&stage, &mut content, 0).await?;

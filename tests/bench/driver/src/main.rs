@@ -8,6 +8,7 @@ mod contender;
 mod content;
 mod converge;
 mod density;
+mod fan_out;
 mod figures;
 mod fleet;
 mod go;
@@ -15,6 +16,7 @@ mod growth;
 mod plot;
 mod report;
 mod samples;
+mod selectors;
 mod stage;
 mod webhooks;
 
@@ -30,7 +32,7 @@ use crate::samples::Samples;
 
 #[derive(Parser)]
 struct Options {
-    /// A fifth of the objects, and one round
+    /// A fraction of the objects, and one round
     #[arg(long)]
     quick: bool,
     /// How often to run each workload [default: 3, or 1 if quick]
@@ -54,6 +56,8 @@ enum Workload {
     /// With churn, which needs converged objects
     Converge,
     Growth,
+    Selectors,
+    FanOut,
     Clusters,
     Webhooks,
     /// The controller-runtime peer as plugins
@@ -76,6 +80,8 @@ struct Sizes {
     idle_seconds: u64,
     density: [usize; 3],
     growth: [usize; 2],
+    selected_objects: usize,
+    children: [usize; 2],
     clusters: usize,
     reviews: usize,
     converted_objects: usize,
@@ -116,7 +122,9 @@ async fn main() -> Result<()> {
         churn_seconds: pick(20, 6) as u32,
         idle_seconds: pick(60, 10) as u64,
         density: [1, 10, pick(100, 20)],
-        growth: [pick(2_000, 400), pick(20_000, 4_000)],
+        growth: [pick(10_000, 1_000), pick(100_000, 10_000)],
+        selected_objects: pick(10_000, 2_000),
+        children: [pick(100, 20), pick(1_000, 200)],
         // Fewer would measure mostly what the contenders need with none.
         clusters: 200,
         reviews: pick(5_000, 1_000),
@@ -137,6 +145,12 @@ async fn main() -> Result<()> {
         // Idle contenders disturb little, so this can fill their wait.
         if wanted(Workload::Growth) {
             growth::run(&bench).await?;
+        }
+        if wanted(Workload::Selectors) {
+            selectors::run(&bench).await?;
+        }
+        if wanted(Workload::FanOut) {
+            fan_out::run(&bench).await?;
         }
         if fleet.is_some() || crowd.is_some() || connected.is_some() {
             settled.await;

@@ -41,8 +41,24 @@ pub enum Metric {
     FurtherMetadataBytes,
     FewCpuMicroseconds,
     ManyCpuMicroseconds,
+    FewStartMicroseconds,
+    ManyStartMicroseconds,
+    FewRelistMicroseconds,
+    ManyRelistMicroseconds,
     FewBytes,
     ManyBytes,
+    FewSelectorsSeconds,
+    ManySelectorsSeconds,
+    FewSelectorsCpu,
+    ManySelectorsCpu,
+    FewSelectorsServerCpu,
+    ManySelectorsServerCpu,
+    FewSelectorsMb,
+    ManySelectorsMb,
+    FewChildrenCreateMilliseconds,
+    ManyChildrenCreateMilliseconds,
+    FewChildrenRepairMilliseconds,
+    ManyChildrenRepairMilliseconds,
     ClustersAnonymousMb,
     ClustersDescriptors,
     ReviewP50Microseconds,
@@ -63,7 +79,7 @@ pub struct Samples(RefCell<BTreeMap<Metric, BTreeMap<Contender, Vec<f64>>>>);
 
 impl Samples {
     pub fn add(&self, metric: Metric, contender: Contender, value: f64) {
-        eprintln!("  {:<26} {:<38} {value:.3}", format!("{metric:?}"), contender.label());
+        eprintln!("  {:<32} {:<38} {value:.3}", format!("{metric:?}"), contender.label());
         self.0.borrow_mut().entry(metric).or_default().entry(contender).or_default().push(value);
     }
 

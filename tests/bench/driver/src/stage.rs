@@ -16,7 +16,7 @@ use kube::{Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 const NAMESPACES: usize = 50;
 
 type Widget = Object<Spec, Status>;
@@ -88,10 +88,13 @@ impl Stage {
         self.admin.request(Method::PATCH, &path, Some(&json!({"spec": {"text": text}}))).await?.success().map(drop)
     }
 
-    /// Has the API server fill its own caches, which it does for a custom resource only when first asked.
-    pub async fn warm_up(&self, controllers: &[String]) -> Result<()> {
+    /// Restarts the API server, which then resumes no watch from before its last write.
+    pub async fn expire_watches(&mut self, controllers: &[String]) -> Result<()> {
+        self.create([named("v1", "Namespace", "", "last-write")].into_iter()).await?;
+        self.plane.restart_api_server().await?;
+        // It fills its own cache of a custom resource only when first asked.
         for controller in controllers {
-            self.list::<Value>(&format!("/apis/{}/v1/widgets?resourceVersion=0", group(controller))).await?;
+            self.get(&format!("/apis/{}/v1/widgets?resourceVersion=0", group(controller))).await?;
         }
         Ok(())
     }

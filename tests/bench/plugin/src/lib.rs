@@ -28,11 +28,18 @@ fn describe(Settings { controller: name }: Settings) -> Result<Plugin> {
         let census = Controller::new(&name, |_| Ok(Action::Done)).watch(Watch::of::<ConfigMap>().metadata_only());
         return Ok(Plugin::new().controller(census));
     }
+    if let Some(shard) = name.strip_prefix("all-but-") {
+        let others = Watch::of::<ConfigMap>().labels(Selector::new().none_of("shard", [shard]));
+        return Ok(Plugin::new().controller(Controller::new("selector", |_| Ok(Action::Done)).watch(others)));
+    }
     if name == "clusters" {
         let clusters = Controller::of_watch(&name, Watch::clusters("fleet"), read_cluster);
         return Ok(Plugin::new().controller(clusters.watch_remote(Watch::of::<ConfigMap>().namespaces(["team-00"]))));
     }
     API_VERSION.get_or_init(|| format!("{}/v1", group(&name)));
+    if name == "copies" {
+        return Ok(Plugin::new().controller(Controller::of(&name, copy).owns::<ConfigMap>()));
+    }
     let secrets = reads_sources(&name).then(Watch::of::<Secret>);
     let widgets = Controller::of("widgets", move |cx, widget| reconcile(cx, &name, widget));
     let widgets = widgets.owns::<ConfigMap>().may_set_status::<Widget>();
@@ -54,6 +61,17 @@ fn reconcile(cx: &Context, controller: &str, mut widget: Widget) -> Result<Actio
     let metadata = widget.child_meta(child_name(controller, &widget.metadata.name));
     cx.api().ensure(&ConfigMap { metadata, data, ..Default::default() })?;
     cx.api().edit_status(&mut widget, |widget| widget.status = Some(status))?;
+    Ok(Action::Done)
+}
+
+/// The Widget's text says how many copies of its source it wants.
+fn copy(cx: &Context, widget: Widget) -> Result<Action> {
+    let source = cx.cache::<ConfigMap>().get(&widget.key().sibling(&widget.spec.source))?;
+    let mut child = source.ok_or_else(|| Error::msg("its source is missing"))?;
+    for number in 0..widget.spec.text.parse::<usize>()? {
+        child.metadata = widget.child_meta(child_name("copies", &number.to_string()));
+        cx.api().ensure(&child)?;
+    }
     Ok(Action::Done)
 }
 
