@@ -100,9 +100,7 @@ func (r *reconciler[T]) ensureChild(ctx context.Context, widget *Widget[T], data
 	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: widget.Namespace, Name: r.name + "-" + widget.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, r, child, func() error {
 		child.Data = data
-		// The contenders share the fleet's children, and would each undo the others' form of the reference.
-		asTheOthers := func(owner *metav1.OwnerReference) { owner.BlockOwnerDeletion = nil }
-		return controllerutil.SetControllerReference(widget, child, r.Scheme(), asTheOthers)
+		return controllerutil.SetControllerReference(widget, child, r.Scheme())
 	})
 	return err
 }

@@ -183,6 +183,8 @@ pub struct Usage {
 pub struct Running {
     pub contender: Contender,
     pub ready_after: Duration,
+    /// Until it was ready. The kernel keeps no such figure, so it is sampled.
+    pub anonymous_peak: f64,
     processes: Vec<(Process, Port)>,
     http: reqwest::Client,
     _folder: Scratch,
@@ -222,16 +224,19 @@ impl Running {
             command.env("KUBECONFIG", stage.plane.host_kubeconfig());
             anyhow::Ok((Process::spawn(command, &folder.path().join("log"))?, port))
         };
-        let mut processes: Vec<_> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
-        for (process, port) in &mut processes {
-            let url = format!("http://{}/readyz", port.address());
-            while !http.get(&url).send().await.is_ok_and(|reply| reply.status().is_success()) {
-                process.ensure_running()?;
+        let processes: Vec<_> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
+        let urls: Vec<_> = processes.iter().map(|(_, port)| format!("http://{}/readyz", port.address())).collect();
+        let mut running =
+            Self { contender, ready_after: Duration::ZERO, anonymous_peak: 0.0, processes, http, _folder: folder };
+        for url in urls {
+            while !running.http.get(&url).send().await.is_ok_and(|reply| reply.status().is_success()) {
+                running.processes.iter_mut().try_for_each(|(process, _)| process.ensure_running())?;
                 ensure!(began.elapsed() < PATIENCE, "{} is not ready", contender.label());
                 sleep(Duration::from_millis(10)).await;
+                running.anonymous_peak = running.anonymous_peak.max(running.usage()?.anonymous);
             }
         }
-        Ok(Self { contender, ready_after: began.elapsed(), processes, http, _folder: folder })
+        Ok(Self { ready_after: began.elapsed(), ..running })
     }
 
     pub fn usage(&self) -> Result<Usage> {

@@ -11,7 +11,7 @@ use crate::stage::Stage;
 /// For each contender, one process with each number of controllers.
 pub struct Crowd {
     idle: Vec<Running>,
-    _stage: Stage,
+    stage: Stage,
 }
 
 pub async fn start(bench: &Bench) -> Result<Crowd> {
@@ -37,11 +37,12 @@ pub async fn start(bench: &Bench) -> Result<Crowd> {
         }
     }
     idle.iter_mut().try_for_each(|running| running.signal(Signal::CONT))?;
-    Ok(Crowd { idle, _stage: stage })
+    Ok(Crowd { idle, stage })
 }
 
 impl Crowd {
-    pub fn finish(self, bench: &Bench) -> Result<()> {
+    pub async fn finish(self, bench: &Bench) -> Result<()> {
+        self.stage.check_is_at_rest().await?;
         let [_, fewer, most] = bench.sizes.density;
         for [one, ten, all] in self.idle.as_chunks().0 {
             let record = |metric, bytes: f64| bench.samples.add(metric, one.contender, bytes / 1e6);

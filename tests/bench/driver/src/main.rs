@@ -159,7 +159,7 @@ async fn main() -> Result<()> {
             connected.finish(&bench).await?;
         }
         if let Some(crowd) = crowd {
-            crowd.finish(&bench)?;
+            crowd.finish(&bench).await?;
         }
         if let Some(fleet) = fleet {
             fleet.finish(&bench).await?;

@@ -13,6 +13,7 @@ pub enum Metric {
     SettledMb,
     SettledAnonymousMb,
     StartPeakMb,
+    StartPeakAnonymousMb,
     RelistPeakMb,
     ReadySeconds,
     StartCpuSeconds,

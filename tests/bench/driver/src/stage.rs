@@ -140,6 +140,14 @@ impl Stage {
         sum_of_series(&self.get("/metrics").await?, "apiserver_request_total", is_write)
     }
 
+    /// Contenders that share a cluster could keep undoing each other's writes, and then none would be idle.
+    pub async fn check_is_at_rest(&self) -> Result<()> {
+        let before = self.writes().await?;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        ensure!(self.writes().await? == before, "the contenders keep writing");
+        Ok(())
+    }
+
     /// The CPU time that the API server has used since it started, in seconds.
     pub async fn server_cpu(&self) -> Result<f64> {
         sum_of_series(&self.get("/metrics").await?, "process_cpu_seconds_total", |_| true)

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bench_logic::{Data, Spec, Status, child_name, derive, greet, group, reads_sources};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, GroupVersionKind, Object, ObjectMeta, Patch, PatchParams};
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::store::Writer;
@@ -87,7 +88,9 @@ async fn reconcile(widget: Arc<Widget>, context: Arc<Context>) -> kube::Result<A
     let status = Status::of(widget.metadata.generation, &data);
 
     let child = child_name(controller, &name);
-    let owner_references = widget.controller_owner_ref(resource).map(|owner| vec![owner]);
+    // The contenders share the fleet's children, and would each undo the others' form of the reference.
+    let as_the_others = |owner| vec![OwnerReference { block_owner_deletion: Some(true), ..owner }];
+    let owner_references = widget.controller_owner_ref(resource).map(as_the_others);
     let is_as_wanted = |cached: Arc<ConfigMap>| {
         cached.data.as_ref() == Some(&data) && cached.metadata.owner_references == owner_references
     };
