@@ -30,6 +30,8 @@ impl Compiler {
         config.epoch_interruption(true).wasm_memory64(false);
         // A panic alone takes a dozen frames to reach its trap.
         config.wasm_backtrace_max_frames(std::num::NonZeroUsize::new(40));
+        // A backtrace shows only functions, and wasmtime walks a guest's stack by itself.
+        config.generate_address_map(false).native_unwind_info(false);
         if !has_ample_address_space() {
             // Each memory then reserves little more than it uses, and pays for that with bounds checks.
             config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
