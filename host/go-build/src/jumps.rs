@@ -63,7 +63,7 @@ fn rewrite<'a>(body: &FunctionBody<'a>) -> Result<Cow<'a, [u8]>> {
     Ok(rewritten.into())
 }
 
-/// In order. None for a function of any other form, such as one that is written in assembly.
+/// In order. None for a function of any other form.
 fn edits(operators: &[Operator<'_>]) -> Option<Vec<Edit>> {
     let header = operators.iter().position(|it| matches!(it, Loop { blockty: BlockType::Empty }))?;
     let blocks =

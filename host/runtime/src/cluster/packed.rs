@@ -69,8 +69,8 @@ impl Packed {
         }
     }
 
-    /// It must be plain.
     pub fn compress(self, dictionary: Option<Arc<Dictionary>>) -> Self {
+        debug_assert_eq!(self.stored_size(), self.text_size(), "it is compressed already");
         let (metadata, content) = self.stored();
         let short_metadata = dictionary.as_ref().map(|dictionary| compress_with_dict(metadata, &dictionary.0));
         let short_metadata = short_metadata.filter(|short| short.len() < metadata.len());

@@ -8,11 +8,16 @@ use parking_lot::Mutex;
 use super::packed::Sampler;
 use super::{Key, Object};
 
-#[derive(Default)]
 pub struct SharedObjects {
-    /// None until there is a second cache, which most kinds never have.
+    /// None while there is only one cache, as for most kinds, and its snapshot shows all that it holds.
     table: Mutex<Option<Table>>,
     sampler: Mutex<Sampler>,
+}
+
+impl Default for SharedObjects {
+    fn default() -> Self {
+        Self { table: Mutex::new(Some(Table::default())), sampler: Mutex::default() }
+    }
 }
 
 #[derive(Default)]
@@ -48,6 +53,13 @@ impl SharedObjects {
         });
     }
 
+    /// The caller is a cache that has just published a list.
+    pub fn stop_sharing_if_alone(self: &Arc<Self>) {
+        if Arc::strong_count(self) == 1 {
+            *self.table.lock() = None;
+        }
+    }
+
     /// The copy that some cache holds already, or else this one, compressed.
     pub fn share(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
         let known = self.table.lock().as_ref().and_then(|table| table.find(object.version()));
@@ -78,8 +90,11 @@ mod tests {
 
     #[test]
     fn only_an_equal_object_is_shared_whether_it_came_before_the_second_cache_or_after() {
-        let shared = SharedObjects::default();
+        let shared = Arc::<SharedObjects>::default();
         let (key, early) = share(&shared, "a", 1);
+        assert!(Arc::ptr_eq(&early, &share(&shared, "a", 1).1), "the first list is not through");
+        shared.stop_sharing_if_alone();
+        assert!(shared.table.lock().is_none());
         shared.start_sharing([(&key, &early)].into_iter());
         let (_, late) = share(&shared, "a", 2);
         assert!(Arc::ptr_eq(&early, &share(&shared, "a", 1).1) && Arc::ptr_eq(&late, &share(&shared, "a", 2).1));
@@ -90,7 +105,6 @@ mod tests {
     #[test]
     fn objects_that_are_gone_are_forgotten() {
         let shared = SharedObjects::default();
-        shared.start_sharing(std::iter::empty());
         (1..1000).for_each(|version| drop(share(&shared, "a", version)));
         assert!(shared.table.lock().as_ref().unwrap().by_version.len() <= 16);
     }

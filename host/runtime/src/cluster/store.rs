@@ -255,14 +255,23 @@ impl Store {
 
 /// Writing, which only the watcher does.
 impl Store {
-    /// An object in the form in which it is kept, and as the same copy if this or an overlapping cache has it.
+    /// An object in the form in which it is kept, and as the same copy if an overlapping cache has it.
     pub fn share(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
         self.shared.share(key, object)
     }
 
+    /// Like `share`, for an object that this cache may well have. Comparing is quicker than compressing.
+    pub(super) fn share_listed(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
+        match self.get(&key, || {}).filter(|held| **held == object) {
+            Some(held) => (key, held),
+            None => self.share(key, object),
+        }
+    }
+
     /// For another cache of the same kind and shape.
     pub(super) fn shared_objects(&self) -> Arc<SharedObjects> {
-        self.shared.start_sharing(self.contents.lock().snapshot.objects.iter());
+        let contents = self.contents.lock();
+        self.shared.start_sharing(contents.snapshot.objects.iter());
         self.shared.clone()
     }
 
@@ -333,6 +342,7 @@ impl Store {
             contents.bytes = objects.values().map(|object| object.stored_size()).sum();
             let before = std::mem::replace(&mut contents.snapshot, Snapshot { objects, version, listed: Some(began) });
             self.memory.set(contents.memory());
+            self.shared.stop_sharing_if_alone();
             let now = &contents.snapshot.objects;
             let cause = if before.listed.is_some() { Cause::Relist } else { Cause::Initial };
             let vanished = before.objects.keys().filter(|key| !now.contains_key(*key));

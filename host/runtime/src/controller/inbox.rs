@@ -169,6 +169,10 @@ impl EventQueue {
 }
 
 impl Batch {
+    fn is_initial(&self) -> bool {
+        self.changes[0].cause == Cause::Initial
+    }
+
     fn trigger(&self) -> Trigger {
         let object = Some(self.changes[self.taken].key.clone());
         Trigger::change(self.source.kind.kind.as_str().into(), object)
@@ -186,8 +190,10 @@ impl Subscriber for Forwarder {
         let batch = Batch { source: self.source.clone(), changes: changes.clone(), taken: 0, bytes };
         let mut waiting = self.queue.waiting.lock();
         // The first objects come during the call that takes them.
-        let trigger = (waiting.batches.is_empty() && changes[0].cause != Cause::Initial).then(|| batch.trigger());
-        waiting.batches.push_back(batch);
+        let trigger = (waiting.batches.is_empty() && !batch.is_initial()).then(|| batch.trigger());
+        // They go ahead of other watches' changes, so a call that takes none of them shows that all have come.
+        let position = waiting.batches.partition_point(|earlier| earlier.is_initial() || !batch.is_initial());
+        waiting.batches.insert(position, batch);
         waiting.bytes += bytes;
         waiting.memory.set(waiting.bytes);
         drop(waiting);

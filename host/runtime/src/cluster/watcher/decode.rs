@@ -102,7 +102,7 @@ fn key(store: &Store, object: &Parts<'_>) -> Result<Key, Error> {
 }
 
 pub(super) fn cut(store: &Store, object: &Parts<'_>) -> Result<(Key, Arc<Object>), Error> {
-    Ok(store.share(key(store, object)?, Object::cut(object, &store.spec.shape)))
+    Ok(store.share_listed(key(store, object)?, Object::cut(object, &store.spec.shape)))
 }
 
 /// Runs `decode`, which has so many bytes to go through.
