@@ -1,6 +1,7 @@
 //! The programs that are compared, and what their processes use.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -183,8 +184,8 @@ pub struct Usage {
 pub struct Running {
     pub contender: Contender,
     pub ready_after: Duration,
-    /// Until it was ready. The kernel keeps no such figure, so it is sampled.
-    pub anonymous_peak: f64,
+    /// The kernel keeps no such figure, so it is the most that `usage` has seen.
+    pub anonymous_peak: Cell<f64>,
     processes: Vec<(Process, Port)>,
     http: reqwest::Client,
     _folder: Scratch,
@@ -226,14 +227,20 @@ impl Running {
         };
         let processes: Vec<_> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
         let urls: Vec<_> = processes.iter().map(|(_, port)| format!("http://{}/readyz", port.address())).collect();
-        let mut running =
-            Self { contender, ready_after: Duration::ZERO, anonymous_peak: 0.0, processes, http, _folder: folder };
+        let mut running = Self {
+            contender,
+            ready_after: Duration::ZERO,
+            anonymous_peak: Cell::default(),
+            processes,
+            http,
+            _folder: folder,
+        };
         for url in urls {
             while !running.http.get(&url).send().await.is_ok_and(|reply| reply.status().is_success()) {
                 running.processes.iter_mut().try_for_each(|(process, _)| process.ensure_running())?;
                 ensure!(began.elapsed() < PATIENCE, "{} is not ready", contender.label());
                 sleep(Duration::from_millis(10)).await;
-                running.anonymous_peak = running.anonymous_peak.max(running.usage()?.anonymous);
+                running.usage()?;
             }
         }
         Ok(Self { ready_after: began.elapsed(), ..running })
@@ -256,6 +263,7 @@ impl Running {
             usage.peak += bytes(status.vmhwm)?;
             usage.cpu += Duration::from_secs(stat.utime + stat.stime) / u32::try_from(procfs::ticks_per_second())?;
         }
+        self.anonymous_peak.update(|peak| peak.max(usage.anonymous));
         Ok(usage)
     }
 

@@ -36,7 +36,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         running.signal(Signal::STOP)?;
         stopped.push(running);
     }
-    let times = take_turns(&mut stopped, &[1; 3]).await?;
+    let times = take_turns(&mut stopped, |_| 1).await?;
     for (running, (before, after)) in stopped.iter().zip(server_cpu_before.into_iter().zip(server_cpu().await?)) {
         bench.samples.add(Metric::ServerCpuMicroseconds, running.contender, (after - before) * 1e6 / count as f64);
     }
@@ -65,10 +65,10 @@ pub async fn run(bench: &Bench) -> Result<()> {
 }
 
 /// Lets each stopped contender run in turn until it has a turn with no work, and says for how long each worked. Each
-/// gets its number of turns in a row.
-pub async fn take_turns(contenders: &mut [Running], turns: &[usize]) -> Result<Vec<Duration>> {
+/// gets as many turns in a row as `turns` gives for its position.
+pub async fn take_turns(contenders: &mut [Running], turns: impl Fn(usize) -> usize) -> Result<Vec<Duration>> {
     let mut times = vec![Duration::ZERO; contenders.len()];
-    let mut order: Vec<_> = (0..contenders.len()).flat_map(|position| repeat_n(position, turns[position])).collect();
+    let mut order: Vec<_> = (0..contenders.len()).flat_map(|position| repeat_n(position, turns(position))).collect();
     while !order.is_empty() {
         let position = order[0];
         let running = &mut contenders[position];

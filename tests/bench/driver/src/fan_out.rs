@@ -18,11 +18,19 @@ const REPAIRS: usize = 5;
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let [few, many] = bench.sizes.children;
-    measure(bench, few, [Metric::FewChildrenCreateMilliseconds, Metric::FewChildrenRepairMilliseconds]).await?;
-    measure(bench, many, [Metric::ManyChildrenCreateMilliseconds, Metric::ManyChildrenRepairMilliseconds]).await
+    let baseline = measure(bench, REPAIRS).await?;
+    let of_few = [Metric::FewChildrenCreateMilliseconds, Metric::FewChildrenRepairMilliseconds];
+    let of_many = [Metric::ManyChildrenCreateMilliseconds, Metric::ManyChildrenRepairMilliseconds];
+    for (metrics, count) in [(of_few, few), (of_many, many)] {
+        for ((metric, cost), fixed) in metrics.into_iter().zip(measure(bench, count).await?).zip(baseline) {
+            bench.samples.add(metric, Bulkhead, (cost - fixed) * 1e3 / (count - REPAIRS) as f64);
+        }
+    }
+    Ok(())
 }
 
-async fn measure(bench: &Bench, count: usize, [create, repair]: [Metric; 2]) -> Result<()> {
+/// The CPU seconds for making so many children, and for one repair.
+async fn measure(bench: &Bench, count: usize) -> Result<[f64; 2]> {
     let controllers = [CONTROLLER.to_owned()];
     let stage = Stage::start(&controllers).await?;
     let data = Content::new(bench.round as u64).trust_bundle(CHILD_BYTES);
@@ -54,7 +62,5 @@ async fn measure(bench: &Bench, count: usize, [create, repair]: [Metric; 2]) -> 
         stage.admin.patch(&tampered).await?;
         repaired = running.finish(async || is_right(number).await).await?.cpu;
     }
-    bench.samples.add(create, Bulkhead, created.as_secs_f64() * 1e3 / count as f64);
-    bench.samples.add(repair, Bulkhead, (repaired - created).as_secs_f64() * 1e3 / (REPAIRS * count) as f64);
-    Ok(())
+    Ok([created.as_secs_f64(), (repaired - created).as_secs_f64() / REPAIRS as f64])
 }

@@ -38,7 +38,7 @@ pub async fn start(bench: &Bench) -> Result<Fleet> {
         bench.samples.add(Metric::ReadySeconds, contender, running.ready_after.as_secs_f64());
         bench.samples.add(Metric::StartCpuSeconds, contender, usage.cpu.as_secs_f64());
         bench.samples.add(Metric::StartPeakMb, contender, usage.peak / 1e6);
-        bench.samples.add(Metric::StartPeakAnonymousMb, contender, running.anonymous_peak.max(usage.anonymous) / 1e6);
+        bench.samples.add(Metric::StartPeakAnonymousMb, contender, running.anonymous_peak.get() / 1e6);
 
         // It is to settle after real work, which the others must not take from it.
         change_sources(&stage, &mut content, contenders.len()).await?;

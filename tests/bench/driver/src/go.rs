@@ -40,7 +40,7 @@ async fn converge(bench: &Bench, programs: &Programs) -> Result<()> {
         stopped.push(running);
         stages.push(stage);
     }
-    take_turns(&mut stopped, &[1; 2]).await?;
+    take_turns(&mut stopped, |_| 1).await?;
     for (mut running, stage) in stopped.into_iter().zip(stages) {
         running.signal(Signal::CONT)?;
         let usage = running.finish(async || stage.check(&controllers, count).await).await?;

@@ -4,14 +4,17 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bench_logic::{child_name, greet};
+use bulkhead_control_plane::named;
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::Bench;
 use crate::contender::Contender::Bulkhead;
 use crate::contender::Running;
 use crate::converge::{CONTROLLER, take_turns};
 use crate::samples::Metric;
-use crate::stage::Stage;
+use crate::stage::{Stage, namespace, widget_name};
 
 /// Long enough for Bulkhead to drop its instances and give the pages back.
 const SETTLE: Duration = Duration::from_secs(10);
@@ -43,7 +46,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         stages.push(stage);
     }
     // So the few are converged over the same minutes as the many.
-    take_turns(&mut stopped, &[1, 1, many / few]).await?;
+    take_turns(&mut stopped, |position| counts[position].div_ceil(few)).await?;
     let mut costs = Vec::new();
     for ((running, stage), count) in stopped.into_iter().zip(stages).zip(counts) {
         costs.push(measure(bench, running, stage, count).await?);
@@ -80,12 +83,19 @@ async fn measure(bench: &Bench, mut stopped: Running, mut stage: Stage, count: u
     let lists = running.metric("bulkhead_watch_lists_total").await?;
     running.signal(Signal::STOP)?;
     stage.expire_watches(&controllers).await?;
+    // Only the list of Widgets can tell of the first change, and only that of ConfigMaps of the second.
+    let child = |number| named("v1", "ConfigMap", &namespace(number), &child_name(CONTROLLER, &widget_name(number)));
     stage.set_text(CONTROLLER, 0, "after the restart").await?;
+    stage.admin.delete(&child(1)).await?;
     let before = running.usage()?.cpu;
     running.signal(Signal::CONT)?;
     let has_listed = async || {
         ensure!(running.metric("bulkhead_watch_lists_total").await? >= 2.0 * lists, "it has not listed again");
-        running.check_has_run(count + 1).await
+        for (number, text) in [(0, "after the restart"), (1, "1")] {
+            let stored = stage.admin.get(&child(number)).await?;
+            ensure!(stored.is_some_and(|it| it["data"] == json!(greet(text))), "it has not caught up");
+        }
+        Ok(())
     };
     let relist = running.finish(has_listed).await?.cpu - before;
     Ok(Cost { converge, start, relist, bytes, census_bytes })

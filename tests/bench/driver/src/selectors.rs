@@ -7,11 +7,11 @@ use serde_json::json;
 use crate::Bench;
 use crate::contender::Contender::Bulkhead;
 use crate::contender::Running;
-use crate::samples::Metric;
+use crate::samples::Metric::*;
 use crate::stage::{Stage, namespace, source_name};
 
 pub async fn run(bench: &Bench) -> Result<()> {
-    let [_, few, many] = bench.sizes.density;
+    let counts @ [one, few, many] = bench.sizes.density;
     let objects = bench.sizes.selected_objects;
     let stage = Stage::start(&[]).await?;
     let map = |number| {
@@ -22,27 +22,8 @@ pub async fn run(bench: &Bench) -> Result<()> {
     };
     stage.create((0..objects).map(map)).await?;
 
-    let record = |metric, value| bench.samples.add(metric, Bulkhead, value);
-    for (count, [ready, cpu, server_cpu, memory]) in [
-        (
-            few,
-            [
-                Metric::FewSelectorsSeconds,
-                Metric::FewSelectorsCpu,
-                Metric::FewSelectorsServerCpu,
-                Metric::FewSelectorsMb,
-            ],
-        ),
-        (
-            many,
-            [
-                Metric::ManySelectorsSeconds,
-                Metric::ManySelectorsCpu,
-                Metric::ManySelectorsServerCpu,
-                Metric::ManySelectorsMb,
-            ],
-        ),
-    ] {
+    let mut costs = Vec::new();
+    for count in counts {
         let plugins: Vec<_> = (0..count).map(|shard| format!("all-but-{shard}")).collect();
         let server_before = stage.server_cpu().await?;
         let running = Running::start(Bulkhead, &plugins, &bench.programs, &stage).await?;
@@ -52,10 +33,17 @@ pub async fn run(bench: &Bench) -> Result<()> {
             Ok(())
         };
         let usage = running.finish(holds_all).await?;
-        record(ready, running.ready_after.as_secs_f64() / count as f64);
-        record(cpu, usage.cpu.as_secs_f64() / count as f64);
-        record(server_cpu, (stage.server_cpu().await? - server_before) / count as f64);
-        record(memory, usage.anonymous / 1e6 / count as f64);
+        let server_cpu = stage.server_cpu().await? - server_before;
+        costs.push([running.ready_after.as_secs_f64(), usage.cpu.as_secs_f64(), server_cpu, usage.anonymous / 1e6]);
+    }
+
+    // What the first plugin costs would count for the few ten times as much as for the many.
+    let of_few = [FewSelectorsSeconds, FewSelectorsCpu, FewSelectorsServerCpu, FewSelectorsMb];
+    let of_many = [ManySelectorsSeconds, ManySelectorsCpu, ManySelectorsServerCpu, ManySelectorsMb];
+    for (metrics, cost, count) in [(of_few, costs[1], few), (of_many, costs[2], many)] {
+        for ((metric, cost), first) in metrics.into_iter().zip(cost).zip(costs[0]) {
+            bench.samples.add(metric, Bulkhead, (cost - first) / (count - one) as f64);
+        }
     }
     Ok(())
 }
