@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::stage::{PUPPETS, Stage, child, controller, map};
+use super::stage::{OF_MAPS, OF_PUPPETS, PUPPETS, Stage, child, controller, map};
 use crate::support::*;
 
 pub struct Workload {
@@ -28,9 +28,9 @@ impl Workload {
 
     /// Creates the Puppets.
     pub async fn new(stage: &Stage, objects: usize, seed: u64) -> Result<Self> {
-        stage.apply_all((0..objects).map(|number| stage.puppet(&name(number), json!({"value": "first"})))).await?;
         let admin = Admin::clone(&stage.cluster);
         let namespace = stage.cluster.namespace().to_owned();
+        stage.apply_all((0..objects).map(|number| puppet(&namespace, &name(number), "first"))).await?;
         Ok(Self { admin, namespace, objects, random: fastrand::Rng::with_seed(seed), changes: 0, deletes: 0 })
     }
 
@@ -54,9 +54,8 @@ impl Workload {
 
     async fn change(&mut self) -> Result<()> {
         let name = name(self.random.usize(..self.objects));
-        let mut puppet = named(PUPPETS, "Puppet", &self.namespace, &name);
+        let puppet = puppet(&self.namespace, &name, &self.random.u64(..).to_string());
         let mut child = named("v1", "ConfigMap", &self.namespace, &name);
-        puppet["spec"] = json!({"value": self.random.u64(..).to_string()});
         child["data"] = json!({"value": "tampered"});
         match self.random.u8(..20) {
             0 => self.admin.delete(&puppet).await.inspect(|()| self.deletes += 1),
@@ -80,7 +79,8 @@ impl Workload {
             if let Some(name) = wanted.keys().chain(found.keys()).find(|name| wanted.get(*name) != found.get(*name)) {
                 bail!("the Puppet {name} is {:?}, and its child {:?}", wanted.get(name), found.get(name));
             }
-            stage.check_metric("bulkhead_cache_objects", &[], 2 * wanted.len()).await?;
+            stage.check_metric("bulkhead_cache_objects", OF_PUPPETS, wanted.len()).await?;
+            stage.check_metric("bulkhead_cache_objects", OF_MAPS, wanted.len()).await?;
             Ok(wanted.len())
         })
         .await
@@ -95,4 +95,13 @@ impl Workload {
 
 fn name(number: usize) -> String {
     format!("puppet-{number}")
+}
+
+/// A `doorman`, if there is one, changes its label.
+fn puppet(namespace: &str, name: &str, value: &str) -> Value {
+    let mut puppet = named(PUPPETS, "Puppet", namespace, name);
+    puppet["metadata"]["annotations"] = json!({"do": "change"});
+    puppet["metadata"]["labels"] = json!({"changed": "no"});
+    puppet["spec"] = json!({"value": value});
+    puppet
 }
