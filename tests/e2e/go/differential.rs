@@ -1,5 +1,7 @@
 //! The same operator runs under controller-runtime's manager and as a plugin, and must do the same in both.
 
+use jiff::Timestamp;
+
 use super::operator::{Form, Operator};
 use crate::support::*;
 
@@ -203,5 +205,40 @@ async fn runnables_goroutines_and_resyncs_go_on_between_reconciles() -> Result<(
     });
     let ticks = "NAMESPACE/tick-0; NAMESPACE/tick-1; NAMESPACE/tick-2";
     assert_eq!(notes.await?, ["reads the cache: <nil>", ticks, "goroutine: <nil>; timer"]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Go: run `make test-go`"]
+async fn a_runnable_ends_with_the_lease_and_starts_afresh_with_the_next() -> Result<()> {
+    let notes = in_both_forms("lease", async |operator| {
+        let lease = operator.elect().await;
+        operator.start().await?;
+        operator.expect("runnable: starts").await;
+        let mut taken = lease.clone();
+        taken["spec"] = json!({"holderIdentity": "another", "leaseDurationSeconds": 6});
+        operator.cluster.patch(&taken).await?;
+        eventually("it loses the Lease", async || {
+            operator.has_lost_its_lease().await?.then_some(()).context("not yet")
+        })
+        .await;
+        // A beat may be under way.
+        let lost = Timestamp::now() + jiff::SignedDuration::from_secs(1);
+        if operator.form == Form::Process {
+            operator.start().await?;
+        }
+        eventually("the runnable starts again", async || {
+            (operator.notes_on("runnable").len() == 2).then_some(()).context("not yet")
+        })
+        .await;
+
+        let held = operator.cluster.get(&lease).await?.context("the Lease")?;
+        let won: Timestamp = held["spec"]["acquireTime"].as_str().context("a time")?.parse()?;
+        ensure!(lost < won, "the Lease was never another's");
+        let beats = operator.notes_on("beat").iter().map(|it| it.parse()).collect::<Result<Vec<Timestamp>, _>>()?;
+        ensure!(!beats.is_empty(), "the runnable has not run");
+        Ok(beats.iter().filter(|beat| (lost..won).contains(beat)).map(|beat| format!("a beat at {beat}")).collect())
+    });
+    assert_eq!(notes.await?, [""; 0]);
     Ok(())
 }

@@ -65,6 +65,21 @@ impl Operator {
         Ok(Self { host: Host::new(&cluster), cluster, form, env, process: None, folder: Scratch::new("go")? })
     }
 
+    /// From its next start it competes for the Lease that this returns. The part `lease` has the process do so.
+    pub async fn elect(&mut self) -> Value {
+        self.cluster.grant(&[json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]})]).await;
+        self.host.args(["--leader-elect", "--leader-elect-namespace", self.cluster.namespace()]);
+        self.host.args(["--leader-elect-lease-duration", "6"]);
+        self.cluster.named("coordination.k8s.io/v1", "Lease", "bulkhead-differential")
+    }
+
+    pub async fn has_lost_its_lease(&self) -> Result<bool> {
+        Ok(match self.form {
+            Form::Plugin => self.host.metrics().await?.sum("leader_election_master_status", &[])? == 0.0,
+            Form::Process => self.log().contains("leader election lost"),
+        })
+    }
+
     pub async fn start(&mut self) -> Result<()> {
         if self.form == Form::Plugin {
             compile().await?;

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -70,6 +71,15 @@ func setupBackground(mgr ctrl.Manager) error {
 		ctrl.NewControllerManagedBy(mgr).Named("outlives").For(&Probe{}).Complete(outliving),
 		ctrl.NewControllerManagedBy(mgr).For(&corev1.PodTemplate{}).Complete(counting),
 	)
+}
+
+// Its runnable notes the time for as long as it runs.
+func setupBeats(mgr ctrl.Manager) error {
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		note("runnable", "starts")
+		wait.UntilWithContext(ctx, func(context.Context) { note("beat", "%s", time.Now().Format(time.RFC3339Nano)) }, 100*time.Millisecond)
+		return nil
+	}))
 }
 
 // It watches each of two kinds only if the cluster has it.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -62,6 +63,13 @@ func Options() ctrl.Options {
 	if part == "pprof" {
 		options.PprofBindAddress = ":6060"
 	}
+	if part == "lease" {
+		options.LeaderElection = true
+		options.LeaderElectionID = "bulkhead-differential"
+		options.LeaderElectionNamespace = namespace
+		options.RenewDeadline = new(4 * time.Second)
+		options.RetryPeriod = new(time.Second)
+	}
 	return options
 }
 
@@ -71,6 +79,8 @@ func Setup(mgr ctrl.Manager) error {
 		return errors.Join(setupPhases(mgr), setupEvents(mgr), setupOwners(mgr), setupResults(mgr))
 	case "background":
 		return setupBackground(mgr)
+	case "lease":
+		return setupBeats(mgr)
 	case "client":
 		return setupClient(mgr)
 	case "optional":
