@@ -1,8 +1,8 @@
 //! Where guests run, and for how long.
 //!
-//! A call starts in the fast lane. If it outruns its first time slice, or its plugin has lately been using much CPU, it
-//! goes on in the slow lane, whose threads the kernel gives a lower priority. So a brief reconcile never queues behind
-//! a long one, and neither lane is the one that serves watches and probes.
+//! A call starts in the fast lane. If it outruns its first time slice, or its plugin has lately been using much CPU
+//! while others run too, it goes on in the slow lane, whose threads the kernel gives a lower priority. So a brief
+//! reconcile never queues behind a long one, and neither lane is the one that serves watches and probes.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -15,12 +15,14 @@ use bulkhead_budget::cpu::give_way;
 use bulkhead_telemetry::metrics::METRICS;
 use bulkhead_telemetry::usage::Usage;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::Engine;
 
+use crate::neighbours::Neighbours;
 use crate::ticker::Ticker;
 use crate::turn;
 use bulkhead_capability::Limits;
@@ -66,10 +68,12 @@ impl Meter {
     }
 
     /// Whether a call may start in the fast lane.
-    fn admit(&self) -> bool {
+    fn admit(&self, neighbours: &Mutex<Neighbours>) -> bool {
         let Some(throttle) = &self.throttle else { return true };
         let now = Instant::now();
-        let admitted = throttle.available(now) >= FIRST_SLICE;
+        // The way to the slow lane and back costs more than a brief call, and helps nobody if no other plugin runs.
+        let has_neighbour = neighbours.lock().note(self.usage.plugin(), now);
+        let admitted = !has_neighbour || throttle.available(now) >= FIRST_SLICE;
         throttle.spend(CALL_OVERHEAD, now);
         if !admitted {
             self.throttled.inc();
@@ -77,9 +81,11 @@ impl Meter {
         admitted
     }
 
-    fn charge(&self, used: Duration) {
+    fn charge(&self, used: Duration, neighbours: &Mutex<Neighbours>) {
+        let now = Instant::now();
         self.usage.add_cpu(used);
-        self.throttle.iter().for_each(|throttle| throttle.spend(used, Instant::now()));
+        self.throttle.iter().for_each(|throttle| throttle.spend(used, now));
+        neighbours.lock().note(self.usage.plugin(), now);
     }
 }
 
@@ -88,6 +94,7 @@ pub struct Lanes {
     fast: Vec<Handle>,
     slow: Handle,
     ticker: Arc<Ticker>,
+    neighbours: Arc<Mutex<Neighbours>>,
     _stop: DropGuard,
 }
 
@@ -111,6 +118,7 @@ impl Lanes {
             fast: fast.collect::<Result<_, _>>()?,
             slow: run("slow-lane", slow.build()?)?,
             ticker: Arc::new(Ticker::start(engines)?),
+            neighbours: Arc::default(),
             _stop: stop.drop_guard(),
         })
     }
@@ -140,9 +148,10 @@ impl Lanes {
             deadline: Instant::now() + limits.timeout(),
             meter: meter.clone(),
             ticker: self.ticker.clone(),
+            neighbours: self.neighbours.clone(),
             signals,
         };
-        if urgent && meter.admit() {
+        if urgent && meter.admit(&self.neighbours) {
             match call.until(FIRST_SLICE).await {
                 Err(Interruption::Cpu) => {}
                 ended => return ended,
@@ -161,6 +170,7 @@ struct Metered<T> {
     deadline: Instant,
     meter: Arc<Meter>,
     ticker: Arc<Ticker>,
+    neighbours: Arc<Mutex<Neighbours>>,
     signals: Signals,
 }
 
@@ -170,7 +180,7 @@ impl<T> Metered<T> {
         let call = poll_fn(|context| {
             let (poll, used) = turn::take(|| self.ticker.during(|| self.call.as_mut().poll(context)));
             self.used += used;
-            self.meter.charge(used);
+            self.meter.charge(used, &self.neighbours);
             if poll.is_pending() && self.used > most_cpu { Poll::Ready(Err(Interruption::Cpu)) } else { poll.map(Ok) }
         });
         tokio::select! {
@@ -180,5 +190,28 @@ impl<T> Metered<T> {
             ended = call => ended,
             () = tokio::time::sleep_until(self.deadline.into()) => Err(Interruption::Timeout),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plugin_past_its_share_gives_way_as_soon_as_another_runs_on_any_thread() {
+        let neighbours = Mutex::default();
+        let busy = Meter::new(Usage::new("lanes-busy"));
+        let starts_fast = || {
+            // Its bucket stays empty, however long the test is held up.
+            busy.throttle.as_ref().unwrap().spend(Duration::from_secs(1), Instant::now() + Duration::from_secs(60));
+            busy.admit(&neighbours)
+        };
+        assert!(starts_fast());
+
+        let reviewer = Meter::unthrottled(Usage::new("lanes-reviewer"));
+        thread::scope(|scope| _ = scope.spawn(|| reviewer.charge(CALL_OVERHEAD, &neighbours)));
+        assert!(!starts_fast());
+        assert_eq!(busy.throttled.get(), 1);
+        assert!(Meter::new(Usage::new("lanes-calm")).admit(&neighbours));
     }
 }

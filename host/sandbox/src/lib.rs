@@ -14,6 +14,7 @@ mod imports;
 mod input;
 mod lanes;
 mod memory;
+mod neighbours;
 mod output;
 mod resident;
 mod reviewer;
