@@ -9,7 +9,7 @@ use bulkhead_runtime::cluster::{
 };
 use bulkhead_runtime::controller::{Answer, Notes, Run, Step};
 
-/// The contract's `request`.
+/// The contract's `request`. A call holds it in a box, since each layer of its future has a copy of the call.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Options {
@@ -98,7 +98,7 @@ impl Options {
 
 #[derive(Serialize)]
 pub struct Get {
-    pub options: Options,
+    pub options: Box<Options>,
     pub key: Key,
 }
 
@@ -134,7 +134,7 @@ impl Call for Get {
 
 #[derive(Serialize)]
 pub struct ListPage {
-    pub options: Options,
+    pub options: Box<Options>,
     pub token: Option<String>,
 }
 
@@ -176,7 +176,7 @@ impl Call for ListPage {
     }
 
     fn step(&self, run: &Run) -> Option<Step> {
-        let Options { namespace, labels, .. } = &self.options;
+        let Options { namespace, labels, .. } = &*self.options;
         let step = self.options.step(run, "list", &Key::new(namespace.as_deref(), ""));
         Some(step.detail((!labels.is_empty()).then(|| labels.to_string())))
     }

@@ -29,7 +29,8 @@ pub(crate) async fn inspect<'a>(
     if !scope.authorizer.may_list_one(resource, key) {
         return None;
     }
-    Some(Inspected { inspection, before: scope.authorizer.list_one(resource, key, false).await.ok()? })
+    let before = Box::pin(scope.authorizer.list_one(resource, key, false)).await.ok()?;
+    Some(Inspected { inspection, before })
 }
 
 impl Inspected<'_> {

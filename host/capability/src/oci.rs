@@ -48,7 +48,9 @@ impl Call for Open {
         }
         let secret = match self.pull_secret {
             Some(key) => {
-                client::Get { options: client::Options::new(Kind::new("v1", "Secret")), key }.perform(scope).await?
+                client::Get { options: client::Options::new(Kind::new("v1", "Secret")).into(), key }
+                    .perform(scope)
+                    .await?
             }
             None => None,
         };

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::client::Options;
-use bulkhead_runtime::cluster::json::{self, Members, ObjectWriter};
+use bulkhead_runtime::cluster::json::{Members, ObjectWriter};
 use bulkhead_runtime::cluster::{Error, Key, Resource};
 
 /// An object, or a patch in the form of one.
@@ -82,9 +82,7 @@ fn agree(given: &Members<'_>, addressed: &[(&str, Option<&str>)]) -> Result<(), 
 }
 
 fn add<'a>(object: &mut ObjectWriter, members: impl Iterator<Item = &'a (&'a str, Option<&'a str>)>) {
-    members
-        .filter_map(|(field, value)| Some((field, (*value)?)))
-        .for_each(|(field, value)| object.member(field, &json::quote(value)));
+    members.filter_map(|(field, value)| Some((field, (*value)?))).for_each(|(field, value)| object.text(field, value));
 }
 
 /// A JSON patch with the preconditions as its first operations.

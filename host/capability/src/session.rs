@@ -78,16 +78,16 @@ pub struct Session {
     mode: Mode,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every session is live")]
 enum Mode {
     Describing,
     Live { scope: AnyScope, span: Span, call_log: Option<CallLog> },
-    Replaying(Replay),
+    Replaying(Box<Replay>),
 }
 
+/// Boxed, since a session is moved several times in each call.
 enum AnyScope {
-    Reconcile(Scope),
-    Review(ReviewScope),
+    Reconcile(Box<Scope>),
+    Review(Box<ReviewScope>),
 }
 
 impl AnyScope {
@@ -126,7 +126,7 @@ impl Session {
             store: Default::default(),
             reservation: None,
         };
-        let mode = Mode::Live { scope: AnyScope::Reconcile(scope), span, call_log };
+        let mode = Mode::Live { scope: AnyScope::Reconcile(scope.into()), span, call_log };
         Self { config, log, request, review: None, mode }
     }
 
@@ -138,16 +138,16 @@ impl Session {
         span: Span,
         call_log: Option<CallLog>,
     ) -> Self {
-        let mode = Mode::Live { scope: AnyScope::Review(scope), span, call_log };
+        let mode = Mode::Live { scope: AnyScope::Review(scope.into()), span, call_log };
         Self { config, log, request: None, review: Some(review), mode }
     }
 
     pub fn replaying(config: Arc<str>, log: Arc<RunLog>, request: ReconcileRequest, replay: Replay) -> Self {
-        Self { config, log, request: Some(request), review: None, mode: Mode::Replaying(replay) }
+        Self { config, log, request: Some(request), review: None, mode: Mode::Replaying(replay.into()) }
     }
 
     pub fn replaying_review(config: Arc<str>, log: Arc<RunLog>, review: Review, replay: Replay) -> Self {
-        Self { config, log, request: None, review: Some(review), mode: Mode::Replaying(replay) }
+        Self { config, log, request: None, review: Some(review), mode: Mode::Replaying(replay.into()) }
     }
 
     pub fn is_live(&self) -> bool {

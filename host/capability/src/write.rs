@@ -17,7 +17,7 @@ static UNNAMED: LazyLock<Key> = LazyLock::new(|| Key::new(None, ""));
 #[derive(Serialize)]
 pub struct Write {
     pub method: Method,
-    pub options: Options,
+    pub options: Box<Options>,
     /// None for a create, whose body has it.
     pub key: Option<Key>,
     /// Empty for a delete.
@@ -93,7 +93,7 @@ impl Write {
         let pending = (!options.dry_run).then(|| run.will_write(resource, &key, &plugin.controllers));
         let reply = authorizer.send(request, &target).await?;
         if previewed && !is_review(resource, &reply.body) {
-            preview::show(method, options, authorizer, &target, &key, &reply, log).await;
+            Box::pin(preview::show(method, options, authorizer, &target, &key, &reply, log)).await;
         }
         let deleted = (method == Method::Delete).then_some(&key);
         // One that cannot be read is then one with no name.

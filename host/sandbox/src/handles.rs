@@ -100,6 +100,16 @@ impl Handles {
         self.grow(handle, weigh(&argument)).map(|value| set(value, argument))
     }
 
+    /// Like `set`, for the arguments that most calls have. Their weight is their length, with no formatting.
+    pub fn set_text<T: 'static>(
+        &mut self,
+        handle: &Resource<Held<T>>,
+        text: String,
+        field: fn(&mut T) -> &mut Option<String>,
+    ) -> Result<()> {
+        self.grow(handle, text.len()).map(|value| *field(value) = Some(text))
+    }
+
     /// A value that is about to take in this many bytes.
     pub fn grow<T: 'static>(&mut self, handle: &Resource<Held<T>>, weight: usize) -> Result<&mut T> {
         self.charge(weight)?;

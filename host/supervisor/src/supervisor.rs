@@ -220,7 +220,9 @@ impl Supervisor {
             versions: sender,
         };
         METRICS.load_errors.with_label_values(&[&name]);
-        tokio::join!(self.stopping.run_until_cancelled(Reloader::new(plugin).follow(changes)), manager.run(versions));
+        // It is large, and `run_until_cancelled` would keep room for two.
+        let reloading = Box::pin(Reloader::new(plugin).follow(changes));
+        tokio::join!(self.stopping.run_until_cancelled(reloading), manager.run(versions));
         if !self.stopping.is_cancelled() {
             self.routes().iter().for_each(|routes| routes.remove(&name));
             self.slots.lock().remove(&name);

@@ -11,7 +11,10 @@ const LONGEST_IMPLICIT_KEY: usize = 1000;
 /// Splits valid JSON into its strings, with their quotes, and the text between them.
 pub fn split_strings(mut json: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let length = if json.starts_with('"') { string_length(json) } else { json.find('"').unwrap_or(json.len()) };
+        let length = match json.bytes().position(|byte| byte == b'"') {
+            Some(0) => string_length(json),
+            next_string => next_string.unwrap_or(json.len()),
+        };
         let (piece, rest) = json.split_at(length);
         json = rest;
         (!piece.is_empty()).then_some(piece)
@@ -19,15 +22,23 @@ pub fn split_strings(mut json: &str) -> impl Iterator<Item = &str> {
 }
 
 fn string_length(json: &str) -> usize {
-    let is_escaped = |quote: usize| json[..quote].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
-    let mut quotes = json.match_indices('"').skip(1).map(|(position, _)| position);
-    quotes.find(|quote| !is_escaped(*quote)).map_or(json.len(), |quote| quote + 1)
+    let mut is_escaped = false;
+    let content = json.bytes().skip(1).position(|byte| {
+        let is_end = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        is_end
+    });
+    content.map_or(json.len(), |length| length + 2)
 }
 
 /// Valid JSON as YAML of the same meaning. That is JSON too, unless it has a key of over 1,000 bytes.
 ///
 /// It fails if a string has half a surrogate pair, which is no text.
 pub fn from_json(json: &str) -> serde_json::Result<String> {
+    // So short a text cannot have a long key.
+    if json.len() <= LONGEST_IMPLICIT_KEY && is_alike_in_yaml(json) {
+        return Ok(json.into());
+    }
     let mut yaml = String::with_capacity(json.len());
     let mut last_string = 0;
     for piece in split_strings(json) {
@@ -44,8 +55,12 @@ pub fn from_json(json: &str) -> serde_json::Result<String> {
     Ok(yaml)
 }
 
+fn is_alike_in_yaml(json: &str) -> bool {
+    json.bytes().all(|byte| matches!(byte, b' '..=b'~')) && !json.contains("\\u") && !json.contains("\\/")
+}
+
 fn write_string(quoted: &str, yaml: &mut String) -> serde_json::Result<()> {
-    if quoted.is_ascii() && !quoted.contains('\x7f') && !quoted.contains("\\u") && !quoted.contains("\\/") {
+    if is_alike_in_yaml(quoted) {
         yaml.push_str(quoted);
         return Ok(());
     }
@@ -76,6 +91,13 @@ mod tests {
         let json = "{\"a\"\n:\t[\"\\ud83c\\udf89 \\/ \\\\/ \u{85}\", 1]}";
         assert_eq!(from_json(json).unwrap(), "{\"a\":[\"\u{1f389} / \\\\/ \\u0085\",1]}");
         assert!(from_json(r#""\ud83c""#).is_err());
+    }
+
+    #[test]
+    fn short_plain_json_reads_the_same_with_its_spaces() {
+        let json = r#" {"a" :1 , "b": [ "x: #y" ,null ], "c\"":{ }} "#;
+        let read: serde_json::Value = crate::document(&from_json(json).unwrap()).unwrap();
+        assert_eq!(read, serde_json::from_str::<serde_json::Value>(json).unwrap());
     }
 
     #[test]

@@ -110,10 +110,11 @@ impl Authorizer {
 
     /// A kind that is not known costs a request, so one whose CRD was installed a moment ago is found.
     pub async fn discover(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, Error> {
-        if self.cluster.discovery.known(kind).is_none() {
-            self.wait_turn().await;
+        if let Some(resource) = self.cluster.discovery.known(kind) {
+            return Ok(Some(resource));
         }
-        self.cluster.discovery.resolve(kind, Duration::ZERO).await
+        self.wait_turn().await;
+        Box::pin(self.cluster.discovery.resolve(kind, Duration::ZERO)).await
     }
 
     pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, Error> {
@@ -227,6 +228,7 @@ impl Authorizer {
 
     /// Sends a request when its turn comes. Only a 429 is repeated: the server has then done nothing.
     pub async fn send(&self, request: Request, target: &Target<'_>) -> Result<Reply, Error> {
+        let request = Arc::new(request);
         let began = Instant::now();
         let mut backoff = Backoff::default();
         let error = loop {
@@ -243,7 +245,7 @@ impl Authorizer {
             }
             tokio::time::sleep(delay).await;
         };
-        Err(self.explain(error, request.verb(), target).await)
+        Err(Box::pin(self.explain(error, request.verb(), target)).await)
     }
 
     async fn explain(&self, error: Error, verb: Verb, target: &Target<'_>) -> Error {

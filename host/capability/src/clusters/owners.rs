@@ -28,6 +28,10 @@ pub(crate) async fn tie_to_home(scope: &mut Scope, key: Option<&Key>, body: &str
     if scope.run.remote.is_none() {
         return Ok(None);
     }
+    Box::pin(tie(scope, key, body)).await
+}
+
+async fn tie(scope: &mut Scope, key: Option<&Key>, body: &str) -> Result<Option<Tied>, Error> {
     let members = Members::of(body);
     let metadata = Members::of(members.get("metadata").unwrap_or_default());
     let Some(references) = metadata.get("ownerReferences").and_then(json::items) else { return Ok(None) };

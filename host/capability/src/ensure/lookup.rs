@@ -75,7 +75,7 @@ pub(super) async fn live(
     let authorizer = &scope.authorizer;
     let object = Target::object(resource, key, None)?;
     if authorizer.allows(Verb::Get, &object, None).is_err() && authorizer.may_list_one(resource, key) {
-        return authorizer.list_one(resource, key, metadata_only).await;
+        return Box::pin(authorizer.list_one(resource, key, metadata_only)).await;
     }
     let request = authorizer.request(Verb::Get, &object, None)?.metadata_only(metadata_only);
     match authorizer.send(request, &object).await {

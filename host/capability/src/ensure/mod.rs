@@ -39,7 +39,7 @@ const NO_VERSION: &str = "1";
 
 #[derive(Serialize)]
 pub struct Ensure {
-    pub options: Options,
+    pub options: Box<Options>,
     pub key: Key,
     pub body: String,
 }
@@ -76,16 +76,16 @@ impl Call for Ensure {
         owners::block_deletion(scope, &mut intent, subject).await;
         let digest = intent.digest();
         let existing = lookup::existing(scope, subject, &intent, digest).await?;
-        Ensuring { scope, subject, options, intent, intent_bytes, fields: None, wrote: false, has_applied: false }
-            .run(existing, digest)
-            .await
+        let mut ensuring =
+            Ensuring { scope, subject, options, intent, intent_bytes, fields: None, wrote: false, has_applied: false };
+        ensuring.run(existing, digest).await
     }
 }
 
 struct Ensuring<'a> {
     scope: &'a mut Scope,
     subject: Subject<'a>,
-    options: Options,
+    options: Box<Options>,
     intent: Intent,
     intent_bytes: usize,
     /// How many fields the server gives this intent, once an apply has shown that.
@@ -102,7 +102,7 @@ enum Progress {
 }
 
 impl Ensuring<'_> {
-    async fn run(mut self, mut existing: Option<Existing>, digest: u64) -> Result<bool, Error> {
+    async fn run(&mut self, mut existing: Option<Existing>, digest: u64) -> Result<bool, Error> {
         let mut steps = 0;
         loop {
             steps += 1;
@@ -164,7 +164,7 @@ impl Ensuring<'_> {
             return self.patch(existing, &operations).await;
         }
         match (self.apply(existing, digest).await, existing) {
-            (Err(refusal), Some(existing)) if refusal.code == 422 => self.make_way(existing, refusal).await,
+            (Err(refusal), Some(existing)) if refusal.code == 422 => Box::pin(self.make_way(existing, refusal)).await,
             (progress, _) => progress,
         }
     }
@@ -301,7 +301,7 @@ impl Ensuring<'_> {
     fn write(&self, method: Method, existing: Option<&Existing>, body: String) -> Write {
         let uid = existing.map(|it| it.uid.clone());
         let version = existing.map_or(NO_VERSION, |it| &it.version).to_owned();
-        let options = Options { uid, resource_version: Some(version), ..self.options.clone() };
+        let options = Box::new(Options { uid, resource_version: Some(version), ..Options::clone(&self.options) });
         Write { method, options, key: Some(self.subject.key.clone()), body }
     }
 

@@ -148,25 +148,29 @@ impl Client {
     }
 
     /// Sends the request and reads the whole reply. Dropping the future abandons it.
-    pub async fn send(&self, request: Request) -> Result<Reply, Error> {
+    pub async fn send(&self, request: impl Into<Arc<Request>>) -> Result<Reply, Error> {
         let client = self.clone();
+        let request = request.into();
         let lost = lost_kind(&request);
-        let exchange = async move {
-            let whole = async {
-                let (code, body) = client.open_unattended(&request).await?;
-                Ok(Reply { code, body: read(body, &request, request.longest_reply).await? })
-            };
-            match &client.0.monitor {
-                Some(monitor) => Box::pin(monitor.attend(lost, whole)).await,
-                None => whole.await,
-            }
-        };
         let timeout = self.0.request_timeout;
-        let task = self.0.runtime.spawn(async move { tokio::time::timeout(timeout, exchange).await });
+        // Spawning copies a future several times.
+        let exchange = Box::pin(async move { tokio::time::timeout(timeout, client.exchange(&request)).await });
+        let task = self.0.runtime.spawn(exchange);
         match AbortOnDropHandle::new(task).await {
             Ok(Ok(result)) => result,
             Ok(Err(_)) => Err(Error::new(lost, format_args!("the API server did not answer within {timeout:?}"))),
             Err(_) => Err(Error::new(lost, "the host is shutting down")),
+        }
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Reply, Error> {
+        let whole = || async {
+            let (code, body) = self.open_unattended(request).await?;
+            Ok(Reply { code, body: read(body, request, request.longest_reply).await? })
+        };
+        match &self.0.monitor {
+            Some(monitor) => Box::pin(monitor.attend(lost_kind(request), whole())).await,
+            None => whole().await,
         }
     }
 
@@ -203,13 +207,13 @@ impl Client {
 
     async fn respond(&self, request: &Request) -> Result<Response<Body>, Error> {
         match &self.0.transport {
-            Transport::Server(connection) => self.exchange(connection, request).await,
+            Transport::Server(connection) => self.send_logged_in(connection, request).await,
             Transport::Handler(handler) => Ok(handler(to_http(request)?).await),
         }
     }
 
     /// The server has done nothing with a request whose credentials it refuses, so that may go again with new ones.
-    async fn exchange(&self, connection: &Connection, request: &Request) -> Result<Response<Body>, Error> {
+    async fn send_logged_in(&self, connection: &Connection, request: &Request) -> Result<Response<Body>, Error> {
         // Less than the request's deadline, which would leave a write that was never sent in doubt.
         let patience = self.0.request_timeout / 2;
         let login = connection.credentials().current(patience).await.map_err(|cause| {
@@ -219,8 +223,8 @@ impl Client {
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
-        match connection.credentials().replace(&login, patience).await {
-            Ok(Some(renewed)) => attempt(connection, &renewed, request).await,
+        match Box::pin(connection.credentials().replace(&login, patience)).await {
+            Ok(Some(renewed)) => Box::pin(attempt(connection, &renewed, request)).await,
             Ok(None) => Ok(response),
             Err(cause) => {
                 let message =

@@ -66,7 +66,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = Vec::with_capacity(8);
+                let mut members = Vec::with_capacity(12);
                 while let Some((Text(name), value)) = map.next_entry::<_, &RawValue>()? {
                     members.push((name, value.get()));
                 }
@@ -83,7 +83,13 @@ pub fn is_object(json: &str) -> bool {
 
 /// The text of a JSON string.
 pub fn text(json: &str) -> Option<Cow<'_, str>> {
-    serde_json::from_str(json).ok().map(|Text(text)| text)
+    let plain = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|text| is_plain(text));
+    plain.map(Cow::from).or_else(|| serde_json::from_str(json).ok().map(|Text(text)| text))
+}
+
+/// Whether JSON spells it with no escape.
+fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\')
 }
 
 /// A string's text, or a number or boolean as it is written.
@@ -129,13 +135,29 @@ impl ObjectWriter {
     }
 
     pub fn member(&mut self, name: &str, json: &str) {
+        self.push_name(name);
+        self.0.push_str(json);
+    }
+
+    /// Adds a member whose value is a string.
+    pub fn text(&mut self, name: &str, text: &str) {
+        self.push_name(name);
+        self.push_text(text);
+    }
+
+    fn push_name(&mut self, name: &str) {
         self.separate();
-        if name.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-            self.0.push_str(&quote(name));
-        } else {
-            self.0.extend(["\"", name, "\""]);
+        self.push_text(name);
+        self.0.push(':');
+    }
+
+    fn push_text(&mut self, text: &str) {
+        if !is_plain(text) {
+            return self.0.push_str(&quote(text));
         }
-        self.0.extend([":", json]);
+        self.0.push('"');
+        self.0.push_str(text);
+        self.0.push('"');
     }
 
     /// Adds all the members of an object that an `ObjectWriter` wrote.

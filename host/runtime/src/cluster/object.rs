@@ -139,11 +139,11 @@ fn json_of(kind: &Kind, version: u64, kept_metadata: &str, content: &str) -> Str
     let mut metadata = ObjectWriter::with_capacity(kept_metadata.len() + 48);
     metadata.splice(kept_metadata);
     if version != 0 {
-        metadata.member("resourceVersion", &format!("\"{version}\""));
+        metadata.text("resourceVersion", &version.to_string());
     }
     let mut object = ObjectWriter::with_capacity(kept_metadata.len() + content.len() + 192);
-    object.member("apiVersion", &json::quote(&kind.api_version));
-    object.member("kind", &json::quote(&kind.kind));
+    object.text("apiVersion", &kind.api_version);
+    object.text("kind", &kind.kind);
     object.member("metadata", &metadata.finish());
     object.splice(content);
     object.finish()

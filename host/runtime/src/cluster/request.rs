@@ -12,6 +12,7 @@ use super::error::RequestInfo;
 use super::{Caller, Error, FieldSelector, Key, Kind, LabelSelector, Resource};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const USUAL_URI_BYTES: usize = 256;
 const JSON: &str = "application/json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +105,7 @@ impl<'a> Target<'a> {
 
     fn path(&self) -> Result<String, Error> {
         let mut path = group_version_path(&self.resource.kind.api_version)?;
+        path.reserve(USUAL_URI_BYTES);
         let scope = self.namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);
         for part in scope.chain([self.resource.plural.as_str()]).chain(self.name).chain(self.subresource) {
             path.push('/');

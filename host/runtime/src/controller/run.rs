@@ -246,7 +246,7 @@ impl Run {
         if futures::poll!(&mut caught_up).is_ready() {
             return Ok(());
         }
-        tokio::time::timeout(OWN_WRITES_PATIENCE, caught_up).await.map_err(|_| {
+        Box::pin(tokio::time::timeout(OWN_WRITES_PATIENCE, caught_up)).await.map_err(|_| {
             let message =
                 format!("watch {:?} has not shown the plugin's own writes in {OWN_WRITES_PATIENCE:?}", watch.spec.name);
             Error::new(ErrorKind::NotSynced, message)

@@ -68,7 +68,7 @@ impl cache::HostQuery for State {
     }
 
     fn set_namespace(&mut self, query: Resource<Query>, namespace: String) -> Result<()> {
-        self.handles.set(&query, namespace, |query, namespace| query.namespace = Some(namespace))
+        self.handles.set_text(&query, namespace, |query| &mut query.namespace)
     }
 
     fn set_labels(&mut self, query: Resource<Query>, selector: types::LabelSelector) -> Result<()> {
@@ -114,7 +114,7 @@ impl client::HostRequest for State {
     }
 
     fn set_subresource(&mut self, request: Resource<Request>, name: String) -> Result<()> {
-        self.handles.set(&request, name, |options, name| options.subresource = Some(name))
+        self.handles.set_text(&request, name, |options| &mut options.subresource)
     }
 
     fn keep_managed_fields(&mut self, request: Resource<Request>) -> Result<()> {
@@ -126,7 +126,7 @@ impl client::HostRequest for State {
     }
 
     fn set_namespace(&mut self, request: Resource<Request>, namespace: String) -> Result<()> {
-        self.handles.set(&request, namespace, |options, namespace| options.namespace = Some(namespace))
+        self.handles.set_text(&request, namespace, |options| &mut options.namespace)
     }
 
     fn set_labels(&mut self, request: Resource<Request>, selector: types::LabelSelector) -> Result<()> {
@@ -142,15 +142,15 @@ impl client::HostRequest for State {
     }
 
     fn require_uid(&mut self, request: Resource<Request>, uid: String) -> Result<()> {
-        self.handles.set(&request, uid, |options, uid| options.uid = Some(uid))
+        self.handles.set_text(&request, uid, |options| &mut options.uid)
     }
 
     fn require_resource_version(&mut self, request: Resource<Request>, version: String) -> Result<()> {
-        self.handles.set(&request, version, |options, version| options.resource_version = Some(version))
+        self.handles.set_text(&request, version, |options| &mut options.resource_version)
     }
 
     fn set_field_manager(&mut self, request: Resource<Request>, name: String) -> Result<()> {
-        self.handles.set(&request, name, |options, name| options.field_manager = Some(name))
+        self.handles.set_text(&request, name, |options| &mut options.field_manager)
     }
 
     fn set_dry_run(&mut self, request: Resource<Request>) -> Result<()> {
@@ -186,7 +186,7 @@ impl client::HostRequest for State {
     }
 
     async fn get(&mut self, request: Resource<Request>, key: Key) -> Answer<Option<Json>> {
-        let options = self.handles.get(&request)?.clone();
+        let options = Box::new(self.handles.get(&request)?.clone());
         Ok(self
             .call_in(request, capability::client::Get { options, key: key.into() })
             .await?
@@ -194,7 +194,7 @@ impl client::HostRequest for State {
     }
 
     async fn list_page(&mut self, request: Resource<Request>, token: Option<String>) -> Answer<client::Page> {
-        let options = self.handles.get(&request)?.clone();
+        let options = Box::new(self.handles.get(&request)?.clone());
         Ok(self
             .call_in(request, ListPage { options, token })
             .await?
@@ -230,7 +230,7 @@ impl client::HostRequest for State {
 
     async fn ensure(&mut self, request: Resource<Request>, key: Key, object: Json) -> Answer<bool> {
         let Ok(body) = String::from_utf8(object) else { return Ok(Err(not_utf8())) };
-        let options = self.handles.get(&request)?.clone();
+        let options = Box::new(self.handles.get(&request)?.clone());
         self.call_in(request, Ensure { options, key: key.into(), body }).await
     }
 
@@ -252,7 +252,7 @@ impl State {
         body: Json,
     ) -> Answer<Json> {
         let Ok(body) = String::from_utf8(body) else { return Ok(Err(not_utf8())) };
-        let options = self.handles.get(&request)?.clone();
+        let options = Box::new(self.handles.get(&request)?.clone());
         Ok(self.call_in(request, Write { method, options, key: key.map(Into::into), body }).await?.map(Into::into))
     }
 }

@@ -142,7 +142,8 @@ impl Connection {
         login: &Login,
         mut request: Request<Bytes>,
     ) -> Result<Response<BoxBody<Bytes, io::Error>>, net::Error> {
-        let uri = format!("{}{}", self.server.url, request.uri()).try_into();
+        let path = request.uri().path_and_query().map_or("", |it| it.as_str());
+        let uri = [self.server.url.as_str(), path].concat().try_into();
         *request.uri_mut() = uri.map_err(net::Error::unreachable)?;
         for (name, value) in &self.server.impersonation {
             request.headers_mut().append(name, value.clone());

@@ -69,9 +69,10 @@ impl Event {
         }
 
         let unreadable = || Error::unreadable("an event");
-        let Line { type_, object } = serde_json::from_slice(line).map_err(|_| unreadable())?;
+        let line = str::from_utf8(line).map_err(|_| unreadable())?;
+        let Line { type_, object } = serde_json::from_str(line).map_err(|_| unreadable())?;
         if type_ == "ERROR" {
-            let status = Members::of(str::from_utf8(line).unwrap_or_default()).get("object").unwrap_or_default();
+            let status = Members::of(line).get("object").unwrap_or_default();
             return Err(Error::from_status(None, None, status, RequestInfo::default()));
         }
         let version = object.resource_version().ok_or_else(unreadable)?.into();
