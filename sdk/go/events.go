@@ -11,7 +11,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bulkhead.dev/go/internal/api"
+	"bulkhead.dev/go/internal/decode"
 	"bulkhead.dev/go/internal/wit"
 )
 
@@ -106,7 +106,7 @@ func (i *informer) resync() error {
 			time.Sleep(10 * time.Millisecond)
 		}
 		var head metav1.PartialObjectMetadata
-		if err := api.Decode(text, &head); err != nil {
+		if err := decode.Object(text, &head); err != nil {
 			return err
 		}
 		object, err := i.get(client.ObjectKeyFromObject(&head))

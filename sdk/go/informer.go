@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bulkhead.dev/go/internal/api"
+	"bulkhead.dev/go/internal/decode"
 	"bulkhead.dev/go/internal/wit"
 )
 
@@ -64,11 +65,12 @@ func (i *informer) watch() wit.Watch {
 
 // decode returns an object that others may have too, as an informer's are.
 func (i *informer) decode(text []byte) (client.Object, error) {
-	if object := i.cache.decoded.find(i, text); object != nil {
+	key := i.keyOfText(text)
+	if object := i.cache.decoded.find(key, text); object != nil {
 		return object, nil
 	}
 	blank := i.blank.DeepCopyObject()
-	if err := api.Decode(text, blank); err != nil {
+	if err := decode.Object(text, blank); err != nil {
 		return nil, fmt.Errorf("cannot decode a %s: %w", i.gvk.Kind, err)
 	}
 	if i.form == metadataForm {
@@ -85,7 +87,7 @@ func (i *informer) decode(text []byte) (client.Object, error) {
 	if !ok {
 		return nil, fmt.Errorf("cache contained %T, which is not an Object", transformed)
 	}
-	i.cache.decoded.add(i, text, object)
+	i.cache.decoded.add(key, text, object)
 	return object, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"bulkhead.dev/go/internal/decode"
 	"bulkhead.dev/go/internal/wit"
 )
 
@@ -89,7 +90,7 @@ func (c *direct) Get(ctx context.Context, key client.ObjectKey, into client.Obje
 	if isMetadata(into) {
 		defer keepKind(into)()
 	}
-	return Decode(found, into)
+	return decode.Object(found, into)
 }
 
 func (c *direct) List(ctx context.Context, into client.ObjectList, given ...client.ListOption) error {
@@ -116,7 +117,7 @@ func (c *direct) List(ctx context.Context, into client.ObjectList, given ...clie
 	items := make([]runtime.Object, len(found))
 	for i, text := range found {
 		items[i] = reflect.New(itemType).Interface().(runtime.Object)
-		if err := Decode(text, items[i]); err != nil {
+		if err := decode.Object(text, items[i]); err != nil {
 			return err
 		}
 		// The API server gives the kind of each item, except for built-in kinds.
@@ -144,7 +145,7 @@ func (c *direct) Create(ctx context.Context, object client.Object, given ...clie
 	if err != nil {
 		return err
 	}
-	return Decode(reply, object)
+	return decode.Object(reply, object)
 }
 
 func (c *direct) Update(ctx context.Context, object client.Object, given ...client.UpdateOption) error {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -25,19 +24,6 @@ func KindOf(object runtime.Object, scheme *runtime.Scheme) (schema.GroupVersionK
 		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
 	}
 	return gvk, err
-}
-
-// Decode replaces the whole of an object. As with client-go, a typed object is left without its kind.
-func Decode(text []byte, into runtime.Object) error {
-	if dynamic, ok := into.(runtime.Unstructured); ok {
-		var content map[string]any
-		err := json.Unmarshal(text, &content)
-		dynamic.SetUnstructuredContent(content)
-		return err
-	}
-	reflect.ValueOf(into).Elem().SetZero()
-	defer into.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	return json.Unmarshal(text, into)
 }
 
 // encode writes an object as being of this kind, whatever its own fields say.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	"bulkhead.dev/go/internal/decode"
 	"bulkhead.dev/go/internal/wit"
 )
 
@@ -141,7 +142,7 @@ func (t target) deleteAll(ctx context.Context, which *metav1.ListOptions, option
 	}
 	for _, item := range items {
 		var object metav1.PartialObjectMetadata
-		if err := Decode(item, &object); err != nil {
+		if err := decode.Object(item, &object); err != nil {
 			return err
 		}
 		if object.Namespace != "" && t.key.Namespace == "" {

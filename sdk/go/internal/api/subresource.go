@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"bulkhead.dev/go/internal/decode"
 	"bulkhead.dev/go/internal/wit"
 )
 
@@ -29,7 +30,7 @@ func (s subresource) Get(ctx context.Context, object, into client.Object, _ ...c
 	if err != nil {
 		return err
 	}
-	return Decode(found, into)
+	return decode.Object(found, into)
 }
 
 func (s subresource) Create(ctx context.Context, object, content client.Object, given ...client.SubResourceCreateOption) error {
@@ -51,7 +52,7 @@ func (s subresource) Create(ctx context.Context, object, content client.Object, 
 		return err
 	}
 	defer keepKind(content)()
-	return Decode(reply, content)
+	return decode.Object(reply, content)
 }
 
 func (s subresource) Update(ctx context.Context, object client.Object, given ...client.SubResourceUpdateOption) error {
@@ -85,7 +86,7 @@ func (s subresource) update(ctx context.Context, object, content client.Object, 
 		return err
 	}
 	defer keepKind(object)()
-	return Decode(reply, content)
+	return decode.Object(reply, content)
 }
 
 func (s subresource) patch(ctx context.Context, object, content client.Object, patch client.Patch, options *client.PatchOptions) error {
@@ -105,7 +106,7 @@ func (s subresource) patch(ctx context.Context, object, content client.Object, p
 		return err
 	}
 	defer keepKind(object)()
-	return Decode(reply, content)
+	return decode.Object(reply, content)
 }
 
 func (s subresource) apply(ctx context.Context, intent, content runtime.ApplyConfiguration, options *client.ApplyOptions) error {
