@@ -7,8 +7,11 @@ TEST_THREADS ?= 4
 
 # Which tests to run: those whose names contain this.
 T ?=
-# The build of the host that `make e2e` runs: dev, or release for a measurement.
+# The build of the host that `make e2e` runs: dev, or release or pgo for a measurement.
 export PROFILE ?= dev
+# 1 gives a host that needs less CPU time and takes over twice as long to build. See scripts/pgo.sh.
+PGO ?= $(if $(filter image bench,$(MAKECMDGOALS)),1,0)
+OPTIMISED := $(if $(filter 0,$(PGO)),release,pgo)
 
 WASM := wasm32-unknown-unknown
 KUBE_PEER := tests/bench/kube/Cargo.toml
@@ -25,7 +28,8 @@ build_go = $(target_folder)/$(1)/bulkhead build-go $(2) --output $(target_folder
 PLUGINS := $(call crates,plugins/*)
 EXAMPLES := $(call crates,examples/*)
 TEST_GUESTS := $(EXAMPLES) $(call crates,tests/guests/*)
-COMMANDS := bulkhead $(notdir $(call crates,tools/*))
+TOOLS := $(notdir $(call crates,tools/*))
+COMMANDS := bulkhead $(TOOLS)
 
 # $(call collect,FOLDER,PROFILE'S FOLDER) gathers the commands and the plugins.
 collect = rm -rf $(1) && mkdir -p $(1)/plugins && target=$(target_folder) && \
@@ -34,7 +38,7 @@ collect = rm -rf $(1) && mkdir -p $(1)/plugins && target=$(target_folder) && \
 
 .PHONY: help run test e2e soak lint lint-peers dist dist-dev examples image build bench peers bench-isolation
 .PHONY: commands-dev commands-release plugins example-plugins guests tools lint-sdks bench-edit bench-bundle
-.PHONY: test-go lint-go compat
+.PHONY: test-go lint-go compat commands-pgo
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -59,7 +63,7 @@ compat: commands-dev ## Build LeaderWorkerSet and JobSet as plugins, and run sce
 	tests/compat/run $(target_folder)/debug/bulkhead $(target_folder)/go
 
 soak: ## Churn 10,000 objects through faults for ten minutes; takes SOAK_SECONDS, SOAK_OBJECTS and SOAK_SEED
-	$(MAKE) e2e PROFILE=release IGNORED=1 T=soak::
+	$(MAKE) e2e PROFILE=release IGNORED=1 T=soak::under_churn
 
 lint: tools ## Check formatting, lints and dependencies
 	@scripts/tools.sh lint
@@ -87,8 +91,8 @@ lint-peers: tools ## Likewise for the benchmark's peers; needs Go
 	$(CARGO) fmt --manifest-path $(KUBE_PEER) --check
 	$(CARGO) clippy --manifest-path $(KUBE_PEER) --target-dir $(target_folder)/peers -- -D warnings
 
-dist: commands-release plugins ## Put the optimised host, the tools and the plugins into dist/, and an archive of them
-	@$(call collect,dist,release)
+dist: commands-$(OPTIMISED) plugins ## Put the optimised host, the tools and the plugins into dist/, and an archive of them; takes PGO=1
+	@$(call collect,dist,$(OPTIMISED))
 	@name=$$(dist/bulkhead --version | tr ' ' -)-$$(uname -sm | tr 'A-Z ' 'a-z-'); \
 	files=(dist/*); mkdir dist/$$name; cp -R "$${files[@]}" dist/$$name; \
 	tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; echo dist/$$name.tar.gz
@@ -104,7 +108,7 @@ example-plugins: tools
 	@mkdir -p dist/examples && target=$(target_folder) && \
 	$(foreach example,$(EXAMPLES),cp "$$target/$(call component,$(example))" dist/examples/$(call package,$(example)).wasm &&) true
 
-image: dist ## Pack the host and the plugins into an OCI image, dist/image.tar
+image: dist ## Pack the host and the plugins into an OCI image, dist/image.tar; takes PGO=0
 	scripts/image.sh dist
 
 build: commands-dev guests ## Build all that the tests run
@@ -115,17 +119,22 @@ commands-dev: tools
 commands-release: tools
 	$(CARGO) build --release $(addprefix -p ,$(COMMANDS))
 
+commands-pgo: guests
+	scripts/pgo.sh $(target_folder)
+	$(CARGO) build --release $(addprefix -p ,$(TOOLS))
+	cp $(addprefix $(target_folder)/release/,$(TOOLS)) $(target_folder)/pgo/
+
 plugins: tools
 	$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(PLUGINS))
 
 guests: tools
 	$(CARGO) build --profile plugin --target $(WASM) $(call packages,$(PLUGINS) $(TEST_GUESTS))
 
-bench: commands-release peers ## Compare with controller-runtime and kube-rs; needs Go, and takes QUICK=1 and BENCH_FLAGS
+bench: commands-$(OPTIMISED) peers ## Compare with controller-runtime and kube-rs; needs Go, and takes QUICK=1, PGO=0 and BENCH_FLAGS
 	$(CARGO) build --profile plugin --target $(WASM) -p bench-plugin -p webapp
-	$(call build_go,release,$(GO_PEER)/widgets,peers/controller-runtime) --manifests $(GO_PEER)/role.yaml
+	$(call build_go,$(OPTIMISED),$(GO_PEER)/widgets,peers/controller-runtime) --manifests $(GO_PEER)/role.yaml
 	K8S_BIN=$${KUBEBUILDER_ASSETS:-$${K8S_BIN:-}} KUBEBUILDER_ASSETS=$(target_folder)/peers \
-	$(CARGO) run --release -p bulkhead-bench -- $(if $(QUICK),--quick) $(BENCH_FLAGS)
+	$(CARGO) run --release -p bulkhead-bench -- --host $(target_folder)/$(OPTIMISED)/bulkhead $(if $(QUICK),--quick) $(BENCH_FLAGS)
 
 # The etcd of .tools/ is too old for the streamed lists with which controller-runtime saves memory.
 peers: tools

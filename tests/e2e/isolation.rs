@@ -216,8 +216,7 @@ async fn a_good_plugin_keeps_its_pace_beside_twelve_rogues() -> Result<()> {
     println!("load average: {}", fs::read_to_string("/proc/loadavg")?.trim());
     ensure!(together <= BUDGET && failures == 0.0, "the budget does not hold");
     // A host that is not optimised says nothing of speed.
-    let is_optimised = std::env::var("PROFILE").is_ok_and(|profile| profile == "release");
-    ensure!(ratio <= 3.0 || !is_optimised, "the good plugin is slowed");
+    ensure!(ratio <= 3.0 || optimised_profile().is_none(), "the good plugin is slowed");
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 //! It runs in rounds. Each ends with the check that everything has converged, and with a look at what the host holds.
 
 mod outside;
+mod training;
 
 use std::time::Duration;
 

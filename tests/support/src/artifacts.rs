@@ -45,10 +45,13 @@ pub fn component(crate_name: &str) -> PathBuf {
     built(&format!("wasm32-unknown-unknown/plugin/{}.wasm", crate_name.replace('-', "_")))
 }
 
-/// Measurements ask for the optimised build, with `PROFILE=release`.
+/// Measurements ask for an optimised build, with `PROFILE=release` or `PROFILE=pgo`.
+pub fn optimised_profile() -> Option<String> {
+    std::env::var("PROFILE").ok().filter(|profile| profile == "release" || profile == "pgo")
+}
+
 fn program(name: &str) -> PathBuf {
-    let is_release = std::env::var("PROFILE").is_ok_and(|profile| profile == "release");
-    built(&format!("{}/{name}", if is_release { "release" } else { "debug" }))
+    built(&format!("{}/{name}", optimised_profile().as_deref().unwrap_or("debug")))
 }
 
 fn built(path: &str) -> PathBuf {

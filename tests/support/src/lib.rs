@@ -27,7 +27,7 @@ mod registry;
 mod wait;
 
 pub use anyhow::{Context, Result, bail, ensure};
-pub use artifacts::{bulkhead, component, in_repository, in_target, manifests_gen};
+pub use artifacts::{bulkhead, component, in_repository, in_target, manifests_gen, optimised_profile};
 pub use bulkhead_control_plane::proxy::{Answer, Fault, Injection};
 pub use bulkhead_control_plane::{Admin, Options, Refusal, Request, Requests, Scratch, find_program, named};
 pub use cluster::Cluster;

@@ -45,7 +45,7 @@ struct Options {
     #[arg(long)]
     no_peers: bool,
     /// Measure another build of the host
-    #[arg(long)]
+    #[arg(long, overrides_with = "host")]
     host: Option<PathBuf>,
 }
 
