@@ -154,19 +154,32 @@ impl Programs {
         command
     }
 
-    fn command(&self, contender: Contender, controllers: &[String], folder: &Scratch, address: &str) -> Command {
+    fn command(
+        &self,
+        contender: Contender,
+        controllers: &[String],
+        folder: &Scratch,
+        address: &str,
+    ) -> Result<Command> {
+        // Unrelated operators share no code in the CPU's caches, and neither do the plugins.
+        let own_copy = |program: &Path| {
+            let copy = folder.path().join(&controllers[0]);
+            fs::copy(program, &copy).map(|_| Command::new(copy))
+        };
         let mut command = match contender {
             Contender::Bulkhead => {
                 let mut command = self.host("run", folder);
                 command.args(["--listen", address]);
-                return command;
+                return Ok(command);
             }
             Contender::ControllerRuntime if controllers.len() > 10 => Command::new(&self.controller_runtime_hundred),
-            Contender::ControllerRuntime | Contender::ControllerRuntimeApart => Command::new(&self.controller_runtime),
-            Contender::Kube | Contender::KubeApart => Command::new(&self.kube),
+            Contender::ControllerRuntime => Command::new(&self.controller_runtime),
+            Contender::ControllerRuntimeApart => own_copy(&self.controller_runtime)?,
+            Contender::Kube => Command::new(&self.kube),
+            Contender::KubeApart => own_copy(&self.kube)?,
         };
         command.env_clear().arg(address).args(controllers);
-        command
+        Ok(command)
     }
 }
 
@@ -206,7 +219,7 @@ impl Running {
         let apart = matches!(contender, Contender::ControllerRuntimeApart | Contender::KubeApart);
         let command = |controllers: &[String]| {
             let port = Port::reserve()?;
-            anyhow::Ok((programs.command(contender, controllers, &folder, &port.address().to_string()), port))
+            anyhow::Ok((programs.command(contender, controllers, &folder, &port.address().to_string())?, port))
         };
         let commands = controllers.chunks(if apart { 1 } else { usize::MAX }).map(command).collect::<Result<_>>()?;
         Self::launch(contender, commands, folder, stage).await

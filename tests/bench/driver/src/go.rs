@@ -16,7 +16,7 @@ use crate::stage::{Stage, namespace, source_name};
 use crate::{Bench, fleet};
 
 /// How often each ConfigMap that has readers is edited.
-const EDITS: usize = 3;
+const EDITS: usize = 10;
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let programs = bench.programs.with_go_plugin()?;
@@ -49,37 +49,47 @@ async fn converge(bench: &Bench, programs: &Programs) -> Result<()> {
     Ok(())
 }
 
+/// As in `converge`, each contender has a control plane of its own, and they take brief turns.
 async fn watch_fleet(bench: &Bench, programs: &Programs) -> Result<()> {
     let controllers = FLEET.map(String::from);
     let widgets = bench.sizes.fleet_widgets_each;
-    let (stage, _) = fleet::converged_stage(bench, programs, &controllers).await?;
+    let keys = widgets * controllers.len();
     let mut contenders = Vec::new();
     for contender in bench.lineup(&[Bulkhead, ControllerRuntimeApart]) {
-        let mut running = Running::start(contender, &controllers, programs, &stage).await?;
-        let before = running.finish(async || running.check_has_run(widgets * controllers.len()).await).await?;
-
-        // Each edit goes through an index in each operator, to one reconcile that finds nothing to write.
-        let reconciles = running.reconciles().await? as usize;
-        for edit in 0..EDITS * widgets {
-            let mut source = named("v1", "ConfigMap", &namespace(edit % widgets), &source_name(edit % widgets));
-            source["metadata"]["annotations"] = json!({"edit": format!("{contender:?} {edit}")});
-            stage.admin.patch(&source).await?;
-        }
-        let after =
-            running.finish(async || running.check_has_run(reconciles + widgets * controllers.len()).await).await?;
-        let events = EDITS * widgets * controllers.len();
-        bench.samples.add(Metric::GoMappedCpuMicroseconds, contender, micros(after.cpu - before.cpu) / events as f64);
-        running.signal(Signal::STOP)?;
-        contenders.push(running);
+        let (stage, _) = fleet::converged_stage(bench, programs, &controllers).await?;
+        let running = Running::start(contender, &controllers, programs, &stage).await?;
+        running.finish(async || running.check_has_run(keys).await).await?;
+        contenders.push((running, stage));
     }
-    contenders.iter_mut().try_for_each(|running| running.signal(Signal::CONT))?;
+    let mut used = vec![Duration::ZERO; contenders.len()];
+    for turn in 0..EDITS {
+        for ((running, stage), used) in contenders.iter().zip(&mut used) {
+            *used += edit_sources(running, stage, widgets, turn).await?;
+        }
+    }
+    for ((running, _), used) in contenders.iter().zip(used) {
+        bench.samples.add(Metric::GoMappedCpuMicroseconds, running.contender, micros(used) / (EDITS * keys) as f64);
+    }
     tokio::time::sleep(Duration::from_secs(bench.sizes.settle_seconds)).await;
-    for running in contenders {
+    for (running, _) in &contenders {
         let usage = running.usage()?;
         bench.samples.add(Metric::GoSettledMb, running.contender, usage.resident / 1e6);
         bench.samples.add(Metric::GoSettledAnonymousMb, running.contender, usage.anonymous / 1e6);
     }
     Ok(())
+}
+
+/// Each edit goes through an index in each operator, to one reconcile that finds nothing to write. It waits for them all,
+/// or a contender that lags would save reconciles by merging two turns. Returns the CPU time that they took.
+async fn edit_sources(running: &Running, stage: &Stage, count: usize, turn: usize) -> Result<Duration> {
+    let reconciles = running.reconciles().await? as usize + count * FLEET.len();
+    let before = running.usage()?.cpu;
+    for number in 0..count {
+        let mut source = named("v1", "ConfigMap", &namespace(number), &source_name(number));
+        source["metadata"]["annotations"] = json!({"edit": turn.to_string()});
+        stage.admin.patch(&source).await?;
+    }
+    Ok(running.finish(async || running.check_has_run(reconciles).await).await?.cpu - before)
 }
 
 fn micros(time: Duration) -> f64 {
