@@ -1,6 +1,7 @@
-//! Turns the forward jumps in Go's code into plain branches, so that it is smaller, compiles sooner and runs faster.
+//! Turns the jumps in Go's code into plain branches, so that it is smaller, compiles sooner and runs faster.
 //!
-//! A goroutine must be able to resume in the middle of a function. So Go gives every function this form:
+//! A goroutine must be able to resume in the middle of a function. So Go gives every function this form, with the loop
+//! only if it has a jump:
 //!
 //! ```wat
 //! loop
@@ -12,20 +13,25 @@
 //! end
 //! ```
 //!
-//! It uses that table for every other jump too, by setting local 0 and going round the loop. Each `if` in the source
-//! then costs an indirect jump and the sandbox's look at the clock. But a later part begins at the end of a block that is
-//! still open, where a `br` can go by itself.
+//! It uses that table for every other jump too, by setting local 0 and going round the loop. So each call and each `if`
+//! in the source costs an indirect jump, and the compiler must expect any part to come after any other. But a later part
+//! begins at the end of a block that is still open, where a `br` can go by itself. Only resuming needs the table.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::Result;
+use wasm_encoder::BlockType::Empty;
 use wasm_encoder::{CodeSection, Encode, Instruction, Module, RawSection};
 use wasmparser::Operator::{Block, Br, BrIf, BrTable, End, I32Const, If, LocalGet, LocalSet, Loop};
 use wasmparser::{BinaryReader, BlockType, CodeSectionReader, FunctionBody, Operator, Parser, Payload};
 
+/// So many of a function's jumps back find their part by comparing, and the others through the table.
+const MOST_COMPARISONS: usize = 6;
+
 /// Some of a function's operators, by position, and what takes their place.
-type Edit = (Range<usize>, Instruction<'static>);
+type Edit = (Range<usize>, Vec<Instruction<'static>>);
 
 pub fn make_direct(module: &[u8]) -> Result<Vec<u8>> {
     let mut rewritten = Module::new();
@@ -50,71 +56,180 @@ fn rewrite<'a>(body: &FunctionBody<'a>) -> Result<Cow<'a, [u8]>> {
     let read = body.get_operators_reader()?.into_iter_with_offsets();
     let (operators, offsets): (Vec<_>, Vec<_>) = read.collect::<Result<_, _>>()?;
     let bytes = body.as_bytes();
-    let Some(edits) = edits(&operators) else { return Ok(bytes.into()) };
+    let Some(function) = Function::read(&operators) else { return Ok(bytes.into()) };
     let offset = |position: usize| offsets[position] - body.range().start;
     let mut rewritten = Vec::with_capacity(bytes.len());
     let mut copied = 0;
-    for (replaced, instruction) in edits {
+    for (replaced, instructions) in function.edits() {
         rewritten.extend_from_slice(&bytes[copied..offset(replaced.start)]);
-        instruction.encode(&mut rewritten);
+        instructions.iter().for_each(|instruction| instruction.encode(&mut rewritten));
         copied = offset(replaced.end);
     }
     rewritten.extend_from_slice(&bytes[copied..]);
     Ok(rewritten.into())
 }
 
-/// In order. None for a function of any other form.
-fn edits(operators: &[Operator<'_>]) -> Option<Vec<Edit>> {
-    let header = operators.iter().position(|it| matches!(it, Loop { blockty: BlockType::Empty }))?;
-    let blocks =
-        operators[header + 1..].iter().take_while(|it| matches!(it, Block { blockty: BlockType::Empty })).count();
-    let [LocalGet { local_index: 0 }, BrTable { targets }, End, ..] = &operators[header + 1 + blocks..] else {
-        return None;
-    };
-    let parts: Vec<u32> = targets.targets().chain([Ok(targets.default())]).collect::<Result<_, _>>().ok()?;
-    let last_part = u32::try_from(blocks).ok()?.checked_sub(1)?;
-    let first = header + blocks + 4;
-    if reads_jump_target(&operators[first..]) {
-        return None;
+/// The control flow of a function of Go's form.
+struct Function {
+    /// From the loop, or else the first block, to the table.
+    header: Range<usize>,
+    has_loop: bool,
+    /// The part for each value of local 0.
+    table: Vec<usize>,
+    parts: Vec<Part>,
+    branches: Vec<Branch>,
+    /// The value of local 0 and the part, for each jump that has to go round the loop.
+    jumps_back: BTreeMap<i32, usize>,
+}
+
+struct Part {
+    /// The position of the `end` before it.
+    start: usize,
+    /// A goroutine may resume at it, or a jump goes back to it.
+    is_in_table: bool,
+    is_jumped_to: bool,
+}
+
+struct Branch {
+    operators: Range<usize>,
+    part: usize,
+    /// How many of the part's own blocks it leaves.
+    nesting: u32,
+    is_conditional: bool,
+    target: Target,
+}
+
+enum Target {
+    LaterPart(usize),
+    /// A label around all parts, of which the innermost is 0.
+    Outside(u32),
+}
+
+impl Function {
+    /// None for a function of any other form.
+    fn read(operators: &[Operator<'_>]) -> Option<Self> {
+        let at_table = operators.iter().position(|it| matches!(it, BrTable { .. }))?;
+        let (before, [BrTable { targets }, End, body @ ..]) = operators.split_at(at_table) else { return None };
+        let [before @ .., LocalGet { local_index: 0 }] = before else { return None };
+        let last_part = targets.default() as usize;
+        let (before, blocks) = before.split_at(before.len().checked_sub(last_part + 1)?);
+        let table = targets.targets().chain([Ok(targets.default())]).map(|part| Some(part.ok()? as usize));
+        let table: Vec<_> = table.collect::<Option<_>>()?;
+        let is_plain = blocks.iter().all(|it| matches!(it, Block { blockty: BlockType::Empty }));
+        if !is_plain || table[0] != 0 || table.iter().any(|part| *part > last_part) || reads_jump_target(body) {
+            return None;
+        }
+        let has_loop = matches!(before, [.., Loop { blockty: BlockType::Empty }]);
+        let mut function = Self {
+            header: before.len() - usize::from(has_loop)..at_table + 1,
+            has_loop,
+            table,
+            parts: vec![Part { start: at_table + 1, is_in_table: true, is_jumped_to: false }],
+            branches: Vec::new(),
+            jumps_back: BTreeMap::new(),
+        };
+        function.read_parts(operators, last_part)?;
+        Some(function)
     }
 
-    let mut edits = Vec::new();
-    let mut jumps_back = false;
-    let mut part = 0;
-    let mut nesting = 0;
-    for (position, operator) in operators.iter().enumerate().skip(first) {
-        let to_header = nesting + last_part - part;
-        match operator {
-            Block { .. } | Loop { .. } | If { .. } => nesting += 1,
-            End if nesting > 0 => nesting -= 1,
-            End if part < last_part => part += 1,
-            End => break,
-            Br { relative_depth } if *relative_depth == to_header => {
-                let [before, I32Const { value }, LocalSet { local_index: 0 }] = &operators[position - 3..position]
-                else {
-                    return None;
-                };
-                let target = *parts.get(*value as usize).or(parts.last()).filter(|it| **it <= last_part)?;
-                let Some(depth) = target.checked_sub(part + 1).map(|skipped| nesting + skipped) else {
-                    jumps_back = true;
-                    continue;
-                };
-                edits.push(match (before, &operators[position + 1]) {
-                    (If { blockty: BlockType::Empty }, End) => {
-                        (position - 3..position + 2, Instruction::BrIf(depth - 1))
+    fn read_parts(&mut self, operators: &[Operator<'_>], last_part: usize) -> Option<()> {
+        let mut jumped_to = Vec::new();
+        let mut nesting = 0;
+        for (position, operator) in operators.iter().enumerate().skip(self.header.end + 1) {
+            let part = self.parts.len() - 1;
+            match operator {
+                Block { .. } | Loop { .. } | If { .. } => nesting += 1,
+                End if nesting > 0 => nesting -= 1,
+                End if part == last_part => break,
+                End => {
+                    // A goroutine resumes after a call, which ends in a `br_if` that unwinds. After a panic it resumes at
+                    // the call of `deferreturn`, and has no locals then.
+                    let ended = &operators[self.parts[part].start..position];
+                    let is_call = matches!(ended, [.., BrIf { .. }]);
+                    self.parts[part].is_in_table |= is_call && !ended.iter().any(reads_variable);
+                    self.parts.push(Part { start: position, is_in_table: is_call, is_jumped_to: false });
+                }
+                Br { relative_depth } | BrIf { relative_depth } if *relative_depth >= nesting => {
+                    let outside = (relative_depth - nesting).checked_sub(u32::try_from(last_part - part).ok()?)?;
+                    let is_conditional = matches!(operator, BrIf { .. });
+                    let target = Target::Outside(outside);
+                    let mut branch =
+                        Branch { operators: position..position + 1, part, nesting, is_conditional, target };
+                    if self.has_loop && outside == 0 {
+                        let [.., before, I32Const { value }, LocalSet { local_index: 0 }, Br { .. }] =
+                            &operators[..=position]
+                        else {
+                            return None;
+                        };
+                        let target = *self.table.get(*value as usize).unwrap_or(&last_part);
+                        jumped_to.push(target);
+                        if target <= part {
+                            self.jumps_back.insert(*value, target);
+                            self.parts[target].is_in_table = true;
+                        } else {
+                            branch.operators.start -= 2;
+                            branch.target = Target::LaterPart(target);
+                            if let (If { blockty: BlockType::Empty }, End) = (before, operators.get(position + 1)?) {
+                                let operators = position - 3..position + 2;
+                                branch = Branch { operators, nesting: nesting - 1, is_conditional: true, ..branch };
+                            }
+                        }
                     }
-                    _ => (position - 2..position + 1, Instruction::Br(depth)),
-                });
+                    self.branches.push(branch);
+                }
+                BrTable { .. } => return None,
+                _ => {}
             }
-            BrIf { relative_depth } if *relative_depth == to_header => return None,
-            BrTable { .. } => return None,
-            _ => {}
         }
+        jumped_to.into_iter().try_for_each(|part| self.parts.get_mut(part).map(|it| it.is_jumped_to = true))
     }
-    if !jumps_back {
-        edits.insert(0, (header..header + 1, Instruction::Block(wasm_encoder::BlockType::Empty)));
+
+    /// In order.
+    fn edits(&self) -> Vec<Edit> {
+        // A part that only the one before it leads to needs no block. So `labels[n]` blocks end before part `n` has its.
+        let mut labels = vec![0];
+        let mut edits = Vec::new();
+        for part in &self.parts {
+            let has_block = part.is_in_table || part.is_jumped_to;
+            labels.push(labels[labels.len() - 1] + u32::from(has_block));
+            edits.extend((!has_block).then(|| (part.start..part.start + 1, Vec::new())));
+        }
+        for Branch { operators, part, nesting, is_conditional, target } in &self.branches {
+            let label = match target {
+                Target::LaterPart(later) => labels[*later],
+                Target::Outside(outside) => labels[self.parts.len()] + outside,
+            };
+            let depth = nesting + label - labels[part + 1];
+            let instruction = if *is_conditional { Instruction::BrIf(depth) } else { Instruction::Br(depth) };
+            edits.push((operators.clone(), vec![instruction]));
+        }
+        edits.push((self.header.clone(), self.new_header(&labels)));
+        edits.sort_by_key(|(operators, _)| operators.start);
+        edits
     }
-    Some(edits)
+
+    fn new_header(&self, labels: &[u32]) -> Vec<Instruction<'static>> {
+        use Instruction::{Block, BrIf, BrTable, End, I32Const, I32Eq, I32Eqz, LocalGet, Loop, Unreachable};
+
+        let around = if self.jumps_back.is_empty() { Block(Empty) } else { Loop(Empty) };
+        let mut header = Vec::from_iter(self.has_loop.then_some(around));
+        header.extend((0..labels[self.parts.len()]).map(|_| Block(Empty)));
+        header.extend([LocalGet(0), I32Eqz, BrIf(0)]);
+        for (value, part) in self.jumps_back.iter().take(MOST_COMPARISONS) {
+            header.extend([LocalGet(0), I32Const(*value), I32Eq, BrIf(labels[*part])]);
+        }
+        // Were a goroutine ever to resume at another part, that would trap.
+        let depth = |part: &usize| if self.parts[*part].is_in_table { labels[*part] + 1 } else { 0 };
+        let mut depths: Vec<_> = self.table.iter().map(depth).collect();
+        while depths.pop_if(|depth| *depth == 0).is_some() {}
+        header.extend([Block(Empty), LocalGet(0), BrTable(depths.into(), 0), End, Unreachable]);
+        header
+    }
+}
+
+/// Local 1 is the stack pointer.
+fn reads_variable(operator: &Operator<'_>) -> bool {
+    matches!(operator, LocalGet { local_index: 2.. })
 }
 
 /// A direct jump leaves local 0 as it was. Go also uses it for a moment, to get a value past a constant on the stack.
@@ -132,14 +247,28 @@ mod tests {
 
     use super::rewrite;
 
-    /// Local 0 is 0 or 1 for the first part, and 2 and 3 for the others.
-    fn function(header: Instruction<'_>, parts: [&[Instruction<'_>]; 3]) -> Vec<u8> {
-        let table = BrTable([0, 0, 1].as_slice().into(), 2);
-        let start = [header, Block(Empty), Block(Empty), Block(Empty), LocalGet(0), table];
-        let parts = parts.iter().flat_map(|part| [&End].into_iter().chain(*part));
+    const CALL: [Instruction<'_>; 2] = [I32Const(0), Call(7)];
+
+    fn function(pieces: &[&[Instruction<'_>]]) -> Vec<u8> {
         let mut function = Function::new([]);
-        start.iter().chain(parts).chain(&[End, Unreachable, End]).for_each(|it| _ = function.instruction(it));
+        pieces.concat().iter().for_each(|it| _ = function.instruction(it));
         function.into_raw_body()
+    }
+
+    /// Local 0 is 0 or 1 for the first part, and 2 and 3 for the others.
+    fn from_go(around: Instruction<'_>, [first, second, third]: [&[Instruction<'_>]; 3]) -> Vec<u8> {
+        let header = [around, Block(Empty), Block(Empty), Block(Empty), LocalGet(0), BrTable(vec![0, 0, 1].into(), 2)];
+        function(&[&header, &[End], first, &[End], second, &[End], third, &[End, Unreachable, End]])
+    }
+
+    fn direct(
+        blocks: &[Instruction<'_>],
+        back: &[Instruction<'_>],
+        table: &[u32],
+        parts: &[Instruction<'_>],
+    ) -> Vec<u8> {
+        let table = [Block(Empty), LocalGet(0), BrTable(table.into(), 0), End, Unreachable];
+        function(&[blocks, &[LocalGet(0), I32Eqz, BrIf(0)], back, &table, parts, &[End, Unreachable, End]])
     }
 
     fn rewritten(body: &[u8]) -> Vec<u8> {
@@ -147,27 +276,39 @@ mod tests {
     }
 
     #[test]
-    fn forward_jumps_become_branches_and_the_loop_goes() {
-        let first = [LocalGet(1), If(Empty), I32Const(3), LocalSet(0), Br(3), End, I32Const(2), LocalSet(0), Br(2)];
-        let second = [LocalGet(1), If(Empty), Nop, I32Const(9), LocalSet(0), Br(2), End];
-        let before = function(Loop(Empty), [&first, &second, &[Return]]);
-        let first = [LocalGet(1), BrIf(1), Br(0)];
-        let second = [LocalGet(1), If(Empty), Nop, Br(1), End];
-        assert_eq!(rewritten(&before), function(Block(Empty), [&first, &second, &[Return]]));
+    fn forward_jumps_become_branches_and_leave_the_table() {
+        let first = [LocalGet(2), If(Empty), I32Const(3), LocalSet(0), Br(3), End, I32Const(2), LocalSet(0), Br(2)];
+        let second = [LocalGet(2), If(Empty), Nop, I32Const(9), LocalSet(0), Br(2), End];
+        let before = from_go(Loop(Empty), [&first, &second, &[Return]]);
+        let parts = [End, LocalGet(2), BrIf(1), Br(0), End, LocalGet(2), If(Empty), Nop, Br(1), End, End, Return];
+        assert_eq!(rewritten(&before), direct(&vec![Block(Empty); 4], &[], &[1, 1], &parts));
     }
 
     #[test]
-    fn a_jump_back_keeps_the_loop() {
-        let again = [I32Const(2), LocalSet(0), Br(1)];
-        let before = function(Loop(Empty), [&[I32Const(2), LocalSet(0), Br(2)], &again, &[]]);
-        assert_eq!(rewritten(&before), function(Loop(Empty), [&[Br(0)], &again, &[]]));
+    fn a_jump_back_keeps_the_loop_and_a_part_that_nothing_jumps_to_loses_its_block() {
+        let before = from_go(Loop(Empty), [&[Nop], &[I32Const(2), LocalSet(0), Br(1)], &[Return]]);
+        let blocks = [Loop(Empty), Block(Empty), Block(Empty)];
+        let back = [LocalGet(0), I32Const(2), I32Eq, BrIf(1)];
+        let parts = [End, Nop, End, I32Const(2), LocalSet(0), Br(0), Return];
+        assert_eq!(rewritten(&before), direct(&blocks, &back, &[1, 1, 2], &parts));
+    }
+
+    #[test]
+    fn a_goroutine_resumes_after_a_call_and_at_one_that_reads_no_variable() {
+        let call = |first: Instruction<'static>| [&[first], &CALL[..], &[BrIf(1)]].concat();
+        let after = |first| [&[End, Nop][..], first, &CALL, &[BrIf(1), End, Return]].concat();
+
+        let deferreturn = from_go(Block(Empty), [&[Nop], &call(Nop), &[Return]]);
+        assert_eq!(rewritten(&deferreturn), direct(&vec![Block(Empty); 4], &[], &[1, 1, 2, 3], &after(&[End, Nop])));
+        let other = from_go(Block(Empty), [&[Nop], &call(LocalGet(2)), &[Return]]);
+        assert_eq!(rewritten(&other), direct(&vec![Block(Empty); 3], &[], &[1, 1, 0, 2], &after(&[LocalGet(2)])));
     }
 
     #[test]
     fn a_function_that_could_tell_the_difference_stays_as_it_is() {
         let jump = [I32Const(2), LocalSet(0), Br(2)];
-        for second in [&[LocalGet(0), Drop][..], &[Br(1)], &[LocalGet(1), BrIf(1)]] {
-            let before = function(Loop(Empty), [&jump, second, &[]]);
+        for second in [&[LocalGet(0), Drop][..], &[Br(1)], &[LocalGet(2), BrIf(1)], &[Br(0)]] {
+            let before = from_go(Loop(Empty), [&jump, second, &[]]);
             assert_eq!(rewritten(&before), before);
         }
     }

@@ -161,6 +161,7 @@ async fn the_clients_give_the_same_answers() -> Result<()> {
         "managers: patched: [operator Apply manager Update map[kept:new more:1]]",
         "deletes: job-0: no error, [orphan]",
         "deletes: left: [c[]]",
+        "goroutines: after panics: zero, 6, true",
     ] {
         assert!(notes.iter().any(|it| it == note), "{note:?} is not among {notes:#?}");
     }

@@ -40,6 +40,7 @@ func setupClient(mgr ctrl.Manager) error {
 			c := checks{mgr.GetClient(), mgr, ctx}
 			for _, check := range []func(){
 				c.copies, c.indexes, c.forms, c.cacheOptions, c.writes, c.errors, c.managers, c.deletes, c.subresources, c.clientsets, c.events,
+				resumes,
 			} {
 				try(check)
 			}
