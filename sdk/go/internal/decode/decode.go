@@ -5,17 +5,13 @@ import (
 	"reflect"
 	"strings"
 
-	jsoniter "github.com/json-iterator/go"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// A process gets the built-in kinds as protobuf. apimachinery's JSON decoder would take several times as long, so they
-// get this one, which client-go links anyway. The operator's own types are decoded exactly as in a process.
-var builtIn = jsoniter.Config{CaseSensitive: true}.Froze()
-
-// Object replaces the whole of an object. As with client-go, a typed object is left without its kind.
+// Object replaces the whole of an object. As with client-go, a typed object is left without its kind. The operator's own
+// types are decoded exactly as in a process.
 func Object(text []byte, into runtime.Object) error {
 	if dynamic, ok := into.(runtime.Unstructured); ok {
 		var content map[string]any

@@ -53,6 +53,23 @@ func TestFieldsOfAnotherCaseAndUnknownOnesArePassedOver(t *testing.T) {
 	}
 }
 
+func TestOddTimesAndMapsReadOrFailAsWithApimachinery(t *testing.T) {
+	for _, text := range []string{
+		`{"metadata":{"creationTimestamp":null,"deletionTimestamp":null,"labels":null,"annotations":{}}}`,
+		`{"metadata":{"deletionTimestamp":"2026-01-02T03:04:05.678+02:00"},"data":{"a":null,"\u00e9\"":""}}`,
+		`{"metadata":{"creationTimestamp":""}}`,
+		`{"metadata":{"creationTimestamp":7}}`,
+		`{"data":{"a":1}}`,
+		`{"data":["a"]}`,
+	} {
+		var expected, actual corev1.ConfigMap
+		wanted, got := json.Unmarshal([]byte(text), &expected), Object([]byte(text), &actual)
+		if (wanted == nil) != (got == nil) || !reflect.DeepEqual(actual, expected) {
+			t.Error(text, got, actual)
+		}
+	}
+}
+
 func TestAnErrorDoesNotQuoteTheObject(t *testing.T) {
 	err := Object([]byte(`{"data":{"password":"aHVudGVyMg=="},"type":1}`), &corev1.Secret{})
 	if err == nil || strings.Contains(err.Error(), "Mg==") {

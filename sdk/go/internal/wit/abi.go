@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 	"unsafe"
 )
 
@@ -80,7 +81,12 @@ func bit(set bool) uint32 {
 }
 
 // valid makes a string one that the host takes: it traps on one that is not UTF-8.
-func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func valid(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
 
 func view(bytes []byte) string { return unsafe.String(unsafe.SliceData(bytes), len(bytes)) }
 
