@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::own_writes::OwnWrites;
 use super::shared::SharedObjects;
-use super::snapshot::Snapshot;
+use super::snapshot::{Pair, Snapshot};
 use super::{
     Cause, Change, Content, Error, Excluded, FieldSelector, Key, LabelSelector, Labels, LastWriters, Object, Parts,
     Resource, Shape, Subscriber, Written,
@@ -260,12 +260,18 @@ impl Store {
         self.shared.share(key, object)
     }
 
-    /// Like `share`, for an object that this cache may well have. Comparing is quicker than compressing.
-    pub(super) fn share_listed(&self, key: Key, object: Object) -> (Key, Arc<Object>) {
-        match self.get(&key, || {}).filter(|held| **held == object) {
-            Some(held) => (key, held),
+    /// Like `share`, but an object that this cache has already stays the one copy, so that a relist does not double the
+    /// memory. Any other adds to `new_bytes`.
+    pub(super) fn share_listed(&self, key: Key, object: Object, new_bytes: &mut usize) -> (Key, Arc<Object>) {
+        let cloned = |(key, held): (&Key, &Arc<Object>)| (key.clone(), held.clone());
+        let held = self.contents.lock().snapshot.objects.get_key_value(&key).map(cloned);
+        let (key, object) = match held {
+            Some((key, held)) if *held == object => return (key, held),
+            Some((key, _)) => self.share(key, object),
             None => self.share(key, object),
-        }
+        };
+        *new_bytes += OBJECT_OVERHEAD + object.stored_size();
+        (key, object)
     }
 
     /// For another cache of the same kind and shape.
@@ -314,24 +320,6 @@ impl Store {
         self.advanced.notify_waiters();
     }
 
-    /// Makes listed objects the cache's own where those are the same, so that a relist does not double the memory.
-    /// Returns the bytes that the others take.
-    pub(super) fn adopt(&self, listed: &mut [(Key, Arc<Object>)]) -> usize {
-        let contents = self.contents.lock();
-        let mut bytes = 0;
-        for (key, object) in listed {
-            let held = contents.snapshot.objects.get_key_value(key);
-            if let Some((shared, _)) = held {
-                *key = shared.clone();
-            }
-            match held.filter(|(_, held)| *held == object) {
-                Some((_, held)) => *object = held.clone(),
-                None => bytes += OBJECT_OVERHEAD + object.stored_size(),
-            }
-        }
-        bytes
-    }
-
     /// Publishes a whole list, which began at `began`, and tells how it differs from what was here.
     pub fn replace(&self, mut objects: BTreeMap<Key, Arc<Object>>, version: u64, began: Instant) {
         if !self.spec.excluded.is_empty() {
@@ -345,17 +333,20 @@ impl Store {
             self.shared.stop_sharing_if_alone();
             let now = &contents.snapshot.objects;
             let cause = if before.listed.is_some() { Cause::Relist } else { Cause::Initial };
-            let vanished = before.objects.keys().filter(|key| !now.contains_key(*key));
+            let is_news = |(_, old, new): &Pair<'_>| self.is_news(*old, *new);
+            let (vanished, listed): (Vec<_>, Vec<_>) =
+                before.paired_with(&contents.snapshot).filter(is_news).partition(|(.., new)| new.is_none());
             // One that was created and deleted while no event came is in neither list, yet its writer counts on it.
             let in_neither = |key: &&Key| !before.objects.contains_key(*key) && !now.contains_key(*key);
-            let keys = vanished.chain(contents.own_writes.unseen().filter(in_neither)).chain(now.keys());
-            let changes = keys.filter_map(|key| {
-                let old = before.objects.get(key);
-                let new = now.get(key);
-                let change = || Change { key: key.clone(), old: old.cloned(), new: new.cloned(), cause, author: None };
-                self.is_news(old, new).then(change)
-            });
-            contents.notify(changes.collect());
+            let unseen = contents.own_writes.unseen().filter(in_neither).map(|key| (key, None, None));
+            let change = |(key, old, new): Pair<'_>| Change {
+                key: key.clone(),
+                old: old.cloned(),
+                new: new.cloned(),
+                cause,
+                author: None,
+            };
+            contents.notify(vanished.into_iter().chain(unseen).chain(listed).map(change).collect());
             if cause == Cause::Relist {
                 contents.subscribers.iter().for_each(|subscriber| subscriber.clone().relisted());
             }

@@ -102,8 +102,8 @@ fn key(store: &Store, object: &Parts<'_>) -> Result<Key, Error> {
     Err(Error::new(ErrorKind::KindNotServed, format_args!("the scope of {resource} has changed")))
 }
 
-pub(super) fn cut(store: &Store, object: &Parts<'_>) -> Result<(Key, Arc<Object>), Error> {
-    Ok(store.share_listed(key(store, object)?, Object::cut(object, &store.spec.shape)))
+pub(super) fn cut(store: &Store, object: &Parts<'_>, new_bytes: &mut usize) -> Result<(Key, Arc<Object>), Error> {
+    Ok(store.share_listed(key(store, object)?, Object::cut(object, &store.spec.shape), new_bytes))
 }
 
 /// Runs `decode`, which has so many bytes to go through.

@@ -60,6 +60,8 @@ struct Fetched {
 
 struct Decoded {
     objects: Vec<(Key, Arc<Object>)>,
+    /// Of those that the cache does not have yet.
+    new_bytes: usize,
     version: String,
 }
 
@@ -147,8 +149,8 @@ async fn take_in(
     let revoked = page.reservation.revoked().clone();
     let decoding = decode::at_a_readers_cost(store, page.body.len(), move |store| page.decode(store, announce));
     let Some(decoded) = revoked.run_until_cancelled(decoding).await else { return Ok(false) };
-    let Decoded { mut objects, version } = decoded?;
-    listed.incoming.add(store.adopt(&mut objects));
+    let Decoded { mut objects, new_bytes, version } = decoded?;
+    listed.incoming.add(new_bytes);
     listed.objects.append(&mut objects);
     listed.version = version;
     Ok(true)
@@ -163,7 +165,8 @@ impl Fetched {
             let limit = fitting.clamp(1, MOST_PAGE_OBJECTS.min(self.cursor.limit * FACTOR));
             _ = announce.send(Cursor { token: Some(token.into()), limit });
         }
-        let objects = page.items().map(|item| decode::cut(store, item));
-        Ok(Decoded { objects: objects.collect::<Result<_, Error>>()?, version: page.version().into() })
+        let mut new_bytes = 0;
+        let objects = page.items().map(|item| decode::cut(store, item, &mut new_bytes)).collect::<Result<_, _>>()?;
+        Ok(Decoded { objects, new_bytes, version: page.version().into() })
     }
 }
