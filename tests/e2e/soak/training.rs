@@ -23,7 +23,8 @@ async fn the_host_does_its_everyday_work() -> Result<()> {
     let mut direct = Stage::on(Cluster::own_with(Options::default()).await).await;
     direct.host = Host::new(&direct.cluster);
     direct.host.env("BULKHEAD_CACHE_DIR", cache).install("puppet");
-    converge_and_restart(&mut direct).await
+    converge_and_restart(&mut direct).await?;
+    deliver_events().await
 }
 
 async fn compile_review_and_call_out(stage: &mut Stage) -> Result<()> {
@@ -51,5 +52,22 @@ async fn converge_and_restart(stage: &mut Stage) -> Result<()> {
     workload.churn_during(100, sleep(Duration::from_secs(10))).await;
     workload.expect_convergence(stage, PATIENCE).await;
     stage.host.stop().await;
+    Ok(())
+}
+
+/// As for an operator in Go, each event goes through a resident instance to a key that reads by a computed index.
+async fn deliver_events() -> Result<()> {
+    let cluster = Cluster::own_with(Options::default()).await;
+    let mut host = Host::new(&cluster);
+    let settings = json!({"config": {"namespace": cluster.namespace()}, "limits": {"requestsPerSecond": 2000}});
+    host.install("stateful").settings("stateful", settings).start().await;
+    for round in 0..1_500 {
+        let fields = json!({"metadata": {"labels": {"item": ""}}, "data": {"word": round.to_string(), "run": "0"}});
+        cluster.apply(&cluster.object("v1", "ConfigMap", &(round % 100).to_string(), fields)).await?;
+    }
+    let last = json!({"metadata": {"labels": {"item": ""}}, "data": {"word": "end", "run": "0"}});
+    cluster.apply(&cluster.object("v1", "ConfigMap", "last", last)).await?;
+    cluster.expect(&cluster.object("v1", "ConfigMap", "report", json!({"data": {"withE": "last"}}))).await;
+    host.stop().await;
     Ok(())
 }

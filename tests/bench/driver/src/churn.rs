@@ -13,9 +13,10 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::audit::AuditLog;
 use crate::contender::{Running, Usage};
-use crate::converge::{CONTROLLER, TURN};
+use crate::converge::CONTROLLER;
 use crate::samples::Metric;
 use crate::stage::{PATIENCE, Stage, widget_name};
+use crate::turns::TURN;
 use crate::{Bench, Sizes};
 
 /// What became of one contender's edits.

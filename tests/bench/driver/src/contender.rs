@@ -196,6 +196,7 @@ pub struct Usage {
 /// A contender's processes. Dropping it kills them.
 pub struct Running {
     pub contender: Contender,
+    began: Instant,
     pub ready_after: Duration,
     /// The kernel keeps no such figure, so it is the most that `usage` has seen.
     pub anonymous_peak: Cell<f64>,
@@ -212,6 +213,11 @@ impl Running {
         programs: &Programs,
         stage: &Stage,
     ) -> Result<Self> {
+        Self::spawn(contender, controllers, programs, stage)?.until_ready().await
+    }
+
+    /// Returns at once.
+    pub fn spawn(contender: Contender, controllers: &[String], programs: &Programs, stage: &Stage) -> Result<Self> {
         let folder = Scratch::new("bench")?;
         if contender == Contender::Bulkhead {
             programs.install(controllers, &folder, Some(&stage.plane.url()))?;
@@ -222,11 +228,11 @@ impl Running {
             anyhow::Ok((programs.command(contender, controllers, &folder, &port.address().to_string())?, port))
         };
         let commands = controllers.chunks(if apart { 1 } else { usize::MAX }).map(command).collect::<Result<_>>()?;
-        Self::launch(contender, commands, folder, stage).await
+        Self::launch(contender, commands, folder, stage)
     }
 
-    /// Returns once each command says at its port that it is ready.
-    pub async fn launch(
+    /// Each command is to serve its probes and metrics at its port.
+    pub fn launch(
         contender: Contender,
         commands: Vec<(Command, Port)>,
         folder: Scratch,
@@ -238,25 +244,29 @@ impl Running {
             command.env("KUBECONFIG", stage.plane.host_kubeconfig());
             anyhow::Ok((Process::spawn(command, &folder.path().join("log"))?, port))
         };
-        let processes: Vec<_> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
-        let urls: Vec<_> = processes.iter().map(|(_, port)| format!("http://{}/readyz", port.address())).collect();
-        let mut running = Self {
+        let processes = commands.into_iter().map(spawn).collect::<Result<_>>()?;
+        Ok(Self {
             contender,
+            began,
             ready_after: Duration::ZERO,
             anonymous_peak: Cell::default(),
             processes,
             http,
             _folder: folder,
-        };
+        })
+    }
+
+    pub async fn until_ready(mut self) -> Result<Self> {
+        let urls: Vec<_> = self.processes.iter().map(|(_, port)| format!("http://{}/readyz", port.address())).collect();
         for url in urls {
-            while !running.http.get(&url).send().await.is_ok_and(|reply| reply.status().is_success()) {
-                running.processes.iter_mut().try_for_each(|(process, _)| process.ensure_running())?;
-                ensure!(began.elapsed() < PATIENCE, "{} is not ready", contender.label());
+            while !self.http.get(&url).send().await.is_ok_and(|reply| reply.status().is_success()) {
+                self.processes.iter_mut().try_for_each(|(process, _)| process.ensure_running())?;
+                ensure!(self.began.elapsed() < PATIENCE, "{} is not ready", self.contender.label());
                 sleep(Duration::from_millis(10)).await;
-                running.usage()?;
+                self.usage()?;
             }
         }
-        Ok(Self { ready_after: began.elapsed(), ..running })
+        Ok(Self { ready_after: self.began.elapsed(), ..self })
     }
 
     pub fn usage(&self) -> Result<Usage> {

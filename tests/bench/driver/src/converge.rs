@@ -1,10 +1,6 @@
 //! Many custom resources that each get a child and a status, then a restart, then churn.
 //!
-//! A shared machine's speed drifts by more than the contenders differ. So each has a control plane of its own, and they
-//! take brief turns.
-
-use std::iter::repeat_n;
-use std::time::Duration;
+//! Each contender has a control plane of its own, and they take turns.
 
 use anyhow::{Result, ensure};
 use bulkhead_control_plane::Options;
@@ -13,11 +9,11 @@ use rustix::process::Signal;
 
 use crate::contender::{Contender, Running};
 use crate::samples::Metric;
-use crate::stage::{PATIENCE, Stage};
+use crate::stage::Stage;
+use crate::turns::{TURN, take_turns};
 use crate::{Bench, churn};
 
 pub const CONTROLLER: &str = "greeting";
-pub const TURN: Duration = Duration::from_secs(1);
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let controllers = [CONTROLLER.to_owned()];
@@ -36,7 +32,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         running.signal(Signal::STOP)?;
         stopped.push(running);
     }
-    let times = take_turns(&mut stopped, |_| 1).await?;
+    let times = take_turns(&mut stopped, TURN, |_| 1).await?;
     for (running, (before, after)) in stopped.iter().zip(server_cpu_before.into_iter().zip(server_cpu().await?)) {
         bench.samples.add(Metric::ServerCpuMicroseconds, running.contender, (after - before) * 1e6 / count as f64);
     }
@@ -62,27 +58,4 @@ pub async fn run(bench: &Bench) -> Result<()> {
     }
     churn::run(bench, &restarted).await?;
     churn::after_idleness(bench, &restarted).await
-}
-
-/// Lets each stopped contender run in turn until it has a turn with no work, and says for how long each worked. Each
-/// gets as many turns in a row as `turns` gives for its position.
-pub async fn take_turns(contenders: &mut [Running], turns: impl Fn(usize) -> usize) -> Result<Vec<Duration>> {
-    let mut times = vec![Duration::ZERO; contenders.len()];
-    let mut order: Vec<_> = (0..contenders.len()).flat_map(|position| repeat_n(position, turns(position))).collect();
-    while !order.is_empty() {
-        let position = order[0];
-        let running = &mut contenders[position];
-        let before = running.usage()?;
-        running.signal(Signal::CONT)?;
-        tokio::time::sleep(TURN).await;
-        running.signal(Signal::STOP)?;
-        order.rotate_left(1);
-        if running.has_worked(&before, &running.usage()?) {
-            times[position] += TURN;
-        } else {
-            order.retain(|other| *other != position);
-        }
-        ensure!(times[position] < 2 * PATIENCE, "{} never stops working", running.contender.label());
-    }
-    Ok(times)
 }

@@ -10,9 +10,10 @@ use serde_json::json;
 
 use crate::contender::Contender::{Bulkhead, ControllerRuntime, ControllerRuntimeApart};
 use crate::contender::{Programs, Running};
-use crate::converge::{CONTROLLER, take_turns};
+use crate::converge::CONTROLLER;
 use crate::samples::Metric;
 use crate::stage::{Stage, namespace, source_name};
+use crate::turns::{TURN, take_turns};
 use crate::{Bench, fleet};
 
 /// How often each ConfigMap that has readers is edited.
@@ -40,7 +41,7 @@ async fn converge(bench: &Bench, programs: &Programs) -> Result<()> {
         stopped.push(running);
         stages.push(stage);
     }
-    take_turns(&mut stopped, |_| 1).await?;
+    take_turns(&mut stopped, TURN, |_| 1).await?;
     for (mut running, stage) in stopped.into_iter().zip(stages) {
         running.signal(Signal::CONT)?;
         let usage = running.finish(async || stage.check(&controllers, count).await).await?;

@@ -18,6 +18,7 @@ mod report;
 mod samples;
 mod selectors;
 mod stage;
+mod turns;
 mod webhooks;
 
 use std::path::PathBuf;

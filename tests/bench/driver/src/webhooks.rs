@@ -124,7 +124,7 @@ impl Server {
 
         let probes = Port::reserve()?;
         let command = bench.programs.webapp(contender, &folder, probes.address(), port.address());
-        let running = Running::launch(contender, vec![(command, probes)], folder, &stage).await?;
+        let running = Running::launch(contender, vec![(command, probes)], folder, &stage)?.until_ready().await?;
         let http = reqwest::Client::builder().no_proxy().danger_accept_invalid_certs(true).build()?;
         let server = Self { running, stage, mutator, validator, http, _port: port };
         let began = Instant::now();
