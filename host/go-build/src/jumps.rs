@@ -15,13 +15,17 @@
 //!
 //! It uses that table for every other jump too, by setting local 0 and going round the loop. So each call and each `if`
 //! in the source costs an indirect jump, and the compiler must expect any part to come after any other. But a later part
-//! begins at the end of a block that is still open, where a `br` can go by itself. Only resuming needs the table.
+//! begins at the end of a block that is still open, where a `br` can go by itself.
+//!
+//! The table then keeps only the targets of jumps back, and the parts at which a goroutine resumes: the first, the one
+//! after each call, and the call of `deferreturn`, to which a recovered panic leads. Any other entry traps. Go needs one
+//! only under its own debugging flag `maymorestack`.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use wasm_encoder::BlockType::Empty;
 use wasm_encoder::{CodeSection, Encode, Instruction, Module, RawSection};
 use wasmparser::Operator::{Block, Br, BrIf, BrTable, End, I32Const, If, LocalGet, LocalSet, Loop};
@@ -38,7 +42,7 @@ pub fn make_direct(module: &[u8]) -> Result<Vec<u8>> {
     for payload in Parser::new(0).parse_all(module) {
         let payload = payload?;
         let Some((id, range)) = payload.as_section() else { continue };
-        let data = &module[range];
+        let data = module.get(range).context("it is cut short")?;
         if let Payload::CodeSectionStart { .. } = payload {
             let mut code = CodeSection::new();
             for body in CodeSectionReader::new(BinaryReader::new(data, 0))? {
@@ -78,6 +82,8 @@ struct Function {
     table: Vec<usize>,
     parts: Vec<Part>,
     branches: Vec<Branch>,
+    /// The parts that a jump from an earlier one leads to.
+    jumped_to: BTreeSet<usize>,
     /// The value of local 0 and the part, for each jump that has to go round the loop.
     jumps_back: BTreeMap<i32, usize>,
 }
@@ -87,7 +93,6 @@ struct Part {
     start: usize,
     /// A goroutine may resume at it, or a jump goes back to it.
     is_in_table: bool,
-    is_jumped_to: bool,
 }
 
 struct Branch {
@@ -124,8 +129,9 @@ impl Function {
             header: before.len() - usize::from(has_loop)..at_table + 1,
             has_loop,
             table,
-            parts: vec![Part { start: at_table + 1, is_in_table: true, is_jumped_to: false }],
+            parts: vec![Part { start: at_table + 1, is_in_table: true }],
             branches: Vec::new(),
+            jumped_to: BTreeSet::new(),
             jumps_back: BTreeMap::new(),
         };
         function.read_parts(operators, last_part)?;
@@ -133,65 +139,74 @@ impl Function {
     }
 
     fn read_parts(&mut self, operators: &[Operator<'_>], last_part: usize) -> Option<()> {
-        let mut jumped_to = Vec::new();
         let mut nesting = 0;
         for (position, operator) in operators.iter().enumerate().skip(self.header.end + 1) {
             let part = self.parts.len() - 1;
             match operator {
                 Block { .. } | Loop { .. } | If { .. } => nesting += 1,
                 End if nesting > 0 => nesting -= 1,
-                End if part == last_part => break,
-                End => {
-                    // A goroutine resumes after a call, which ends in a `br_if` that unwinds. After a panic it resumes at
-                    // the call of `deferreturn`, and has no locals then.
-                    let ended = &operators[self.parts[part].start..position];
-                    let is_call = matches!(ended, [.., BrIf { .. }]);
-                    self.parts[part].is_in_table |= is_call && !ended.iter().any(reads_variable);
-                    self.parts.push(Part { start: position, is_in_table: is_call, is_jumped_to: false });
-                }
+                End if part == last_part => return Some(()),
+                End => self.end_part(&operators[..position]),
                 Br { relative_depth } | BrIf { relative_depth } if *relative_depth >= nesting => {
                     let outside = (relative_depth - nesting).checked_sub(u32::try_from(last_part - part).ok()?)?;
                     let is_conditional = matches!(operator, BrIf { .. });
                     let target = Target::Outside(outside);
-                    let mut branch =
-                        Branch { operators: position..position + 1, part, nesting, is_conditional, target };
-                    if self.has_loop && outside == 0 {
-                        let [.., before, I32Const { value }, LocalSet { local_index: 0 }, Br { .. }] =
-                            &operators[..=position]
-                        else {
-                            return None;
-                        };
-                        let target = *self.table.get(*value as usize).unwrap_or(&last_part);
-                        jumped_to.push(target);
-                        if target <= part {
-                            self.jumps_back.insert(*value, target);
-                            self.parts[target].is_in_table = true;
-                        } else {
-                            branch.operators.start -= 2;
-                            branch.target = Target::LaterPart(target);
-                            if let (If { blockty: BlockType::Empty }, End) = (before, operators.get(position + 1)?) {
-                                let operators = position - 3..position + 2;
-                                branch = Branch { operators, nesting: nesting - 1, is_conditional: true, ..branch };
-                            }
-                        }
-                    }
+                    let branch = Branch { operators: position..position + 1, part, nesting, is_conditional, target };
+                    let branch =
+                        if self.has_loop && outside == 0 { self.read_jump(operators, branch)? } else { branch };
                     self.branches.push(branch);
                 }
                 BrTable { .. } => return None,
                 _ => {}
             }
         }
-        jumped_to.into_iter().try_for_each(|part| self.parts.get_mut(part).map(|it| it.is_jumped_to = true))
+        None
+    }
+
+    fn end_part(&mut self, so_far: &[Operator<'_>]) {
+        let ended = self.parts.len() - 1;
+        let operators = &so_far[self.parts[ended].start..];
+        // A call ends in a `br_if` that unwinds. That of `deferreturn` reads no variable, since none is left by then.
+        let is_call = matches!(operators, [.., BrIf { .. }]);
+        self.parts[ended].is_in_table |= is_call && !operators.iter().any(reads_variable);
+        self.parts.push(Part { start: so_far.len(), is_in_table: is_call });
+    }
+
+    /// `branch` goes round the loop. Returns it with the operators before it, and direct if it can be.
+    fn read_jump(&mut self, operators: &[Operator<'_>], branch: Branch) -> Option<Branch> {
+        let position = branch.operators.start;
+        let [before, I32Const { value }, LocalSet { local_index: 0 }, Br { .. }, after, ..] =
+            &operators[position - 3..]
+        else {
+            return None;
+        };
+        let part = *self.table.get(*value as usize).or(self.table.last())?;
+        if part <= branch.part {
+            self.jumps_back.insert(*value, part);
+            self.parts[part].is_in_table = true;
+            return Some(branch);
+        }
+        self.jumped_to.insert(part);
+        let direct = Branch { operators: position - 2..position + 1, target: Target::LaterPart(part), ..branch };
+        Some(match (before, after) {
+            (If { blockty: BlockType::Empty }, End) => Branch {
+                operators: position - 3..position + 2,
+                nesting: direct.nesting - 1,
+                is_conditional: true,
+                ..direct
+            },
+            _ => direct,
+        })
     }
 
     /// In order.
     fn edits(&self) -> Vec<Edit> {
-        // A part that only the one before it leads to needs no block. So `labels[n]` blocks end before part `n` has its.
+        // A part that only the one before it leads to needs no block. `labels[n]` is how many parts before `n` keep theirs.
         let mut labels = vec![0];
         let mut edits = Vec::new();
-        for part in &self.parts {
-            let has_block = part.is_in_table || part.is_jumped_to;
-            labels.push(labels[labels.len() - 1] + u32::from(has_block));
+        for (number, part) in self.parts.iter().enumerate() {
+            let has_block = part.is_in_table || self.jumped_to.contains(&number);
+            labels.push(labels[number] + u32::from(has_block));
             edits.extend((!has_block).then(|| (part.start..part.start + 1, Vec::new())));
         }
         for Branch { operators, part, nesting, is_conditional, target } in &self.branches {
@@ -218,7 +233,6 @@ impl Function {
         for (value, part) in self.jumps_back.iter().take(MOST_COMPARISONS) {
             header.extend([LocalGet(0), I32Const(*value), I32Eq, BrIf(labels[*part])]);
         }
-        // Were a goroutine ever to resume at another part, that would trap.
         let depth = |part: &usize| if self.parts[*part].is_in_table { labels[*part] + 1 } else { 0 };
         let mut depths: Vec<_> = self.table.iter().map(depth).collect();
         while depths.pop_if(|depth| *depth == 0).is_some() {}

@@ -25,6 +25,7 @@ impl Snapshot {
         let mut old = self.objects.iter().peekable();
         let mut new = newer.objects.iter().peekable();
         std::iter::from_fn(move || {
+            // Of two equal keys this is the newer, whose text the cache goes on sharing.
             let key = new.peek().into_iter().chain(old.peek()).map(|(key, _)| *key).min()?;
             let has_key = |(other, _): &(&Key, _)| *other == key;
             Some((key, old.next_if(has_key).map(|(_, it)| it), new.next_if(has_key).map(|(_, it)| it)))

@@ -266,8 +266,8 @@ impl Store {
         let cloned = |(key, held): (&Key, &Arc<Object>)| (key.clone(), held.clone());
         let held = self.contents.lock().snapshot.objects.get_key_value(&key).map(cloned);
         let (key, object) = match held {
-            Some((key, held)) if *held == object => return (key, held),
-            Some((key, _)) => self.share(key, object),
+            Some((held_key, held)) if *held == object => return (held_key, held),
+            Some((held_key, _)) => self.share(held_key, object),
             None => self.share(key, object),
         };
         *new_bytes += OBJECT_OVERHEAD + object.stored_size();

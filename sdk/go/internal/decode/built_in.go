@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"reflect"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -10,8 +12,10 @@ import (
 )
 
 // A process gets the built-in kinds as protobuf. apimachinery's JSON decoder would take several times as long, so they
-// get this one, which client-go links anyway.
+// get this one, which structured-merge-diff links anyway.
 var builtIn = jsoniter.Config{CaseSensitive: true}.Froze()
+
+func isBuiltIn(kind reflect.Type) bool { return strings.HasPrefix(kind.PkgPath(), "k8s.io/api/") }
 
 // Every object has these types. Without their own decoders, one would go through reflection for each entry, and the
 // other through encoding/json.

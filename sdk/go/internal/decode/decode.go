@@ -3,7 +3,6 @@ package decode
 
 import (
 	"reflect"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,7 +21,7 @@ func Object(text []byte, into runtime.Object) error {
 	value := reflect.ValueOf(into).Elem()
 	value.SetZero()
 	defer into.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	if strings.HasPrefix(value.Type().PkgPath(), "k8s.io/api/") {
+	if isBuiltIn(value.Type()) {
 		if builtIn.Unmarshal(text, into) == nil {
 			return nil
 		}

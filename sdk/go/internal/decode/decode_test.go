@@ -15,8 +15,11 @@ import (
 )
 
 func TestEveryBuiltInKindReadsAsWithApimachinery(t *testing.T) {
+	if !isBuiltIn(reflect.TypeFor[corev1.Pod]()) || isBuiltIn(reflect.TypeFor[metav1.Status]()) {
+		t.Fatal("the built-in kinds are not told from others")
+	}
 	for gvk, kind := range scheme.Scheme.AllKnownTypes() {
-		if !strings.HasPrefix(kind.PkgPath(), "k8s.io/api/") || strings.HasSuffix(gvk.Kind, "List") {
+		if !isBuiltIn(kind) || strings.HasSuffix(gvk.Kind, "List") {
 			continue
 		}
 		filler := randfill.NewWithSeed(1).NilChance(0.2).NumElements(0, 2).MaxDepth(20).Funcs(
@@ -47,18 +50,19 @@ func TestEveryBuiltInKindReadsAsWithApimachinery(t *testing.T) {
 
 func TestFieldsOfAnotherCaseAndUnknownOnesArePassedOver(t *testing.T) {
 	var object corev1.ConfigMap
-	err := Object([]byte(`{"Data":{"a":"b"},"new":[{"x":1e400}],"metadata":{"name":"n","Namespace":"m"}}`), &object)
+	err := builtIn.Unmarshal([]byte(`{"Data":{"a":"b"},"new":[{"x":1e40}],"metadata":{"name":"n","Namespace":"m"}}`), &object)
 	if err != nil || !reflect.DeepEqual(object, corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "n"}}) {
 		t.Fatal(err, object)
 	}
 }
 
-func TestOddTimesAndMapsReadOrFailAsWithApimachinery(t *testing.T) {
+func TestOddValuesReadOrFailAsWithApimachinery(t *testing.T) {
 	for _, text := range []string{
 		`{"metadata":{"creationTimestamp":null,"deletionTimestamp":null,"labels":null,"annotations":{}}}`,
 		`{"metadata":{"deletionTimestamp":"2026-01-02T03:04:05.678+02:00"},"data":{"a":null,"\u00e9\"":""}}`,
 		`{"metadata":{"creationTimestamp":""}}`,
 		`{"metadata":{"creationTimestamp":7}}`,
+		`{"new":1e400,"data":{"a":"b"}}`,
 		`{"data":{"a":1}}`,
 		`{"data":["a"]}`,
 	} {
