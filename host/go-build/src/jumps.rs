@@ -17,9 +17,9 @@
 //! in the source costs an indirect jump, and the compiler must expect any part to come after any other. But a later part
 //! begins at the end of a block that is still open, where a `br` can go by itself.
 //!
-//! The table then keeps only the targets of jumps back, and the parts at which a goroutine resumes: the first, the one
-//! after each call, and the call of `deferreturn`, to which a recovered panic leads. Any other entry traps. Go needs one
-//! only under its own debugging flag `maymorestack`.
+//! A call then starts at the first part without the table. That keeps only the targets of jumps back, and the parts at
+//! which a goroutine resumes: the one after each call, and a call with no arguments, such as those of `deferreturn` after a
+//! panic and of `goexit1` at its end. Any other entry traps. Go needs one only under its debugging flag `maymorestack`.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,7 +28,9 @@ use std::ops::Range;
 use anyhow::{Context as _, Result};
 use wasm_encoder::BlockType::Empty;
 use wasm_encoder::{CodeSection, Encode, Instruction, Module, RawSection};
-use wasmparser::Operator::{Block, Br, BrIf, BrTable, End, I32Const, If, LocalGet, LocalSet, Loop};
+use wasmparser::Operator::{
+    Block, Br, BrIf, BrTable, Call, End, GlobalGet, I32Const, I64Store, If, LocalGet, LocalSet, Loop,
+};
 use wasmparser::{BinaryReader, BlockType, CodeSectionReader, FunctionBody, Operator, Parser, Payload};
 
 /// So many of a function's jumps back find their part by comparing, and the others through the table.
@@ -129,7 +131,7 @@ impl Function {
             header: before.len() - usize::from(has_loop)..at_table + 1,
             has_loop,
             table,
-            parts: vec![Part { start: at_table + 1, is_in_table: true }],
+            parts: vec![Part { start: at_table + 1, is_in_table: false }],
             branches: Vec::new(),
             jumped_to: BTreeSet::new(),
             jumps_back: BTreeMap::new(),
@@ -152,8 +154,15 @@ impl Function {
                     let is_conditional = matches!(operator, BrIf { .. });
                     let target = Target::Outside(outside);
                     let branch = Branch { operators: position..position + 1, part, nesting, is_conditional, target };
-                    let branch =
-                        if self.has_loop && outside == 0 { self.read_jump(operators, branch)? } else { branch };
+                    let branch = match &operators[..=position] {
+                        _ if self.has_loop && outside == 0 => self.read_jump(operators, branch)?,
+                        // Only `morestack` and `sigpanic` are called within a block, and they always unwind. Code that
+                        // does not lead back is laid out last, and so leaves the usual path in one piece.
+                        [.., Call { .. }, GlobalGet { .. }, LocalSet { .. }, BrIf { .. }] if nesting > 0 => {
+                            Branch { operators: position - 2..position + 1, is_conditional: false, ..branch }
+                        }
+                        _ => branch,
+                    };
                     self.branches.push(branch);
                 }
                 BrTable { .. } => return None,
@@ -166,9 +175,10 @@ impl Function {
     fn end_part(&mut self, so_far: &[Operator<'_>]) {
         let ended = self.parts.len() - 1;
         let operators = &so_far[self.parts[ended].start..];
-        // A call ends in a `br_if` that unwinds. That of `deferreturn` reads no variable, since none is left by then.
+        // A call ends in a `br_if` that unwinds. With no arguments, it stores only the return address.
         let is_call = matches!(operators, [.., BrIf { .. }]);
-        self.parts[ended].is_in_table |= is_call && !operators.iter().any(reads_variable);
+        let stores = operators.iter().filter(|it| matches!(it, I64Store { .. })).count();
+        self.parts[ended].is_in_table |= is_call && stores == 1;
         self.parts.push(Part { start: so_far.len(), is_in_table: is_call });
     }
 
@@ -224,26 +234,21 @@ impl Function {
     }
 
     fn new_header(&self, labels: &[u32]) -> Vec<Instruction<'static>> {
-        use Instruction::{Block, BrIf, BrTable, End, I32Const, I32Eq, I32Eqz, LocalGet, Loop, Unreachable};
+        use Instruction::{Block, BrIf, BrTable, End, I32Const, I32Eq, If, LocalGet, Loop, Unreachable};
 
         let around = if self.jumps_back.is_empty() { Block(Empty) } else { Loop(Empty) };
         let mut header = Vec::from_iter(self.has_loop.then_some(around));
         header.extend((0..labels[self.parts.len()]).map(|_| Block(Empty)));
-        header.extend([LocalGet(0), I32Eqz, BrIf(0)]);
+        header.extend([LocalGet(0), If(Empty)]);
         for (value, part) in self.jumps_back.iter().take(MOST_COMPARISONS) {
-            header.extend([LocalGet(0), I32Const(*value), I32Eq, BrIf(labels[*part])]);
+            header.extend([LocalGet(0), I32Const(*value), I32Eq, BrIf(labels[*part] + 1)]);
         }
-        let depth = |part: &usize| if self.parts[*part].is_in_table { labels[*part] + 1 } else { 0 };
+        let depth = |part: &usize| if self.parts[*part].is_in_table { labels[*part] + 2 } else { 0 };
         let mut depths: Vec<_> = self.table.iter().map(depth).collect();
         while depths.pop_if(|depth| *depth == 0).is_some() {}
-        header.extend([Block(Empty), LocalGet(0), BrTable(depths.into(), 0), End, Unreachable]);
+        header.extend([Block(Empty), LocalGet(0), BrTable(depths.into(), 0), End, Unreachable, End]);
         header
     }
-}
-
-/// Local 1 is the stack pointer.
-fn reads_variable(operator: &Operator<'_>) -> bool {
-    matches!(operator, LocalGet { local_index: 2.. })
 }
 
 /// A direct jump leaves local 0 as it was. Go also uses it for a moment, to get a value past a constant on the stack.
