@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bulkhead.dev/go/internal/api"
+	"bulkhead.dev/go/internal/decode"
 )
 
 // hostCache is the manager's cache. It keeps no objects: each of its informers stands for a watch of the host's.
@@ -28,9 +29,12 @@ type hostCache struct {
 
 	informers     map[informerKey]*informer
 	informersLock sync.Mutex
-	decoded       decodedObjects
+	// They are apart so that a busy built-in kind does not displace the operator's own, which cost far more to decode.
+	decodedBuiltIn, decodedOthers decodedObjects
 	// Its events come to the manager's own key.
 	receivesEvents bool
+	// The informers whose handlers want them, by name.
+	receivers map[string]*informer
 	// Setup is over.
 	started bool
 	// The instance answers reviews, which can start no watch.
@@ -68,6 +72,7 @@ func newHostCache(options cache.Options, scheme *runtime.Scheme) (c *hostCache, 
 		scopes:    map[schema.GroupVersionKind]scope{},
 		strict:    options.ReaderFailOnMissingInformer,
 		informers: map[informerKey]*informer{},
+		receivers: map[string]*informer{},
 	}
 	if c.defaultScope, err = scopeOf(options, cache.ByObject{}); err != nil {
 		return nil, err
@@ -128,6 +133,10 @@ func (c *hostCache) informerOf(example runtime.Object) (*informer, error) {
 		if i.blank, err = c.scheme.New(gvk); err != nil {
 			return nil, err
 		}
+	}
+	i.decoded = &c.decodedOthers
+	if decode.IsBuiltIn(i.blank) {
+		i.decoded = &c.decodedBuiltIn
 	}
 	c.informers[key] = i
 	return i, nil

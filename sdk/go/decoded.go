@@ -9,7 +9,7 @@ import (
 )
 
 // Each of the two generations holds the objects of this much JSON.
-const generationBytes = 128 << 10
+const generationBytes = 64 << 10
 
 var textSeed = maphash.MakeSeed()
 

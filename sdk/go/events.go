@@ -3,7 +3,6 @@ package bulkhead
 // This file hands events and resyncs to the informers' handlers.
 
 import (
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,15 +28,9 @@ func (c *hostCache) deliverEvents() (inFirstList bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	wanted := map[string]*informer{}
-	for _, i := range c.sorted() {
-		if slices.ContainsFunc(i.sources, (*source).wantsEvents) {
-			wanted[i.name] = i
-		}
-	}
 	for position, event := range events {
 		inFirstList = inFirstList || event.Initial
-		if i := wanted[event.Watch]; i != nil {
+		if i := c.receivers[event.Watch]; i != nil {
 			if err := i.deliver(event); err != nil {
 				logger.Error(err, "cannot deliver an event")
 			}

@@ -23,6 +23,7 @@ type informer struct {
 	name    string
 	scope   scope
 	blank   runtime.Object
+	decoded *decodedObjects
 	indexes map[string]client.IndexerFunc
 	sources []*source
 	// The operator has asked for it, and not only read its kind.
@@ -66,7 +67,7 @@ func (i *informer) watch() wit.Watch {
 // decode returns an object that others may have too, as an informer's are.
 func (i *informer) decode(text []byte) (client.Object, error) {
 	key := i.keyOfText(text)
-	if object := i.cache.decoded.find(key, text); object != nil {
+	if object := i.decoded.find(key, text); object != nil {
 		return object, nil
 	}
 	blank := i.blank.DeepCopyObject()
@@ -87,7 +88,7 @@ func (i *informer) decode(text []byte) (client.Object, error) {
 	if !ok {
 		return nil, fmt.Errorf("cache contained %T, which is not an Object", transformed)
 	}
-	i.cache.decoded.add(key, text, object)
+	i.decoded.add(key, text, object)
 	return object, nil
 }
 

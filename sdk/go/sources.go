@@ -24,10 +24,13 @@ func (m *hostManager) startSources() error {
 		}
 		m.route(c)
 	}
+	for _, i := range m.cache.sorted() {
+		if slices.ContainsFunc(i.sources, (*source).wantsEvents) {
+			m.cache.receivers[i.name] = i
+		}
+	}
 	// What depends on the cluster may have had sources when it was described, and have none now.
-	m.cache.receivesEvents = m.conditional || slices.ContainsFunc(m.cache.sorted(), func(i *informer) bool {
-		return slices.ContainsFunc(i.sources, (*source).wantsEvents)
-	})
+	m.cache.receivesEvents = m.conditional || len(m.cache.receivers) > 0
 	m.cache.started = true
 	return nil
 }

@@ -9,13 +9,17 @@ import (
 	jsoniter "github.com/json-iterator/go"
 	"github.com/modern-go/reflect2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // A process gets the built-in kinds as protobuf. apimachinery's JSON decoder would take several times as long, so they
 // get this one, which structured-merge-diff links anyway.
 var builtIn = jsoniter.Config{CaseSensitive: true}.Froze()
 
-func isBuiltIn(kind reflect.Type) bool { return strings.HasPrefix(kind.PkgPath(), "k8s.io/api/") }
+// IsBuiltIn says whether an object is of one of Kubernetes' own Go types.
+func IsBuiltIn(object runtime.Object) bool {
+	return strings.HasPrefix(reflect.TypeOf(object).Elem().PkgPath(), "k8s.io/api/")
+}
 
 // Every object has these types. Without their own decoders, one would go through reflection for each entry, and the
 // other through encoding/json.

@@ -21,7 +21,7 @@ func Object(text []byte, into runtime.Object) error {
 	value := reflect.ValueOf(into).Elem()
 	value.SetZero()
 	defer into.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	if isBuiltIn(value.Type()) {
+	if IsBuiltIn(into) {
 		if builtIn.Unmarshal(text, into) == nil {
 			return nil
 		}

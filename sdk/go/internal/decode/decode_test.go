@@ -15,11 +15,12 @@ import (
 )
 
 func TestEveryBuiltInKindReadsAsWithApimachinery(t *testing.T) {
-	if !isBuiltIn(reflect.TypeFor[corev1.Pod]()) || isBuiltIn(reflect.TypeFor[metav1.Status]()) {
+	if !IsBuiltIn(&corev1.Pod{}) || IsBuiltIn(&metav1.Status{}) {
 		t.Fatal("the built-in kinds are not told from others")
 	}
 	for gvk, kind := range scheme.Scheme.AllKnownTypes() {
-		if !isBuiltIn(kind) || strings.HasSuffix(gvk.Kind, "List") {
+		blank := func() runtime.Object { return reflect.New(kind).Interface().(runtime.Object) }
+		if !IsBuiltIn(blank()) || strings.HasSuffix(gvk.Kind, "List") {
 			continue
 		}
 		filler := randfill.NewWithSeed(1).NilChance(0.2).NumElements(0, 2).MaxDepth(20).Funcs(
@@ -30,7 +31,6 @@ func TestEveryBuiltInKindReadsAsWithApimachinery(t *testing.T) {
 			func(it *runtime.RawExtension, _ randfill.Continue) { it.Raw = []byte(`{"a":[1,null]}`) },
 			func(it *metav1.FieldsV1, _ randfill.Continue) { _ = it.UnmarshalJSON([]byte(`{"f:a":{}}`)) },
 		)
-		blank := func() runtime.Object { return reflect.New(kind).Interface().(runtime.Object) }
 		for range 10 {
 			random, expected, actual := blank(), blank(), blank()
 			filler.Fill(random)
