@@ -261,12 +261,13 @@ fn reads_jump_target(operators: &[Operator<'_>]) -> bool {
 #[cfg(test)]
 mod tests {
     use wasm_encoder::BlockType::Empty;
-    use wasm_encoder::Function;
     use wasm_encoder::Instruction::{self, *};
+    use wasm_encoder::{Function, MemArg};
 
     use super::rewrite;
 
-    const CALL: [Instruction<'_>; 2] = [I32Const(0), Call(7)];
+    const CALL: [Instruction<'_>; 3] = [Call(7), GlobalGet(0), LocalSet(1)];
+    const STORE: Instruction<'_> = I64Store(MemArg { offset: 0, align: 3, memory_index: 0 });
 
     fn function(pieces: &[&[Instruction<'_>]]) -> Vec<u8> {
         let mut function = Function::new([]);
@@ -286,8 +287,8 @@ mod tests {
         table: &[u32],
         parts: &[Instruction<'_>],
     ) -> Vec<u8> {
-        let table = [Block(Empty), LocalGet(0), BrTable(table.into(), 0), End, Unreachable];
-        function(&[blocks, &[LocalGet(0), I32Eqz, BrIf(0)], back, &table, parts, &[End, Unreachable, End]])
+        let table = [Block(Empty), LocalGet(0), BrTable(table.into(), 0), End, Unreachable, End];
+        function(&[blocks, &[LocalGet(0), If(Empty)], back, &table, parts, &[End, Unreachable, End]])
     }
 
     fn rewritten(body: &[u8]) -> Vec<u8> {
@@ -299,28 +300,36 @@ mod tests {
         let first = [LocalGet(2), If(Empty), I32Const(3), LocalSet(0), Br(3), End, I32Const(2), LocalSet(0), Br(2)];
         let second = [LocalGet(2), If(Empty), Nop, I32Const(9), LocalSet(0), Br(2), End];
         let before = from_go(Loop(Empty), [&first, &second, &[Return]]);
-        let parts = [End, LocalGet(2), BrIf(1), Br(0), End, LocalGet(2), If(Empty), Nop, Br(1), End, End, Return];
-        assert_eq!(rewritten(&before), direct(&vec![Block(Empty); 4], &[], &[1, 1], &parts));
+        let parts = [LocalGet(2), BrIf(1), Br(0), End, LocalGet(2), If(Empty), Nop, Br(1), End, End, Return];
+        assert_eq!(rewritten(&before), direct(&vec![Block(Empty); 3], &[], &[], &parts));
     }
 
     #[test]
     fn a_jump_back_keeps_the_loop_and_a_part_that_nothing_jumps_to_loses_its_block() {
         let before = from_go(Loop(Empty), [&[Nop], &[I32Const(2), LocalSet(0), Br(1)], &[Return]]);
-        let blocks = [Loop(Empty), Block(Empty), Block(Empty)];
         let back = [LocalGet(0), I32Const(2), I32Eq, BrIf(1)];
-        let parts = [End, Nop, End, I32Const(2), LocalSet(0), Br(0), Return];
-        assert_eq!(rewritten(&before), direct(&blocks, &back, &[1, 1, 2], &parts));
+        let parts = [Nop, End, I32Const(2), LocalSet(0), Br(0), Return];
+        assert_eq!(rewritten(&before), direct(&[Loop(Empty), Block(Empty)], &back, &[0, 0, 2], &parts));
     }
 
     #[test]
-    fn a_goroutine_resumes_after_a_call_and_at_one_that_reads_no_variable() {
-        let call = |first: Instruction<'static>| [&[first], &CALL[..], &[BrIf(1)]].concat();
-        let after = |first| [&[End, Nop][..], first, &CALL, &[BrIf(1), End, Return]].concat();
+    fn a_goroutine_resumes_after_a_call_and_at_one_with_no_arguments() {
+        let bare = [&[Nop, STORE], &CALL[..], &[BrIf(1)]].concat();
+        let before = from_go(Block(Empty), [&[Nop], &bare, &[Return]]);
+        let parts = [&[Nop, End], &bare[..], &[End, Return]].concat();
+        assert_eq!(rewritten(&before), direct(&vec![Block(Empty); 3], &[], &[0, 0, 2, 3], &parts));
 
-        let deferreturn = from_go(Block(Empty), [&[Nop], &call(Nop), &[Return]]);
-        assert_eq!(rewritten(&deferreturn), direct(&vec![Block(Empty); 4], &[], &[1, 1, 2, 3], &after(&[End, Nop])));
-        let other = from_go(Block(Empty), [&[Nop], &call(LocalGet(2)), &[Return]]);
-        assert_eq!(rewritten(&other), direct(&vec![Block(Empty); 3], &[], &[1, 1, 0, 2], &after(&[LocalGet(2)])));
+        let with_argument = [&[STORE, STORE], &CALL[..], &[BrIf(1)]].concat();
+        let before = from_go(Block(Empty), [&[Nop], &with_argument, &[Return]]);
+        let parts = [&[Nop], &with_argument[..], &[End, Return]].concat();
+        assert_eq!(rewritten(&before), direct(&vec![Block(Empty); 2], &[], &[0, 0, 0, 2], &parts));
+    }
+
+    #[test]
+    fn a_call_within_a_block_does_not_lead_back() {
+        let nil_check = [&[If(Empty)], &CALL[..], &[BrIf(3), End]].concat();
+        let before = from_go(Block(Empty), [&nil_check, &[], &[]]);
+        assert_eq!(rewritten(&before), direct(&[Block(Empty)], &[], &[], &[If(Empty), Call(7), Br(1), End]));
     }
 
     #[test]

@@ -115,6 +115,8 @@ impl Go {
         let mut command = self.in_module("build");
         // The SDK uses private parts of Go's runtime. Go prints a panic's stack without the symbols.
         command.args(["-trimpath", "-buildmode=c-shared", "-ldflags=-checklinkname=0 -s -w"]);
+        // Inlines more in the decoder of built-in kinds, which else makes a call for each byte of a string with an escape.
+        command.arg("-gcflags=github.com/json-iterator/go=-l=4");
         program.add_to(command.arg("-o").arg(output));
         output_of(&mut command).map(drop)
     }
