@@ -81,7 +81,7 @@ lint-sdks: ## Lint all Python and JavaScript, and run the unit tests of their SD
 lint-go: ## Likewise for the Go SDK, its example and its tests; needs Go
 	! gofmt -l sdk/go examples/go tests/go tests/compat | grep .
 	for module in sdk/go examples/go tests/go; do \
-		cmp $$module/go.sum $(GO_PEER)/go.sum; go -C $$module vet ./...; go -C $$module test ./...; \
+		cmp $$module/go.sum $(GO_PEER)/go.sum; go -C $$module vet ./...; go -C $$module test -gcflags=github.com/json-iterator/go=-l=4 ./...; \
 	done
 
 lint-peers: tools ## Likewise for the benchmark's peers; needs Go

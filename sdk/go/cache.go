@@ -29,7 +29,7 @@ type hostCache struct {
 
 	informers     map[informerKey]*informer
 	informersLock sync.Mutex
-	// They are apart so that a busy built-in kind does not displace the operator's own, which cost far more to decode.
+	// They are apart so that typed objects of a busy built-in kind do not displace those that cost far more to decode.
 	decodedBuiltIn, decodedOthers decodedObjects
 	// Its events come to the manager's own key.
 	receivesEvents bool

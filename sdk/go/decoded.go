@@ -8,8 +8,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Each of the two generations holds the objects of this much JSON.
-const generationBytes = 64 << 10
+const (
+	// Each of the two generations holds the objects of this much JSON, or one object.
+	generationBytes = 64 << 10
+	longestText     = 128 << 10
+)
 
 var textSeed = maphash.MakeSeed()
 
@@ -50,7 +53,7 @@ func (d *decodedObjects) find(key decodedKey, text []byte) client.Object {
 }
 
 func (d *decodedObjects) add(key decodedKey, text []byte, object client.Object) {
-	if len(text) > generationBytes {
+	if len(text) > longestText {
 		return
 	}
 	d.lock.Lock()

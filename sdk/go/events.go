@@ -3,6 +3,7 @@ package bulkhead
 // This file hands events and resyncs to the informers' handlers.
 
 import (
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,8 @@ const resyncBatch = 200
 
 func (s *source) wantsEvents() bool { return !s.inHost && !s.removed }
 
+func (i *informer) wantsEvents() bool { return slices.ContainsFunc(i.sources, (*source).wantsEvents) }
+
 // deliverEvents takes one batch from the host, and says whether it had a part of the first list.
 func (c *hostCache) deliverEvents() (inFirstList bool, err error) {
 	if !c.receivesEvents {
@@ -30,7 +33,7 @@ func (c *hostCache) deliverEvents() (inFirstList bool, err error) {
 	}
 	for position, event := range events {
 		inFirstList = inFirstList || event.Initial
-		if i := c.receivers[event.Watch]; i != nil {
+		if i := c.receivers[event.Watch]; i != nil && i.wantsEvents() {
 			if err := i.deliver(event); err != nil {
 				logger.Error(err, "cannot deliver an event")
 			}

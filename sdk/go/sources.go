@@ -25,7 +25,7 @@ func (m *hostManager) startSources() error {
 		m.route(c)
 	}
 	for _, i := range m.cache.sorted() {
-		if slices.ContainsFunc(i.sources, (*source).wantsEvents) {
+		if i.wantsEvents() {
 			m.cache.receivers[i.name] = i
 		}
 	}

@@ -17,9 +17,9 @@
 //! in the source costs an indirect jump, and the compiler must expect any part to come after any other. But a later part
 //! begins at the end of a block that is still open, where a `br` can go by itself.
 //!
-//! A call then starts at the first part without the table. That keeps only the targets of jumps back, and the parts at
-//! which a goroutine resumes: the one after each call, and a call with no arguments, such as those of `deferreturn` after a
-//! panic and of `goexit1` at its end. Any other entry traps. Go needs one only under its debugging flag `maymorestack`.
+//! A call then starts at the first part without the table. The table keeps only the targets of jumps back, and the parts
+//! at which a goroutine resumes: the one after each call, and a call with no arguments. That is `deferreturn` after a panic,
+//! or `goexit1` at the end. Any other entry traps. Go needs one only under its debugging flag `maymorestack`.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -156,8 +156,8 @@ impl Function {
                     let branch = Branch { operators: position..position + 1, part, nesting, is_conditional, target };
                     let branch = match &operators[..=position] {
                         _ if self.has_loop && outside == 0 => self.read_jump(operators, branch)?,
-                        // Only `morestack` and `sigpanic` are called within a block, and they always unwind. Code that
-                        // does not lead back is laid out last, and so leaves the usual path in one piece.
+                        // Within a block, only calls of `morestack` and `sigpanic` end so, and they always unwind. Code
+                        // that does not lead back is laid out last, and so leaves the usual path in one piece.
                         [.., Call { .. }, GlobalGet { .. }, LocalSet { .. }, BrIf { .. }] if nesting > 0 => {
                             Branch { operators: position - 2..position + 1, is_conditional: false, ..branch }
                         }

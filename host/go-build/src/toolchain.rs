@@ -116,6 +116,7 @@ impl Go {
         // The SDK uses private parts of Go's runtime. Go prints a panic's stack without the symbols.
         command.args(["-trimpath", "-buildmode=c-shared", "-ldflags=-checklinkname=0 -s -w"]);
         // Inlines more in the decoder of built-in kinds, which else makes a call for each byte of a string with an escape.
+        // Go does not vouch for this level, so `make lint-go` tests that decoder with it.
         command.arg("-gcflags=github.com/json-iterator/go=-l=4");
         program.add_to(command.arg("-o").arg(output));
         output_of(&mut command).map(drop)
